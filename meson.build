@@ -1,0 +1,43 @@
+project(
+  'hangtrace',
+  'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.1',
+  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'libdir=lib'],
+)
+
+cxx = meson.get_compiler('cpp')
+root = include_directories('.')
+add_project_arguments(
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-Wshadow',
+  '-Wno-missing-field-initializers',
+  '-DHANGTRACE_VERSION="@0@"'.format(meson.project_version()),
+  language: 'cpp',
+)
+
+# CUDA and NCCL give headers and nvcc only. Nothing that is installed links to them.
+cuda_root = get_option('cuda_root')
+nccl_root = get_option('nccl_root') == '' ? cuda_root : get_option('nccl_root')
+nvcc = find_program(cuda_root / 'bin' / 'nvcc')
+cuda_headers = declare_dependency(compile_args: ['-isystem', cuda_root / 'include'])
+nccl_headers = declare_dependency(
+  compile_args: nccl_root == '/usr' ? [] : ['-isystem', nccl_root / 'include'],
+  dependencies: cuda_headers,
+)
+
+threads = dependency('threads')
+dl = cxx.find_library('dl')
+foreach header : ['fmt/format.h', 'nlohmann/json.hpp', 'protozero/pbf_reader.hpp', 'CLI/CLI.hpp']
+  cxx.has_header(header, required: true)
+endforeach
+fmt = declare_dependency(compile_args: ['-DFMT_HEADER_ONLY', '-DFMT_STATIC_THOUSANDS_SEPARATOR=\',\''])
+
+subdir('dump')
+subdir('device')
+subdir('shim')
+subdir('tools')
+if get_option('tests')
+  subdir('tests')
+endif
