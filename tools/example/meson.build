@@ -5,7 +5,7 @@ example_link_args = []
 foreach name, soname : {'cuda_stub': 'libcuda.so.1', 'nccl_stub': 'libnccl.so.2'}
   example_stub = shared_module(
     name,
-    name + '.cpp',
+    name + '.cc',
     dependencies: nccl_headers,
     link_args: '-Wl,-soname,' + soname,
     build_by_default: false,
@@ -17,7 +17,7 @@ endforeach
 
 executable(
   'train',
-  'train.cpp',
+  'train.cc',
   dependencies: [nccl_headers, threads],
   link_args: example_link_args,
   link_depends: example_stubs,

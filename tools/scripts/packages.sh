@@ -41,7 +41,10 @@ has_header() {
 }
 
 # has_archive ARCHIVE [HEADER]. The compiler prints the bare name of a file that it cannot find.
-has_archive() { [[ $("${compiler[@]}" -print-file-name="$1") == */* ]] && { (($# == 1)) || has_header "$2"; }; }
+has_archive() {
+  [[ $("${compiler[@]}" -print-file-name="$1") == */* ]] || return
+  (($# == 1)) || has_header "$2"
+}
 
 # has_module MODULE HEADER: for libraries that Meson looks for through pkg-config first.
 has_module() { pkg-config --exists "$1" || has_header "$2"; }

@@ -1,4 +1,4 @@
-// The NCCL calls that train.cpp makes, for the linker only.
+// The NCCL calls that train.cc makes, for the linker only.
 #include <nccl.h>
 
 constexpr ncclResult_t kStub = ncclSystemError;

@@ -1,4 +1,4 @@
-// The driver calls that train.cpp makes, for the linker only. The header gives them their versioned names.
+// The driver calls that train.cc makes, for the linker only. The header gives them their versioned names.
 #include <cuda.h>
 
 constexpr CUresult kStub = CUDA_ERROR_STUB_LIBRARY;

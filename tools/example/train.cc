@@ -77,7 +77,7 @@ ncclUniqueId share_id(int rank, const std::string& file) {
   Batch batch{};
   CUstream stream{};
   CUdeviceptr memory{};
-  check(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+  check(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
   check(cuMemAlloc(&memory, sizeof batch));
   auto* gradients = reinterpret_cast<float*>(memory);
 
