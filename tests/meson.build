@@ -1,0 +1,6 @@
+gtest = dependency('gtest', main: true)
+
+subdir('sim')
+subdir('jobs')
+subdir('unit')
+subdir('gpu')

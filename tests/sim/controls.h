@@ -1,0 +1,36 @@
+// Controls of the simulated CUDA and NCCL. The functions are weak, so a program that uses them still loads
+// with the real libraries, where they are null.
+//
+//   SIM_DIR=FOLDER          where ranks meet (default: $TMPDIR or /tmp); a file stays behind only if a job
+//                           is killed while it creates a communicator
+//   SIM_FAIL=NAME[:N],...   these driver calls fail, always or only the Nth time; names carry no _v2
+//   SIM_CALLS_FILE=FILE     receives a line "NAME COUNT" per driver call and per kernel at exit
+//   SIM_CALLER=TEXT         only driver calls from a library whose path holds TEXT are counted or fail
+//   SIM_PTX_VERSION=N       what CU_FUNC_ATTRIBUTE_PTX_VERSION gives (default: 90)
+//   SIM_NCCL_VERSION=N      what ncclGetVersion gives (default: the header's)
+//   SIM_LAUNCH_DELAY_MS=N   how late a non-blocking call starts its work (default: 1)
+//   SIM_EAGER_SENDS=1       a small send finishes before its receive starts, as over a buffered transport
+//   SIM_DESTROY_WAITS=1     Finalize and Destroy wait for every peer to call one of them
+//   SIM_ABORT_HANGS=1       Abort never returns
+#pragma once
+
+#include <cstdint>
+
+struct ncclComm;
+
+extern "C" {
+
+// Stops the device's streams. Later calls give CUDA_ERROR_ILLEGAL_ADDRESS until its context is reset.
+// A host function may call this, to fault at a given place in a stream.
+[[gnu::weak]] void sim_fault_device(int device);
+
+// How often the named driver call was made or the named kernel launched; null gives all driver calls.
+// The simulated NCCL makes none.
+[[gnu::weak]] uint64_t sim_driver_calls(const char* name);
+
+// While stopped, this process's operations start on their streams and move nothing, so its peers wait too.
+[[gnu::weak]] void sim_stop_network(bool stopped);
+
+// Sets the ncclResult_t that ncclCommGetAsyncError gives. Stuck operations stay stuck.
+[[gnu::weak]] void sim_set_async_error(ncclComm* comm, int error);
+}

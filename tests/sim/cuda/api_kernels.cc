@@ -1,0 +1,129 @@
+// Driver calls about modules and launches. Every module holds the two mark kernels, whatever its image.
+#include <bit>
+#include <chrono>
+#include <string>
+
+#include "device/marks.h"
+#include "tests/sim/cuda/entry.h"
+#include "tests/sim/cuda/stream.h"
+#include "tests/sim/environment.h"
+
+namespace hangtrace::sim::cuda {
+namespace {
+
+struct Function {
+  ContextPtr context;
+  std::string name;
+};
+
+struct Module {
+  ContextPtr context;
+  std::map<std::string, CUfunction> functions;
+};
+
+Handles<CUmodule, Module>& modules() { return immortal<Handles<CUmodule, Module>>(); }
+Handles<CUfunction, Function>& functions() { return immortal<Handles<CUfunction, Function>>(); }
+
+uint64_t global_timer() {
+  return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
+template <typename T>
+bool mapped(const Context& context, const T* object) {
+  return context.maps(std::bit_cast<CUdeviceptr>(object), sizeof(T));
+}
+
+bool addresses_valid(const Context& context, const device::Count& launch, unsigned threads) {
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    const device::Counted& operation = launch.operations[thread];
+    if (operation.run == 0) continue;
+    if (!mapped(context, launch.counters + operation.track)) return false;
+    if (!mapped(context, launch.tracks + operation.track)) return false;
+  }
+  const device::Mark& mark = launch.mark;
+  return mark.progress == nullptr ||
+         (mapped(context, mark.ring) && mapped(context, mark.copy) && mapped(context, mark.progress));
+}
+
+// A kernel that would touch memory which is neither allocated nor pinned faults its device instead.
+bool may_run(Context& context, const device::Count& launch, unsigned threads) {
+  const Lock lock(machine().mutex);
+  if (!addresses_valid(context, launch, threads)) context.stop(CUDA_ERROR_ILLEGAL_ADDRESS);
+  return context.error == CUDA_SUCCESS;
+}
+
+std::function<void()> bind_kernel(const Function& function, const void* argument, unsigned threads) {
+  if (function.name == device::kMarkKernel) {
+    return [context = function.context, mark = *static_cast<const device::Mark*>(argument)] {
+      if (may_run(*context, {.mark = mark}, 0)) device::leave(mark, global_timer());
+    };
+  }
+  require(threads <= device::kCountedPerKernel);
+  return [context = function.context, launch = *static_cast<const device::Count*>(argument), threads] {
+    if (!may_run(*context, launch, threads)) return;
+    const uint64_t time = global_timer();
+    // Thread 0 leaves the mark. It goes last, as a warp's threads leave the branch before it together.
+    for (unsigned thread = threads; thread-- > 0;) device::count(launch, thread, time);
+  };
+}
+
+}  // namespace
+
+extern "C" {
+
+CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
+  return enter(__func__, [&](Lock& lock) {
+    const ContextPtr context = current_context();
+    require(image != nullptr);
+    wait_until_idle(lock, *context);
+    context->require_usable();
+    const auto loaded = std::make_shared<Module>(Module{.context = context});
+    for (const char* name : {device::kMarkKernel, device::kCountKernel}) {
+      loaded->functions[name] = functions().add(std::make_shared<Function>(Function{context, name}));
+    }
+    output(handle) = modules().add(loaded);
+  });
+}
+
+CUresult cuModuleUnload(CUmodule handle) {
+  return enter(__func__, [&](Lock& lock) {
+    const auto loaded = modules().take(handle);
+    for (const auto& [name, function] : loaded->functions) functions().take(function);
+    wait_until_idle(lock, *loaded->context);
+  });
+}
+
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule handle, const char* name) {
+  return enter(__func__, [&] {
+    const auto loaded = modules().find(handle);
+    loaded->context->require_usable();
+    require(name != nullptr && loaded->functions.contains(name), CUDA_ERROR_NOT_FOUND);
+    output(function) = loaded->functions.at(name);
+  });
+}
+
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
+  return enter(__func__, [&] {
+    functions().find(function)->context->require_usable();
+    require(attribute == CU_FUNC_ATTRIBUTE_PTX_VERSION || attribute == CU_FUNC_ATTRIBUTE_BINARY_VERSION);
+    output(value) = number_setting("SIM_PTX_VERSION", 90);
+  });
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void** arguments,
+                          void** /*extra*/) {
+  return enter(__func__, [&](Lock& lock) {
+    require(config != nullptr && arguments != nullptr);
+    require(config->gridDimX * config->gridDimY * config->gridDimZ == 1);
+    require(config->blockDimX > 0 && config->blockDimY * config->blockDimZ == 1);
+    const StreamPtr stream = resolve_in_current_context(config->hStream);
+    const auto function = functions().find(handle);
+    require(function->context == stream->context, CUDA_ERROR_INVALID_HANDLE);
+    submit(lock, stream, {bind_kernel(*function, arguments[0], config->blockDimX)});
+    count_kernel(function->name);
+  });
+}
+
+}  // extern "C"
+
+}  // namespace hangtrace::sim::cuda

@@ -1,0 +1,51 @@
+sim_cuda = shared_library(
+  'cuda',
+  'cuda/api_contexts.cc',
+  'cuda/api_graphs.cc',
+  'cuda/api_kernels.cc',
+  'cuda/api_memory.cc',
+  'cuda/api_streams.cc',
+  'cuda/capture.cc',
+  'cuda/entry.cc',
+  'cuda/gpu.cc',
+  'cuda/machine.cc',
+  'cuda/stream.cc',
+  soversion: '1',
+  include_directories: root,
+  dependencies: [cuda_headers, threads, dl],
+)
+
+sim_nccl = shared_library(
+  'nccl',
+  'nccl/api_creation.cc',
+  'nccl/api_lifetime.cc',
+  'nccl/api_operations.cc',
+  'nccl/api_queries.cc',
+  'nccl/communicator.cc',
+  'nccl/data.cc',
+  'nccl/fabric.cc',
+  'nccl/group.cc',
+  'nccl/kernel.cc',
+  soversion: '2',
+  # NCCL's calls to its own exports go through the dynamic linker, so a preloaded library sees them.
+  cpp_args: cxx.get_supported_arguments('-fsemantic-interposition'),
+  include_directories: root,
+  link_with: sim_cuda,
+  dependencies: [nccl_headers, threads],
+)
+
+test(
+  'simulation',
+  executable(
+    'sim_tests',
+    'checks/capture_test.cc',
+    'checks/cuda_test.cc',
+    'checks/nccl_test.cc',
+    include_directories: root,
+    link_with: [sim_cuda, sim_nccl],
+    dependencies: [gtest, nccl_headers, threads],
+  ),
+  env: {'SIM_DIR': meson.current_build_dir(), 'LD_LIBRARY_PATH': meson.current_build_dir()},
+  protocol: 'gtest',
+  timeout: 120,
+)
