@@ -1,0 +1,12 @@
+# Linked by path, because link_with would add an rpath: the loader chooses the real or the simulated libraries.
+executable(
+  'job',
+  'faulty.cc',
+  'healthy.cc',
+  'kit.cc',
+  'main.cc',
+  include_directories: root,
+  dependencies: [nccl_headers, threads],
+  link_args: [sim_nccl.full_path(), sim_cuda.full_path()],
+  link_depends: [sim_nccl, sim_cuda],
+)
