@@ -18,7 +18,7 @@ add_project_arguments(
 )
 
 # CUDA and NCCL give headers and nvcc only. Nothing that is installed links to them.
-cuda_root = get_option('cuda_root')
+cuda_root = get_option('toolkit_root')
 nccl_root = get_option('nccl_root') == '' ? cuda_root : get_option('nccl_root')
 nvcc = find_program(cuda_root / 'bin' / 'nvcc')
 cuda_headers = declare_dependency(compile_args: ['-isystem', cuda_root / 'include'])
