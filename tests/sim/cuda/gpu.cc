@@ -43,7 +43,8 @@ CUresult launch(const std::vector<StreamPtr>& streams, const Order& order, std::
 
 CUresult drain(const Order& order) {
   return locked([&](Lock& lock) {
-    const Point last = *order;
+    // A copy, because the order moves on while this waits.
+    const Point last{order->stream, order->ticket};
     wait_for(lock, last);
     if (!passed(last)) last.stream->context->require_usable();
   });
