@@ -1,0 +1,234 @@
+"""Launches the ranks of a job from tests/jobs, steers them through standard input and reads their output."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+TIMEOUT = 1.0  # seconds, as HANGTRACE_TIMEOUT
+PATIENCE = 30.0  # only a failing test waits this long
+LIVE_FOLDER = Path(f"/dev/shm/hangtrace-{os.geteuid()}")
+JOBS_FOLDER = Path(__file__).parents[1] / "jobs"
+REPORT = re.compile(r"^hangtrace: (?!warning:)([a-z-]+):", re.MULTILINE)
+WARNING = re.compile(r"^hangtrace: warning:.*", re.MULTILINE)
+
+
+def clean_environment() -> dict[str, str]:
+    """The caller's environment, less whatever would steer the library, the simulation or the rank labels."""
+    steering = ("HANGTRACE_", "SIM_", "NCCL_", "LD_PRELOAD", "SLURM_", "OMPI_", "PMI", "LOCAL_RANK")
+    return {name: value for name, value in os.environ.items() if not name.startswith(steering)}
+
+
+@dataclass(frozen=True)
+class Build:
+    folder: Path
+
+    @property
+    def shim(self) -> Path:
+        return self._built("shim/libhangtrace.so")
+
+    @property
+    def cli(self) -> Path:
+        return self._built("tools/hangtrace")
+
+    @property
+    def simulation(self) -> Path:
+        return self._built("tests/sim/libnccl.so.2").parent
+
+    def job_command(self, name: str) -> list[str | Path]:
+        if name.endswith(".py"):
+            return [sys.executable, JOBS_FOLDER / name]
+        return [self._built("tests/jobs/job"), name]
+
+    def hangtrace(self, *arguments: str | Path, env: Mapping[str, str] = {}) -> subprocess.CompletedProcess:
+        return subprocess.run(
+            [self.cli, *arguments],
+            env={**clean_environment(), **env},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+
+    def _built(self, name: str) -> Path:
+        path = self.folder / name
+        if not path.exists():
+            raise FileNotFoundError(f"{path} is not built: run tools/test, or set TEST_BUILD_DIR")
+        return path
+
+
+class Rank:
+    """One process of a job."""
+
+    def __init__(self, command: list[str | Path], env: Mapping[str, str], stem: Path):
+        self._stdout, self._stderr = stem.with_suffix(".out"), stem.with_suffix(".err")
+        self._calls = stem.with_suffix(".calls")
+        self._releases: Counter[str] = Counter()
+        self._started_at = 0
+        with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
+            self.process = subprocess.Popen(
+                command,
+                env={**env, "SIM_CALLS_FILE": str(self._calls)},
+                stdin=subprocess.PIPE,
+                stdout=stdout,
+                stderr=stderr,
+                bufsize=0,
+                start_new_session=True,
+            )
+
+    def stdout(self) -> str:
+        return self._stdout.read_text()
+
+    def stderr(self) -> str:
+        return self._stderr.read_text(errors="replace")
+
+    def stderr_since_start(self) -> str:
+        return self.stderr()[self._started_at :]
+
+    def warnings(self) -> list[str]:
+        return WARNING.findall(self.stderr())
+
+    def driver_calls(self) -> Counter[str]:
+        """The library's driver calls and kernels by name, once the process has exited."""
+        return Counter({name: int(n) for name, n in map(str.split, self._calls.read_text().splitlines())})
+
+    def live_files(self) -> list[Path]:
+        return list(LIVE_FOLDER.glob(f"{self.process.pid}-*.live"))
+
+    def is_waiting_at(self, place: str) -> bool:
+        return self.stdout().splitlines().count(f"waiting at {place}") > self._releases[place]
+
+    def release(self, place: str) -> None:
+        if place == "start":
+            self._started_at = len(self.stderr())
+        self._releases[place] += 1
+        self.process.stdin.write(b"\n")
+
+
+class Job:
+    def __init__(self, build: Build, folder: Path):
+        folder.mkdir()
+        self.build = build
+        self.folder = folder
+        self.dumps = folder / "dumps"
+        self.ranks: list[Rank] = []
+
+    def spawn(
+        self,
+        name: str,
+        ranks: int = 3,
+        *,
+        culprit: int | None = None,
+        env: Mapping[str, str] = {},
+        preload: bool = True,
+        launcher: Iterable[str | Path] = (),
+    ) -> None:
+        """Starts the ranks of a job, which go as far as "start". Rank N uses device N."""
+        shared = {
+            **clean_environment(),
+            "LD_LIBRARY_PATH": str(self.build.simulation),
+            "LD_PRELOAD": str(self.build.shim) if preload else "",
+            "HANGTRACE_DIR": str(self.dumps),
+            "HANGTRACE_TIMEOUT": f"{TIMEOUT:g}",
+            "SIM_DIR": str(self.folder),
+            "SIM_CALLER": "libhangtrace",
+            "JOB_DIR": str(self.folder),
+            "WORLD_SIZE": str(ranks),
+            "CULPRIT": str(culprit),
+            **env,
+        }
+        self.dumps = Path(shared["HANGTRACE_DIR"])
+        command = [*launcher, *self.build.job_command(name)]
+        for rank in range(ranks):
+            self.ranks.append(Rank(command, {**shared, "RANK": str(rank)}, self.folder / f"rank{rank}"))
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            if any(self.exits()):
+                raise AssertionError(f"a rank failed before {what}\n{self.transcript()}")
+            if time.monotonic() > deadline:
+                raise AssertionError(f"{PATIENCE:g} s passed without {what}\n{self.transcript()}")
+            time.sleep(0.02)
+
+    def wait_at(self, place: str, *only: int) -> list[Rank]:
+        """Waits until the given ranks, or all of them, wait at the place, and returns them."""
+        ranks = [self.ranks[number] for number in only] or self.ranks
+        self.wait_until(lambda: all(rank.is_waiting_at(place) for rank in ranks), f"ranks at {place}")
+        return ranks
+
+    def release(self, place: str, *only: int) -> None:
+        """Lets the given ranks, or all of them, go on together once they wait at the place."""
+        for rank in self.wait_at(place, *only):
+            rank.release(place)
+
+    def start(self) -> "Job":
+        self.release("start")
+        return self
+
+    def finish(self) -> "Job":
+        """Waits until every rank has exited, and fails unless each did so with status 0."""
+        self.wait_until(lambda: self.exits() == [0] * len(self.ranks), "the end of the job")
+        return self
+
+    def exits(self) -> list[int | None]:
+        return [rank.process.poll() for rank in self.ranks]
+
+    def stdouts(self) -> list[str]:
+        return [rank.stdout() for rank in self.ranks]
+
+    def live_text(self) -> str:
+        return "".join(rank.stderr_since_start() for rank in self.ranks)
+
+    def reports(self) -> list[str]:
+        """The first word of each live report since "start", less the recovery from a slow set-up."""
+        words = REPORT.findall(self.live_text())
+        return words[1:] if words[:1] == ["recovered"] else words
+
+    def wait_for_reports(self, count: int = 1) -> list[str]:
+        self.wait_until(lambda: len(self.reports()) >= count, f"live report number {count}")
+        return self.reports()
+
+    def analyze(self, folder: Path | None = None) -> dict:
+        """The JSON report. It fails unless the exit status fits the verdict."""
+        done = self.build.hangtrace("analyze", "--json", folder or self.dumps)
+        if done.returncode not in (0, 1):
+            raise AssertionError(f"analyze exited {done.returncode}: {done.stderr}\n{self.transcript()}")
+        report = json.loads(done.stdout)
+        if done.returncode != int(report["verdict"] != "healthy"):
+            raise AssertionError(f"analyze exited {done.returncode} on the verdict {report['verdict']}")
+        return report
+
+    def kill(self) -> None:
+        for rank in self.ranks:
+            if rank.process.poll() is None:
+                os.killpg(rank.process.pid, signal.SIGKILL)
+        for rank in self.ranks:
+            rank.process.wait()
+
+    def remove_live_files(self) -> None:
+        for rank in self.ranks:
+            for file in rank.live_files():
+                file.unlink(missing_ok=True)
+
+    def transcript(self) -> str:
+        return "".join(
+            f"--- {self.folder.name}, rank {number}, exit {rank.process.poll()}\n"
+            f"{rank.stdout()}{rank.stderr()}"
+            for number, rank in enumerate(self.ranks)
+        )
+
+    def close(self) -> None:
+        """Also prints the transcript, which pytest shows if the test failed."""
+        self.kill()
+        self.remove_live_files()
+        for rank in self.ranks:
+            rank.process.stdin.close()
+        print(self.transcript())
