@@ -6,36 +6,36 @@
 #include <string>
 
 // Each row is the name used here and the symbol that CUDA 12 and later export.
-#define HANGTRACE_DRIVER_CALLS(X)                                   \
-  X(error_name, cuGetErrorName)                                     \
-  X(driver_version, cuDriverGetVersion)                             \
-  X(device_get, cuDeviceGet)                                        \
-  X(device_uuid, cuDeviceGetUuid_v2)                                \
-  X(primary_retain, cuDevicePrimaryCtxRetain)                       \
-  X(primary_release, cuDevicePrimaryCtxRelease_v2)                  \
-  X(primary_state, cuDevicePrimaryCtxGetState)                      \
-  X(context_current, cuCtxGetCurrent)                               \
-  X(context_device, cuCtxGetDevice)                                 \
-  X(context_id, cuCtxGetId)                                         \
-  X(context_push, cuCtxPushCurrent_v2)                              \
-  X(context_pop, cuCtxPopCurrent_v2)                                \
-  X(module_load, cuModuleLoadData)                                  \
-  X(module_unload, cuModuleUnload)                                  \
-  X(module_function, cuModuleGetFunction)                           \
-  X(function_attribute, cuFuncGetAttribute)                         \
-  X(allocate, cuMemAlloc_v2)                                        \
-  X(free, cuMemFree_v2)                                             \
-  X(clear, cuMemsetD8Async)                                         \
-  X(pin, cuMemHostRegister_v2)                                      \
-  X(pinned_address, cuMemHostGetDevicePointer_v2)                   \
-  X(stream_create, cuStreamCreate)                                  \
-  X(stream_destroy, cuStreamDestroy_v2)                             \
-  X(stream_query, cuStreamQuery)                                    \
-  X(is_capturing, cuStreamIsCapturing)                              \
-  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode)       \
-  X(launch, cuLaunchKernelEx)                                       \
-  X(event_create, cuEventCreate)                                    \
-  X(event_record, cuEventRecord)                                    \
+#define HANGTRACE_DRIVER_CALLS(X)                             \
+  X(error_name, cuGetErrorName)                               \
+  X(driver_version, cuDriverGetVersion)                       \
+  X(device_get, cuDeviceGet)                                  \
+  X(device_uuid, cuDeviceGetUuid_v2)                          \
+  X(primary_retain, cuDevicePrimaryCtxRetain)                 \
+  X(primary_release, cuDevicePrimaryCtxRelease_v2)            \
+  X(primary_state, cuDevicePrimaryCtxGetState)                \
+  X(context_current, cuCtxGetCurrent)                         \
+  X(context_device, cuCtxGetDevice)                           \
+  X(context_id, cuCtxGetId)                                   \
+  X(context_push, cuCtxPushCurrent_v2)                        \
+  X(context_pop, cuCtxPopCurrent_v2)                          \
+  X(module_load, cuModuleLoadData)                            \
+  X(module_unload, cuModuleUnload)                            \
+  X(module_function, cuModuleGetFunction)                     \
+  X(function_attribute, cuFuncGetAttribute)                   \
+  X(allocate, cuMemAlloc_v2)                                  \
+  X(free, cuMemFree_v2)                                       \
+  X(clear, cuMemsetD8Async)                                   \
+  X(pin, cuMemHostRegister_v2)                                \
+  X(pinned_address, cuMemHostGetDevicePointer_v2)             \
+  X(stream_create, cuStreamCreate)                            \
+  X(stream_destroy, cuStreamDestroy_v2)                       \
+  X(stream_query, cuStreamQuery)                              \
+  X(is_capturing, cuStreamIsCapturing)                        \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode) \
+  X(launch, cuLaunchKernelEx)                                 \
+  X(event_create, cuEventCreate)                              \
+  X(event_record, cuEventRecord)                              \
   X(event_query, cuEventQuery)
 
 namespace hangtrace::device {

@@ -1,0 +1,99 @@
+#include "device/devices.h"
+
+#include <algorithm>
+
+namespace hangtrace::device {
+
+Devices::Devices(live::View view, Options options) : view_(view), options_(std::move(options)) {
+  if (options_.marks == Marks::Off) return;
+  const std::string lacking = driver_.load();
+  loaded_ = lacking.empty();
+  int version = 0;
+  if (!loaded_) {
+    options_.warn("cannot load " + lacking + " (CUDA 12 or later); tracing goes on with host records only");
+  } else if (const CUresult result = driver_.driver_version(&version); result != CUDA_SUCCESS) {
+    options_.warn("cuDriverGetVersion gave " + driver_.describe(result));
+  }
+  view_.header().driver_version.set(static_cast<uint64_t>(version));
+}
+
+int Devices::current_ordinal() noexcept {
+  CUdevice device = -1;
+  return loaded_ && !retired_ && driver_.context_device(&device) == CUDA_SUCCESS ? device : -1;
+}
+
+Gpu* Devices::prepare(int ordinal) {
+  if (!loaded_ || retired_ || ordinal < 0) return nullptr;
+  if (ordinal >= static_cast<int>(live::kDevices)) {
+    options_.warn("only a process's first 16 GPUs get marks; the others have host records only");
+    return nullptr;
+  }
+  const std::lock_guard lock(setup_mutex_);
+  Gpu* gpu = by_ordinal_[ordinal];
+  if (gpu == nullptr || !gpu->context_lives()) {
+    if (gpu != nullptr) gpu->retire();
+    view_.header().devices[ordinal].fault.set("");
+    gpu = &gpus_.emplace_back(driver_, options_, view_, ordinal);
+    gpu->start();
+    by_ordinal_[ordinal] = gpu;
+  }
+  return gpu->usable() ? gpu : nullptr;
+}
+
+Lane* Devices::acquire_lane(Gpu& gpu) {
+  const std::lock_guard lock(lanes_mutex_);
+  // A lane keeps its events, which belong to one context.
+  auto free = std::ranges::find_if(free_lanes_,
+                                   [&](const Lane* lane) { return &lane->gpu() == &gpu && lane->idle(); });
+  auto index = static_cast<uint16_t>(view_.header().lanes.get());
+  if (free == free_lanes_.end() && index == live::kLanes) free = free_lanes_.begin();
+  if (free != free_lanes_.end()) {
+    Lane* lane = *free;
+    free_lanes_.erase(free);
+    lane->reset();
+    if (&lane->gpu() == &gpu) return lane;
+    index = lane->index();
+  } else if (index == live::kLanes) {
+    return nullptr;
+  }
+  by_index_[index] = &lanes_.emplace_back(gpu, view_, index);
+  view_.header().lanes.raise(index + 1U);
+  return &lanes_.back();
+}
+
+void Devices::release_lane(Lane& lane) {
+  const std::lock_guard lock(lanes_mutex_);
+  free_lanes_.push_back(&lane);
+}
+
+void Devices::poll() noexcept {
+  for (const std::atomic<Gpu*>& slot : by_ordinal_) {
+    Gpu* gpu = slot;
+    if (gpu == nullptr || retired_) continue;
+    if (gpu->usable() && !gpu->context_lives()) gpu->retire();
+    const RelaxedCapture relaxed(driver_);
+    const Gpu::Current current(*gpu);
+    if (current) gpu->probe(current);
+    for (uint64_t index = 0; index < view_.header().lanes.get(); ++index) {
+      Lane* lane = by_index_[index];
+      if (lane == nullptr || &lane->gpu() != gpu) continue;
+      lane->poll(current);
+      // Events that nobody can query any more prove nothing by not having fired.
+      const uint64_t progress = view_.progress(lane->index());
+      const uint64_t blind_from = lane->record().blind_from.get();
+      if (!current && lane->record().last_event.get() > progress &&
+          (blind_from == 0 || blind_from > progress / 2 + 1)) {
+        lane->record().blind_from.set(progress / 2 + 1);
+      }
+    }
+  }
+}
+
+void Devices::retire() noexcept {
+  retired_ = true;
+  for (const std::atomic<Gpu*>& slot : by_ordinal_) {
+    if (Gpu* gpu = slot) gpu->retire();
+  }
+}
+
+}  // namespace hangtrace::device

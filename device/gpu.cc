@@ -1,0 +1,252 @@
+#include "device/gpu.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <thread>
+
+extern "C" const unsigned long long hangtrace_fatbin[];
+
+namespace hangtrace::device {
+namespace {
+
+constexpr size_t kCounterBytes = sizeof(Counter) * live::kTracks;
+constexpr uint32_t kMaxEvents = 4096;
+
+// A pair of kernels costs a blocking operation about 6 us. One pair in this many nanoseconds, with a few
+// in hand for a job that works in bursts, stays well within 1% of wall time.
+constexpr uint64_t kKernelInterval = 1'500'000;
+constexpr uint64_t kKernelsInHand = 4;
+
+// The errors that kill a context for good.
+bool is_fault(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+      return true;
+    default:
+      return false;
+  }
+}
+
+template <class T>
+T* device_pointer(CUdeviceptr address) {
+  return reinterpret_cast<T*>(address);
+}
+
+}  // namespace
+
+Gpu::Current::Current(Gpu& gpu) noexcept : gpu_(gpu) {
+  CUcontext current = nullptr;
+  if (!gpu.usable() || !gpu.check(gpu.driver_.context_current(&current), "cuCtxGetCurrent")) return;
+  pushed_ = current != gpu.context_ && gpu.check(gpu.driver_.context_push(gpu.context_), "cuCtxPushCurrent");
+}
+
+Gpu::Current::~Current() {
+  CUcontext popped = nullptr;
+  if (pushed_) gpu_.check(gpu_.driver_.context_pop(&popped), "cuCtxPopCurrent");
+}
+
+bool Gpu::fail(CUresult result, const char* call) noexcept {
+  try {
+    if (is_fault(result)) view_.header().devices[ordinal_].fault.set(driver_.describe(result));
+    if (usable_.exchange(false) && result != CUDA_ERROR_DEINITIALIZED) {
+      options_.warn(fmt::format("{} gave {} on GPU {}; tracing goes on with host records only", call,
+                                driver_.describe(result), ordinal_));
+    }
+  } catch (...) {
+    usable_ = false;
+  }
+  return false;
+}
+
+void Gpu::start() {
+  const RelaxedCapture relaxed(driver_);
+  if (!identify()) return;
+  const Current current(*this);
+  if (current && load_kernels() && allocate_rings() && pin()) {
+    view_.header().devices[ordinal_].ring.set(memory_ + kCounterBytes);
+    return;
+  }
+  if (memory_ != 0) driver_.free(memory_);
+  if (own_stream_ != nullptr) driver_.stream_destroy(own_stream_);
+  if (module_ != nullptr) driver_.module_unload(module_);
+}
+
+// NCCL works in the primary context, and holds it for as long as it has a communicator.
+bool Gpu::identify() {
+  CUdevice device = 0;
+  CUuuid uuid{};
+  if (!check(driver_.device_get(&device, ordinal_), "cuDeviceGet") ||
+      !check(driver_.device_uuid(&uuid, device), "cuDeviceGetUuid")) {
+    return false;
+  }
+  std::string text = "GPU";
+  for (size_t i = 0; i < sizeof uuid.bytes; ++i) {
+    const bool dash = i == 0 || (i >= 4 && i <= 10 && i % 2 == 0);
+    text += fmt::format("{}{:02x}", dash ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
+  }
+  view_.header().devices[ordinal_].uuid.set(text);
+  unsigned flags = 0;
+  int active = 0;
+  if (!check(driver_.primary_state(device, &flags, &active), "cuDevicePrimaryCtxGetState") ||
+      !check(driver_.primary_retain(&context_, device), "cuDevicePrimaryCtxRetain")) {
+    return false;
+  }
+  return (active == 0 || check(driver_.primary_release(device), "cuDevicePrimaryCtxRelease")) &&
+         check(driver_.context_id(context_, &context_id_), "cuCtxGetId");
+}
+
+bool Gpu::load_kernels() {
+  int ptx_version = 0;
+  const bool loaded =
+      check(driver_.module_load(&module_, hangtrace_fatbin), "cuModuleLoadData") &&
+      check(driver_.module_function(&mark_kernel_, module_, kMarkKernel), "cuModuleGetFunction") &&
+      check(driver_.module_function(&count_kernel_, module_, kCountKernel), "cuModuleGetFunction") &&
+      check(driver_.function_attribute(&ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, mark_kernel_),
+            "cuFuncGetAttribute");
+  // What counts is the code that was loaded: only that built for sm_90 and later waits for its predecessor.
+  dependent_launch_ = options_.dependent_launch && ptx_version >= 90;
+  return loaded;
+}
+
+bool Gpu::allocate_rings() {
+  const size_t size = kCounterBytes + view_.ring_size();
+  if (!check(driver_.allocate(&memory_, size), "cuMemAlloc") ||
+      !check(driver_.stream_create(&own_stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate") ||
+      !check(driver_.clear(memory_, 0, size, own_stream_), "cuMemsetD8Async")) {
+    return false;
+  }
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  CUresult result = CUDA_SUCCESS;
+  while ((result = driver_.stream_query(own_stream_)) == CUDA_ERROR_NOT_READY) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      memory_ = 0;  // freeing it would wait without a bound
+      break;
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(100));
+  }
+  return check(result, "cuStreamQuery");
+}
+
+// All GPUs share one pinned region. Where the driver will not pin a file, the region becomes private memory.
+bool Gpu::pin() {
+  constexpr unsigned kFlags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+  void* region = &view_.pinned();
+  const auto unused = [&] {
+    return std::ranges::all_of(view_.header().devices,
+                               [](const live::DeviceRecord& device) { return device.ring.get() == 0; });
+  };
+  CUresult result = driver_.pin(region, view_.pinned_size(), kFlags);
+  if (result != CUDA_SUCCESS && result != CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED && unused() &&
+      mmap(region, view_.pinned_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+           0) == region) {
+    madvise(region, view_.pinned_size(), MADV_DONTFORK);
+    view_.header().pinned_elsewhere.set(1);
+    result = driver_.pin(region, view_.pinned_size(), kFlags);
+  }
+  return (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED || check(result, "cuMemHostRegister")) &&
+         check(driver_.pinned_address(&pinned_, region, 0), "cuMemHostGetDevicePointer");
+}
+
+bool Gpu::context_lives() const noexcept {
+  unsigned long long id = 0;
+  const CUresult result = context_ != nullptr ? driver_.context_id(context_, &id) : CUDA_SUCCESS;
+  return is_fault(result) || context_id_ == 0 || (result == CUDA_SUCCESS && id == context_id_);
+}
+
+Gpu::Capture Gpu::capture(const Current& /*current*/, Stream stream) noexcept {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  const CUresult result = driver_.is_capturing(stream, &status);
+  // These two are faults of the job's call, which NCCL is about to reject.
+  if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT || status == CU_STREAM_CAPTURE_STATUS_INVALIDATED)
+    return Capture::Unusable;
+  if (!check(result, "cuStreamIsCapturing")) return Capture::Unusable;
+  return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? Capture::Yes : Capture::No;
+}
+
+bool Gpu::afford_kernels(uint64_t now) noexcept {
+  if (options_.marks == Marks::All) return true;
+  const uint64_t until = budget_spent_until_.load(std::memory_order_relaxed);
+  if (until >= now + kKernelsInHand * kKernelInterval) return false;
+  budget_spent_until_.store(std::max(until, now) + kKernelInterval, std::memory_order_relaxed);
+  return true;
+}
+
+Mark Gpu::mark(uint16_t lane, uint64_t sequence, uint64_t value) const noexcept {
+  const size_t entry = 2 * (sequence % view_.slots()) + (value % 2 == 0 ? 1 : 0);
+  return {device_pointer<live::RingEntry>(memory_ + kCounterBytes) + entry,
+          device_pointer<live::RingEntry>(pinned_ + sizeof(live::Pinned)) + entry,
+          device_pointer<uint64_t>(pinned_ + offsetof(live::Pinned, progress)) + lane, sequence, value};
+}
+
+bool Gpu::run(CUfunction kernel, unsigned threads, Stream stream, const void* argument) noexcept {
+  CUlaunchAttribute early{};
+  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  early.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{1, 1, 1, threads, 1, 1, 0, stream, &early, dependent_launch_ ? 1U : 0U};
+  void* arguments[] = {const_cast<void*>(argument)};
+  const CUresult result = driver_.launch(&config, kernel, arguments, nullptr);
+  return result != CUDA_ERROR_STREAM_CAPTURE_INVALIDATED && check(result, "cuLaunchKernelEx");
+}
+
+bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark) noexcept {
+  return run(mark_kernel_, 1, stream, &mark);
+}
+
+bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark,
+                 std::span<const Counted> operations, bool closing) noexcept {
+  uint16_t earlier = 0;
+  for (size_t begin = 0; begin < operations.size(); begin += kCountedPerKernel) {
+    const auto size = static_cast<unsigned>(std::min<size_t>(kCountedPerKernel, operations.size() - begin));
+    Count count{begin + size == operations.size() ? mark : Mark{},
+                device_pointer<Counter>(memory_),
+                device_pointer<live::Track>(pinned_ + offsetof(live::Pinned, tracks)),
+                closing ? 1U : 0U,
+                {}};
+    for (unsigned i = 0, first = 0; i < size; ++i) {
+      const bool continues = begin + i > 0 && operations[begin + i].track == operations[begin + i - 1].track;
+      earlier = continues ? earlier + 1 : 0;
+      if (!continues) first = i;
+      count.operations[i] = operations[begin + i];
+      count.operations[i].earlier = earlier;
+      ++count.operations[first].run;
+    }
+    if (!run(count_kernel_, size, stream, &count)) return false;
+  }
+  return true;
+}
+
+CUevent Gpu::new_event(const Current& /*current*/) noexcept {
+  CUevent event = nullptr;
+  if (events_.load(std::memory_order_relaxed) >= kMaxEvents) return nullptr;
+  ++events_;
+  const RelaxedCapture relaxed(driver_);
+  return check(driver_.event_create(&event, CU_EVENT_DISABLE_TIMING), "cuEventCreate") ? event : nullptr;
+}
+
+bool Gpu::record(const Current& /*current*/, CUevent event, Stream stream) noexcept {
+  return check(driver_.event_record(event, stream), "cuEventRecord");
+}
+
+bool Gpu::has_fired(const Current& /*current*/, CUevent event) noexcept {
+  const CUresult result = driver_.event_query(event);
+  return result != CUDA_ERROR_NOT_READY && check(result, "cuEventQuery");
+}
+
+void Gpu::probe(const Current& /*current*/) noexcept {
+  const CUresult result = driver_.stream_query(own_stream_);
+  if (is_fault(result)) fail(result, "cuStreamQuery");
+}
+
+}  // namespace hangtrace::device

@@ -1,0 +1,90 @@
+#include "device/lane.h"
+
+#include <new>
+
+namespace hangtrace::device {
+
+uint64_t Lane::begin() noexcept {
+  const uint64_t launch = record().issued.get() + 1;
+  record().issued.set(launch);
+  return launch;
+}
+
+bool Lane::open(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t now,
+                std::span<const Counted> counted) noexcept {
+  kernels_ = gpu_.afford_kernels(now);
+  return place(current, stream, sequence, live::reached_value(record().issued.get()), kernels_, counted);
+}
+
+bool Lane::close(const Gpu::Current& current, Stream stream, uint64_t sequence,
+                 std::span<const Counted> counted) noexcept {
+  return place(current, stream, sequence, live::finished_value(record().issued.get()),
+               kernels_ && gpu_.kernel_may_follow(), counted);
+}
+
+bool Lane::place(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t value, bool kernel,
+                 std::span<const Counted> counted) noexcept {
+  CUevent event = current && !kernel && counted.empty() ? take_event(current) : nullptr;
+  if (event == nullptr) {
+    const Mark mark = gpu_.mark(index_, sequence, value);
+    const bool placed =
+        current && (counted.empty() ? gpu_.launch(current, stream, mark)
+                                    : gpu_.launch(current, stream, mark, counted, value % 2 == 0));
+    if (!placed) go_blind();
+    return placed;
+  }
+  if (!gpu_.record(current, event, stream)) {
+    go_blind();
+    return false;
+  }
+  // Published after it is recorded: the poller must not take its last use for this one.
+  const uint64_t next = next_.load(std::memory_order_relaxed);
+  Pending& pending = (*events_)[next % kEvents];
+  pending.event.store(event, std::memory_order_release);
+  pending.value.store(value, std::memory_order_release);
+  next_.store(next + 1, std::memory_order_release);
+  record().last_event.set(value);
+  return true;
+}
+
+// The oldest event is free again once the stream is known to be past it.
+CUevent Lane::take_event(const Gpu::Current& current) noexcept {
+  if (!events_) events_.reset(new (std::nothrow) std::array<Pending, kEvents>);
+  if (!events_) return nullptr;
+  const uint64_t oldest = oldest_.load(std::memory_order_relaxed);
+  const uint64_t held = next_.load(std::memory_order_relaxed) - oldest;
+  const Pending& front = (*events_)[oldest % kEvents];
+  if (held > 0 && front.value.load(std::memory_order_relaxed) <= view_.progress(index_)) {
+    oldest_.store(oldest + 1, std::memory_order_release);
+    return front.event.load(std::memory_order_relaxed);
+  }
+  return held < kEvents ? gpu_.new_event(current) : nullptr;
+}
+
+void Lane::go_blind() noexcept { record().blind_from.swap(0, record().issued.get()); }
+
+void Lane::reset() noexcept {
+  record().polled.raise(live::finished_value(record().issued.get()));
+  record().blind_from.set(0);
+}
+
+// A slot may be reused under the poller's feet, but only for a later mark, and if that has fired so has the
+// one it replaced. So only "fired" is ever believed.
+void Lane::poll(const Gpu::Current& current) noexcept {
+  uint64_t end = next_.load(std::memory_order_acquire);
+  uint64_t begin = oldest_.load(std::memory_order_acquire);
+  if (record().last_event.get() <= view_.progress(index_)) return;
+  for (uint64_t middle = end - 1; begin < end && current; middle = begin + (end - begin) / 2) {
+    const Pending& pending = (*events_)[middle % kEvents];
+    const uint64_t value = pending.value.load(std::memory_order_acquire);
+    if (value <= view_.progress(index_) ||
+        gpu_.has_fired(current, pending.event.load(std::memory_order_acquire))) {
+      record().polled.raise(value);
+      begin = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+}
+
+}  // namespace hangtrace::device

@@ -1,0 +1,58 @@
+// Marks the launches of one communicator on one stream.
+#pragma once
+
+#include <array>
+
+#include "device/gpu.h"
+
+namespace hangtrace::device {
+
+// A stream runs in order, so each mark, kernel or event, also proves all the marks before it.
+// One thread at a time opens and closes; another may poll meanwhile.
+class Lane {
+ public:
+  Lane(Gpu& gpu, live::View view, uint16_t index) : gpu_(gpu), view_(view), index_(index) {}
+
+  [[nodiscard]] Gpu& gpu() const noexcept { return gpu_; }
+  [[nodiscard]] uint16_t index() const noexcept { return index_; }
+  [[nodiscard]] live::LaneRecord& record() const noexcept { return view_.tables().lanes[index_]; }
+  [[nodiscard]] bool idle() const noexcept {
+    return view_.progress(index_) >= live::finished_value(record().issued.get());
+  }
+
+  // Numbers the next launch. `open` and `close` then bracket it; `sequence` is its id. They return
+  // whether the mark was placed.
+  uint64_t begin() noexcept;
+  bool open(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t now,
+            std::span<const Counted> counted) noexcept;
+  bool close(const Gpu::Current& current, Stream stream, uint64_t sequence,
+             std::span<const Counted> counted) noexcept;
+  // Gives up on the launch that was begun: the lane's marks no longer say anything.
+  void go_blind() noexcept;
+  // Readies the lane for another communicator.
+  void reset() noexcept;
+
+  void poll(const Gpu::Current& current) noexcept;
+
+ private:
+  static constexpr size_t kEvents = 2048;  // twice the launches that a stream queues
+
+  struct Pending {
+    std::atomic<uint64_t> value{0};
+    std::atomic<CUevent> event{nullptr};
+  };
+
+  bool place(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t value, bool kernel,
+             std::span<const Counted> counted) noexcept;
+  CUevent take_event(const Gpu::Current& current) noexcept;
+
+  Gpu& gpu_;
+  live::View view_;
+  uint16_t index_;
+  bool kernels_ = false;                                  // for the launch that is open
+  std::unique_ptr<std::array<Pending, kEvents>> events_;  // recorded, and not yet known to have fired
+  std::atomic<uint64_t> oldest_{0};
+  std::atomic<uint64_t> next_{0};
+};
+
+}  // namespace hangtrace::device

@@ -1,0 +1,227 @@
+#include "dump/analysis/alignment.h"
+
+#include <algorithm>
+#include <map>
+
+#include "dump/analysis/history.h"
+#include "dump/analysis/pinpoint.h"
+#include "dump/format/summary.h"
+
+namespace hangtrace {
+namespace {
+
+// One member's side of a sequence that all members must agree on.
+struct Strand {
+  uint32_t rank = 0;
+  uint32_t index = 0;
+  const Channel* channel = nullptr;
+  std::vector<Checkpoint> derived;  // the channel's checkpoints, and one for each position in its history
+
+  [[nodiscard]] const std::vector<Checkpoint>& checkpoints() const {
+    return derived.empty() ? channel->checkpoints : derived;
+  }
+  [[nodiscard]] const Digest* digest_at(uint64_t position) const {
+    const auto found = std::ranges::lower_bound(checkpoints(), position, {}, &Checkpoint::position);
+    return found != checkpoints().end() && found->position == position ? &found->digest : nullptr;
+  }
+};
+
+struct Sequence {
+  std::vector<Strand> strands;
+  size_t absent = 0;   // members that have not used the channel
+  size_t unknown = 0;  // members whose side is not known
+  bool unordered = false;
+
+  void add(const Job& job, const Job::Member& member, Flow flow, int32_t peer) {
+    const auto index = job.channel(member, flow, peer);
+    if (job.membership(member).uncounted) {
+      ++unknown;
+    } else if (!index) {
+      ++absent;
+    } else {
+      strands.push_back({member.rank, *index, &job.snapshot_of(member.rank).channels[*index]});
+      unordered = unordered || strands.back().channel->unordered;
+    }
+  }
+  [[nodiscard]] uint64_t key(const Digest& digest) const { return unordered ? digest.plain : digest.ordered; }
+};
+
+void derive_checkpoints(const Snapshot& snapshot, Strand& strand) {
+  if (!snapshot.detail || strand.channel->unordered || strand.channel->checkpoints.empty()) return;
+  const History history = history_of(snapshot, strand.index);
+  std::map<uint64_t, Checkpoint> all;
+  for (const Checkpoint& checkpoint : strand.channel->checkpoints) all[checkpoint.position] = checkpoint;
+  for (Checkpoint cursor = strand.channel->checkpoints.back(); cursor.position > 1;) {
+    const auto operation = history.find(cursor.position);
+    if (operation == history.end()) break;
+    cursor = step_back(cursor, operation->second->arguments);
+    all.emplace(cursor.position, cursor);
+  }
+  for (const auto& [position, checkpoint] : all) strand.derived.push_back(checkpoint);
+}
+
+bool heads_agree(const Sequence& sequence) {
+  const std::vector<Checkpoint>& first = sequence.strands.front().checkpoints();
+  return !first.empty() && std::ranges::all_of(sequence.strands, [&](const Strand& strand) {
+    return !strand.checkpoints().empty() && strand.checkpoints().back().position == first.back().position &&
+           sequence.key(strand.checkpoints().back().digest) == sequence.key(first.back().digest);
+  });
+}
+
+// The first position at which digests differ and every strand that has come so far has one; failing that,
+// the first at which any differ. 0 if none do.
+uint64_t disputed_position(const Sequence& sequence) {
+  struct Tally {
+    uint64_t key;
+    size_t count = 0;
+    bool differs = false;
+  };
+  std::map<uint64_t, Tally> tallies;
+  std::vector<uint64_t> heads;
+  for (const Strand& strand : sequence.strands) {
+    heads.push_back(strand.checkpoints().empty() ? 0 : strand.checkpoints().back().position);
+    for (const Checkpoint& checkpoint : strand.checkpoints()) {
+      const uint64_t key = sequence.key(checkpoint.digest);
+      Tally& tally = tallies.try_emplace(checkpoint.position, Tally{key}).first->second;
+      ++tally.count;
+      tally.differs = tally.differs || tally.key != key;
+    }
+  }
+  std::ranges::sort(heads);
+  uint64_t first = 0;
+  for (const auto& [position, tally] : tallies) {
+    if (!tally.differs) continue;
+    if (tally.count == static_cast<size_t>(heads.end() - std::ranges::lower_bound(heads, position)))
+      return position;
+    if (first == 0) first = position;
+  }
+  return first;
+}
+
+struct Dispute {
+  Mismatch mismatch;
+  std::vector<uint32_t> culprits;  // empty if the evidence does not say who is in the minority
+  Duration age = Duration::max();
+};
+
+uint64_t last_agreement(const Sequence& sequence, const Strand& one, const Strand& other, uint64_t before) {
+  uint64_t agreed = 0;
+  for (const Checkpoint& checkpoint : one.checkpoints()) {
+    const Digest* theirs = checkpoint.position < before ? other.digest_at(checkpoint.position) : nullptr;
+    if (theirs != nullptr && sequence.key(*theirs) == sequence.key(checkpoint.digest))
+      agreed = checkpoint.position;
+  }
+  return agreed;
+}
+
+std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t position, bool overdue) {
+  std::map<uint64_t, std::vector<const Strand*>> by_digest;
+  size_t to_come = sequence.absent;
+  size_t unknown = sequence.unknown;
+  for (const Strand& strand : sequence.strands) {
+    if (const Digest* digest = strand.digest_at(position)) {
+      by_digest[sequence.key(*digest)].push_back(&strand);
+      overdue = overdue || strand.channel->quiet >= job.snapshot_of(strand.rank).timeout;
+    } else {
+      ++(strand.checkpoints().empty() || strand.checkpoints().back().position < position ? to_come : unknown);
+    }
+  }
+  if (to_come > 0 && !overdue && !job.ended) return std::nullopt;
+  if (!overdue) unknown += to_come;
+
+  std::vector<std::vector<const Strand*>> camps;
+  camps.reserve(by_digest.size());
+  for (auto& [key, camp] : by_digest) {
+    // The example is one whose detail is at hand.
+    std::ranges::sort(camp, {}, [&](const Strand* strand) {
+      return std::pair(job.snapshot_of(strand->rank).detail == nullptr, job.ranks[strand->rank].label);
+    });
+    camps.push_back(std::move(camp));
+  }
+  std::ranges::sort(camps, {}, [&](const auto& camp) {
+    return std::pair(-static_cast<int64_t>(camp.size()), job.ranks[camp.front()->rank].label);
+  });
+
+  Dispute dispute;
+  Mismatch& mismatch = dispute.mismatch;
+  mismatch.differed = position;
+  mismatch.agreed = last_agreement(sequence, *camps[0].front(), *camps[1].front(), position);
+  const bool majority = camps[0].size() > camps[1].size() + unknown;
+  std::vector<Digest> digests;
+  for (const auto& camp : camps) {
+    Side& side = mismatch.sides.emplace_back(Side{{}, job.info(camp.front()->rank), camp.front()->index});
+    digests.push_back(*camp.front()->digest_at(position));
+    for (const Strand* strand : camp) {
+      side.ranks.push_back(job.ranks[strand->rank].label);
+      if (majority ? &camp != camps.data() : unknown == 0) dispute.culprits.push_back(strand->rank);
+    }
+    std::ranges::sort(side.ranks);
+  }
+  pinpoint(mismatch, digests);
+  const uint64_t first = mismatch.position != 0 ? mismatch.position : position;
+  mismatch.finished = std::ranges::all_of(sequence.strands, [&](const Strand& strand) {
+    return strand.channel->finished >= first && !strand.channel->blind;
+  });
+  const auto& example = mismatch.sides[0].operation;
+  if (example && example->id != 0) dispute.age = example->age;
+  return dispute;
+}
+
+std::optional<Dispute> compare(const Job& job, Sequence& sequence, bool overdue) {
+  // A rank without marks does not see the replays that its peers count.
+  if (std::ranges::any_of(sequence.strands, [](const Strand& strand) { return strand.channel->replayed; })) {
+    sequence.unknown += std::erase_if(sequence.strands, [](const Strand& strand) {
+      return strand.channel->blind && !strand.channel->replayed;
+    });
+  }
+  if (sequence.strands.size() < 2 || heads_agree(sequence)) return std::nullopt;
+  for (Strand& strand : sequence.strands) derive_checkpoints(job.snapshot_of(strand.rank), strand);
+  const uint64_t position = disputed_position(sequence);
+  return position != 0 ? judge(job, sequence, position, overdue) : std::nullopt;
+}
+
+}  // namespace
+
+bool find_mismatch(const Job& job, bool overdue, Report& report) {
+  std::optional<Dispute> earliest;
+  const auto consider = [&](Sequence& sequence) {
+    std::optional<Dispute> dispute = compare(job, sequence, overdue);
+    if (dispute && (!earliest || dispute->age > earliest->age)) earliest = std::move(dispute);
+  };
+  for (const Job::Communicator& communicator : job.communicators) {
+    Sequence sequence;
+    sequence.unknown = static_cast<size_t>(communicator.size) -
+                       std::min<size_t>(communicator.members.size(), communicator.size);
+    for (const Job::Member& member : communicator.members) sequence.add(job, member, Flow::Collective, 0);
+    consider(sequence);
+  }
+  for (const Job::Process& process : job.processes) {
+    for (const Channel& channel : process.snapshot->channels) {
+      if (channel.flow != Flow::Send) continue;
+      const int32_t place = process.snapshot->memberships[channel.membership].rank;
+      const Job::Member* receiver =
+          job.communicators[process.communicator_of[channel.membership]].at(channel.peer);
+      if (receiver == nullptr) continue;
+      Sequence sequence;
+      sequence.add(job, {place, process.rank_of[channel.membership], channel.membership}, Flow::Send,
+                   channel.peer);
+      sequence.add(job, *receiver, Flow::Recv, place);
+      consider(sequence);
+    }
+  }
+  if (!earliest) return false;
+
+  const bool decided = !earliest->culprits.empty();
+  report.verdict = decided ? Verdict::Mismatch : Verdict::Unknown;
+  report.cause = decided ? Cause::Disagrees : Cause::NoMajority;
+  report.provisional = !decided;
+  report.culprits.clear();
+  report.others.clear();
+  for (const uint32_t rank : earliest->culprits)
+    report.culprits.push_back({job.info(rank), Cause::Disagrees});
+  report.omission = find_omission(earliest->mismatch);
+  report.mismatch = std::move(earliest->mismatch);
+  return true;
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,161 @@
+#include "dump/analysis/analyze.h"
+
+#include <algorithm>
+
+#include "dump/analysis/alignment.h"
+#include "dump/analysis/chain.h"
+#include "dump/analysis/grouping.h"
+#include "dump/analysis/limits.h"
+
+namespace hangtrace {
+namespace {
+
+// Follows the launches that `is_root` picks, and reports the gravest of the endings that `counts` allows.
+template <class IsRoot, class Counts>
+bool follow(const Job& job, Launches& launches, IsRoot is_root, Counts counts, Report& report) {
+  std::vector<uint32_t> roots;
+  for (uint32_t index = 0; index < launches.size(); ++index) {
+    if (is_root(launches[index]) && launches.waits(launches[index])) roots.push_back(index);
+  }
+  if (roots.empty()) return false;
+  std::ranges::stable_sort(roots, {}, [&](uint32_t index) {
+    return std::pair(job.snapshot_of(launches[index].rank).detail == nullptr,
+                     job.ranks[launches[index].rank].label);
+  });
+  const WaitGraph graph(job, launches, roots);
+  std::vector<Ending> endings = classify_ends(job, launches, graph);
+  std::erase_if(endings, [&](const Ending& ending) { return !counts(ending); });
+  if (endings.empty()) return false;
+
+  const Ending& gravest = endings.front();
+  report.verdict = gravest.verdict;
+  report.cause = gravest.cause;
+  for (const Ending& ending : endings) {
+    // A rank that is busy with other work is not blamed beside one that has stopped.
+    const bool blamed = ending.verdict == gravest.verdict && ending.verdict != Verdict::Unknown &&
+                        ending.provisional == gravest.provisional;
+    std::ranges::copy(ending.culprits, std::back_inserter(blamed ? report.culprits : report.others));
+  }
+  report.provisional = gravest.provisional || gravest.verdict == Verdict::Unknown;
+  const auto label = [](const Culprit& culprit) { return culprit.rank.label; };
+  std::ranges::stable_sort(report.culprits, {}, label);
+  std::ranges::stable_sort(report.others, {}, label);
+  trace_chain(job, launches, graph, roots.size(), gravest, report);
+  return true;
+}
+
+// A crash is certain, so those who need the rank do not have to wait out the timeout first.
+bool follow_crash(const Job& job, Launches& launches, Report& report) {
+  std::optional<Duration> earliest;
+  for (uint32_t rank = 0; rank < job.ranks.size(); ++rank) {
+    if (job.faulted(rank)) earliest = Duration::max();
+    if (job.info(rank).crashed())
+      earliest = std::max(earliest.value_or(Duration{}), job.process_of(rank).since);
+  }
+  if (!earliest) return false;
+  const auto outlived_it = [&](const Launch& launch) {
+    const Job::Process& process = job.process_of(launch.rank);
+    const bool later = process.presence == Presence::Running || process.since + kTogether < *earliest;
+    return !job.faulted(launch.rank) && (launch.failed || (later && launch.waited >= kTogether));
+  };
+  const auto is_crash = [](const Ending& ending) {
+    return ending.cause == Cause::GpuFault || ending.is_crash();
+  };
+  return follow(job, launches, outlived_it, is_crash, report);
+}
+
+// An operation that NCCL gave up on stops waiting. Once a casualty would have shown, it was the network.
+bool follow_errors(const Job& job, Launches& launches, Report& report) {
+  const auto failed_for_good = [&](const Launch& launch) {
+    const Duration ago = launch.operations.front()->age - launch.waited;
+    return launch.failed && !launch.on_host &&
+           (job.ended || ago > stale_after(job.snapshot_of(launch.rank).timeout));
+  };
+  const auto explains = [](const Ending& ending) {
+    return ending.verdict == Verdict::Transport || ending.cause == Cause::Silent ||
+           ending.cause == Cause::Exited;
+  };
+  return follow(job, launches, failed_for_good, explains, report);
+}
+
+Report judge(std::span<const Snapshot* const> snapshots, uint32_t round) {
+  const Job job(snapshots, round);
+  Launches launches(job);
+  Report report{.ranks_expected = job.ranks_expected, .round = round, .ended = job.ended};
+  report.ranks.reserve(job.ranks.size());
+  for (const uint32_t rank : job.by_label) report.ranks.push_back(job.info(rank));
+
+  const auto is_overdue = [&](const Launch& launch) {
+    return launch.waited >= job.snapshot_of(launch.rank).timeout;
+  };
+  const bool overdue = follow(job, launches, is_overdue, [](const Ending& /*any*/) { return true; }, report);
+  const bool stuck = overdue || follow_crash(job, launches, report) || follow_errors(job, launches, report);
+  if (find_mismatch(job, stuck, report)) {
+    std::ranges::stable_sort(report.culprits, {}, [](const Culprit& culprit) { return culprit.rank.label; });
+  }
+  return report;
+}
+
+// Whether a rank still has not got past what it waited in. An abort or a kill does not get it past.
+bool still_waits(const RankOperation& wait, const Snapshot& latest) {
+  const Snapshot& then = *wait.rank.snapshot;
+  const Channel& channel = then.channels[wait.operation.channel];
+  if (wait.operation.waited < std::min(then.timeout, kTogether) && wait.operation.host != HostState::Failed &&
+      then.memberships[channel.membership].error == 0) {
+    return false;
+  }
+  return std::ranges::any_of(latest.pending, [&](const Operation& operation) {
+    const Channel& other = latest.channels[operation.channel];
+    return operation.id == wait.operation.id && operation.position == wait.operation.position &&
+           latest.memberships[other.membership].id == then.memberships[channel.membership].id;
+  });
+}
+
+// The earliest cause wins: while the waits of a report last, the dumps saved for it speak, whatever the
+// framework or the scheduler has done to the job since.
+Report judge(const std::vector<ProcessSnapshots>& processes) {
+  std::vector<const Snapshot*> snapshots;
+  std::unordered_map<uint64_t, const Snapshot*> latest;
+  uint32_t round = 0;
+  for (const ProcessSnapshots& process : processes) {
+    snapshots.push_back(latest[process.latest->session] = process.latest);
+    if (process.saved != nullptr) round = std::max(round, process.saved->round);
+  }
+  Report now = judge(snapshots, 0);
+  if (round == 0) return now;
+
+  for (size_t i = 0; i < processes.size(); ++i) {
+    if (processes[i].saved != nullptr && processes[i].saved->round == round)
+      snapshots[i] = processes[i].saved;
+  }
+  Report then = judge(snapshots, round);
+  then.ended = now.ended;
+  const bool lasts = std::ranges::any_of(then.waits, [&](const RankOperation& wait) {
+    const bool unverified =
+        wait.operation.gpu == GpuState::Unknown && wait.operation.host != HostState::Entered;
+    return !(unverified && now.verdict == Verdict::Healthy) &&
+           still_waits(wait, *latest[wait.rank.snapshot->session]);
+  });
+  if (then.verdict == Verdict::Mismatch) {
+    // What hangs later, or has stopped hanging, is part of the story too.
+    if (!lasts && now.verdict == Verdict::Mismatch && now.waits.size() != then.waits.size()) {
+      then.waits = std::move(now.waits);
+      then.chain = std::move(now.chain);
+    }
+    return then;
+  }
+  return lasts && now.verdict != Verdict::Mismatch ? then : now;
+}
+
+}  // namespace
+
+std::vector<Report> analyze(std::span<const Snapshot* const> snapshots) {
+  std::vector<Report> reports;
+  for (const std::vector<ProcessSnapshots>& processes : group_into_jobs(snapshots)) {
+    reports.push_back(judge(processes));
+    reports.back().job = processes.front().latest->session;
+  }
+  return reports;
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,18 @@
+// The ends of a wait graph.
+#pragma once
+
+#include <vector>
+
+#include "dump/analysis/wait_graph.h"
+
+namespace hangtrace {
+
+// The strongly connected components that no edge leaves, each as its nodes.
+std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::Node>& nodes);
+
+// For each node, the number of edges to the nearest of `targets`, or kUnreachable.
+constexpr uint32_t kUnreachable = ~uint32_t{0};
+std::vector<uint32_t> distances_to(const std::vector<WaitGraph::Node>& nodes,
+                                   const std::vector<uint32_t>& targets);
+
+}  // namespace hangtrace

@@ -1,0 +1,201 @@
+#include "dump/analysis/ends.h"
+
+#include <algorithm>
+#include <set>
+
+#include "dump/analysis/components.h"
+#include "dump/analysis/limits.h"
+
+namespace hangtrace {
+namespace {
+
+using Node = WaitGraph::Node;
+using Kind = WaitGraph::Kind;
+using Doubt = WaitGraph::Doubt;
+
+Verdict verdict_of(Cause cause) {
+  switch (cause) {
+    case Cause::NotCalled:
+    case Cause::NeverJoined:
+    case Cause::Exited:
+    case Cause::Left:
+    case Cause::Late:
+      return Verdict::Missing;
+    case Cause::Gone:
+      return Verdict::Dead;
+    case Cause::Silent:
+      return Verdict::Unresponsive;
+    case Cause::GpuBehind:
+    case Cause::GpuFault:
+      return Verdict::DeviceStall;
+    case Cause::Cycle:
+      return Verdict::Deadlock;
+    case Cause::NoProgress:
+      return Verdict::Transport;
+    default:
+      return Verdict::Unknown;
+  }
+}
+
+class Classifier {
+ public:
+  Classifier(const Job& job, const Launches& launches, const WaitGraph& graph)
+      : job_(job), launches_(launches), nodes_(graph.nodes) {}
+
+  std::vector<Ending> classify() {
+    std::vector<Ending> endings;
+    for (const std::vector<uint32_t>& component : sink_components(nodes_)) {
+      const auto has = [&](Kind kind) {
+        return std::ranges::any_of(component, [&](uint32_t node) { return nodes_[node].kind == kind; });
+      };
+      Ending ending = has(Kind::End)       ? end(nodes_[component[0]])
+                      : has(Kind::Absence) ? cycle(component)
+                                           : together(component);
+      ending.verdict = verdict_of(ending.cause);
+      ending.nodes = component;
+      endings.push_back(std::move(ending));
+    }
+    drop_fresh_meetings(endings);
+    keep_first_to_go(endings);
+    std::ranges::stable_sort(endings, {}, [](const Ending& ending) {
+      // A member that cannot be named outranks nothing that can be.
+      const bool unnamed = ending.verdict == Verdict::Missing && ending.culprits.empty();
+      return std::tuple(unnamed ? Verdict::DeviceStall : ending.verdict, unnamed, ending.provisional);
+    });
+    return endings;
+  }
+
+ private:
+  [[nodiscard]] Ending end(const Node& node) const {
+    Ending ending{.cause = node.cause, .provisional = node.provisional};
+    if (node.rank) ending.culprits = {{job_.info(*node.rank), node.cause}};
+    if (node.label != GlobalRank::Unnamed) ending.culprits = {{{node.label}, node.cause}};
+    return ending;
+  }
+
+  [[nodiscard]] Ending together(const std::vector<uint32_t>& component) const {
+    Ending ending{.cause = Cause::NoProgress};
+    for (const uint32_t node : component) {
+      if (nodes_[node].kind == Kind::Together) ending.cause = std::max(ending.cause, nodes_[node].cause);
+    }
+    ending.provisional = ending.cause == Cause::StillMoving;
+    return ending;
+  }
+
+  // Whether a launch of the same process needs this node directly, as when one thread skips one of its GPUs.
+  [[nodiscard]] bool needed_by_sibling(const std::vector<uint32_t>& component, uint32_t index) const {
+    const auto process = [&](uint32_t node) { return job_.ranks[nodes_[node].rank.value_or(0)].process; };
+    return std::ranges::any_of(component, [&](uint32_t other) {
+      return nodes_[other].kind == Kind::Launch && process(other) == process(index) &&
+             std::ranges::any_of(nodes_[other].edges, [&](uint32_t meeting) {
+               return nodes_[meeting].kind == Kind::Absence &&
+                      std::ranges::count(nodes_[meeting].edges, index) != 0;
+             });
+    });
+  }
+
+  [[nodiscard]] Ending cycle(const std::vector<uint32_t>& component) const {
+    const bool some_host_waits = std::ranges::any_of(component, [&](uint32_t node) {
+      return nodes_[node].kind == Kind::Host && nodes_[node].doubt != Doubt::HostIsFree;
+    });
+    for (const Doubt doubt : {Doubt::Leaving, Doubt::Borrowed, Doubt::HostIsFree}) {
+      Ending ending;
+      for (const uint32_t index : component) {
+        const Node& node = nodes_[index];
+        if (node.doubt != doubt || (doubt == Doubt::HostIsFree && !some_host_waits)) continue;
+        if (doubt == Doubt::Borrowed && !needed_by_sibling(component, index)) continue;
+        ending.cause = doubt == Doubt::Leaving   ? Cause::Left
+                       : node.kind == Kind::Host ? Cause::NotCalled
+                                                 : Cause::GpuBehind;
+        ending.culprits.push_back({job_.info(node.rank.value_or(0)), ending.cause});
+      }
+      if (!ending.culprits.empty()) return ending;
+    }
+    std::set<uint32_t> ranks;
+    for (const uint32_t index : component) {
+      const Node& node = nodes_[index];
+      if (node.kind != Kind::Launch) continue;
+      const Launch& launch = launches_[node.launch];
+      if (!launch.queued && !launch.failed &&
+          launch.waited < settled_after(job_.snapshot_of(launch.rank).timeout)) {
+        return {.cause = Cause::StillMoving, .provisional = true};
+      }
+      ranks.insert(launch.rank);
+    }
+    Ending ending{.cause = Cause::Cycle};
+    for (const uint32_t rank : ranks) ending.culprits.push_back({job_.info(rank), Cause::Cycle});
+    return ending;
+  }
+
+  // A meeting that has only just become complete is progress, unless others wait for its members elsewhere.
+  void drop_fresh_meetings(std::vector<Ending>& endings) const {
+    std::vector<bool> waited_for(nodes_.size());
+    std::vector<uint32_t> queue;
+    for (uint32_t node = 0; node < nodes_.size(); ++node) {
+      if (nodes_[node].kind == Kind::Absence) queue.push_back(node);
+    }
+    while (!queue.empty()) {
+      const uint32_t node = queue.back();
+      queue.pop_back();
+      if (waited_for[node]) continue;
+      waited_for[node] = true;
+      queue.insert(queue.end(), nodes_[node].edges.begin(), nodes_[node].edges.end());
+    }
+    std::erase_if(endings, [&](const Ending& ending) {
+      return ending.cause == Cause::StillMoving && !waited_for[ending.nodes.front()];
+    });
+  }
+
+  // A launcher kills the other ranks once one has failed, and ranks exit on the errors that a failure causes.
+  void keep_first_to_go(std::vector<Ending>& endings) const {
+    Duration needed = Duration::min();
+    std::vector<uint32_t> nodes;
+    std::set<std::optional<uint32_t>> ends;
+    for (const Ending& ending : endings) {
+      if (!ending.is_crash()) continue;
+      needed = std::max(needed, ending.culprits[0].rank.since);
+      nodes.push_back(ending.nodes.front());
+      ends.insert(nodes_[nodes.back()].rank);
+    }
+    if (nodes.empty()) return;
+
+    std::vector<uint32_t> first;
+    Duration earliest{};
+    for (uint32_t rank = 0; rank < job_.ranks.size(); ++rank) {
+      const RankInfo info = job_.info(rank);
+      const auto was_waiting = [&](uint32_t index) {
+        return launches_[index].failed || launches_[index].waited >= settled_after(info.snapshot->timeout);
+      };
+      const bool is_end = ends.contains(rank);
+      if (!info.crashed() || info.since - needed > info.snapshot->timeout) continue;
+      if (!is_end &&
+          (info.since < needed + kTogether || std::ranges::any_of(launches_.of_rank(rank), was_waiting)))
+        continue;
+      first.push_back(rank);
+      earliest = std::max(earliest, info.since);
+    }
+    std::erase_if(first, [&](uint32_t rank) { return job_.process_of(rank).since + kTogether < earliest; });
+    std::erase_if(endings, [](const Ending& ending) { return ending.is_crash(); });
+    for (const uint32_t rank : first) {
+      const Cause cause = job_.faulted(rank)                                 ? Cause::GpuFault
+                          : job_.process_of(rank).presence == Presence::Gone ? Cause::Gone
+                                                                             : Cause::Exited;
+      endings.push_back({verdict_of(cause),
+                         cause,
+                         {{job_.info(rank), cause}},
+                         rank == first[0] ? nodes : std::vector{nodes[0]}});
+    }
+  }
+
+  const Job& job_;
+  const Launches& launches_;
+  const std::vector<Node>& nodes_;
+};
+
+}  // namespace
+
+std::vector<Ending> classify_ends(const Job& job, const Launches& launches, const WaitGraph& graph) {
+  return Classifier(job, launches, graph).classify();
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,23 @@
+// Step four: what each end of the wait graph means.
+#pragma once
+
+#include "dump/analysis/wait_graph.h"
+
+namespace hangtrace {
+
+struct Ending {
+  Verdict verdict = Verdict::Unknown;
+  Cause cause = Cause::NotCalled;
+  std::vector<Culprit> culprits;
+  std::vector<uint32_t> nodes;
+  bool provisional = false;
+
+  [[nodiscard]] bool is_crash() const {
+    return (cause == Cause::Gone || cause == Cause::Exited) && culprits.front().rank.crashed();
+  }
+};
+
+// Gravest first. Empty if what looked stuck has only just been joined by its last member.
+std::vector<Ending> classify_ends(const Job& job, const Launches& launches, const WaitGraph& graph);
+
+}  // namespace hangtrace

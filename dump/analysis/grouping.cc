@@ -1,0 +1,142 @@
+#include "dump/analysis/grouping.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+#include <unordered_set>
+
+#include "dump/analysis/limits.h"
+
+namespace hangtrace {
+namespace {
+
+using Processes = std::vector<ProcessSnapshots>;
+
+auto recency(const Snapshot& snapshot) {
+  return std::tuple(snapshot.exited, snapshot.pulse, snapshot.gone, snapshot.detail != nullptr,
+                    !snapshot.partial);
+}
+
+Processes by_process(std::span<const Snapshot* const> snapshots) {
+  Processes processes;
+  std::unordered_map<uint64_t, size_t> index;
+  for (const Snapshot* snapshot : snapshots) {
+    const auto [entry, added] = index.try_emplace(snapshot->session, processes.size());
+    if (added) processes.push_back({snapshot});
+    ProcessSnapshots& process = processes[entry->second];
+    if (recency(*snapshot) > recency(*process.latest)) process.latest = snapshot;
+    if (snapshot->round > (process.saved != nullptr ? process.saved->round : 0)) process.saved = snapshot;
+  }
+  std::erase_if(processes,
+                [](const ProcessSnapshots& process) { return process.latest->memberships.empty(); });
+  std::ranges::sort(processes, {}, [](const ProcessSnapshots& process) {
+    return std::pair(process.latest->started_wall, process.latest->session);
+  });
+  return processes;
+}
+
+// Keeps the order of `processes` within each part.
+std::vector<Processes> linked_parts(const Processes& processes, const Identities& identities) {
+  std::vector<size_t> leader(processes.size());
+  std::iota(leader.begin(), leader.end(), 0);
+  const auto find = [&](size_t at) {
+    while (leader[at] != at) at = leader[at] = leader[leader[at]];
+    return at;
+  };
+  std::unordered_map<uint64_t, size_t> first_member;
+  for (size_t i = 0; i < processes.size(); ++i) {
+    for (const Snapshot* snapshot : {processes[i].latest, processes[i].saved}) {
+      if (snapshot == nullptr) continue;
+      for (const Membership& member : snapshot->memberships) {
+        const size_t one = find(first_member.try_emplace(identities.canonical(member.id), i).first->second);
+        const size_t other = find(i);
+        leader[std::max(one, other)] = std::min(one, other);
+      }
+    }
+  }
+  std::vector<Processes> parts;
+  std::vector<size_t> part_of(processes.size());
+  for (size_t i = 0; i < processes.size(); ++i) {
+    if (find(i) == i) {
+      part_of[i] = parts.size();
+      parts.emplace_back();
+    }
+    parts[part_of[find(i)]].push_back(processes[i]);
+  }
+  return parts;
+}
+
+// Under NCCL_COMM_ID every run has the same ids. A process begins a new run if its place is taken, or if
+// all of the run's processes on its machine had ended before it began.
+std::vector<Processes> split_into_runs(const Processes& processes) {
+  std::vector<Processes> runs;
+  std::unordered_set<uint64_t> places;
+  std::unordered_map<uint64_t, Duration> last_life;  // by clock
+  const auto place = [](const Membership& member) {
+    return combine(member.id, static_cast<uint32_t>(member.rank));
+  };
+  for (const ProcessSnapshots& process : processes) {
+    const Snapshot& snapshot = *process.latest;
+    const auto life = last_life.find(snapshot.clock);
+    const bool taken = std::ranges::any_of(
+        snapshot.memberships, [&](const Membership& member) { return places.contains(place(member)); });
+    if (runs.empty() || taken || (life != last_life.end() && life->second < snapshot.started)) {
+      runs.emplace_back();
+      places.clear();
+      last_life.clear();
+    }
+    runs.back().push_back(process);
+    for (const Membership& member : snapshot.memberships) places.insert(place(member));
+    const Duration margin = snapshot.exited || snapshot.gone ? kTogether : stale_after(snapshot.timeout);
+    last_life[snapshot.clock] = std::max(last_life[snapshot.clock], snapshot.pulse + margin);
+  }
+  return runs;
+}
+
+}  // namespace
+
+Identities::Identities(std::span<const Snapshot* const> snapshots) {
+  const auto has_grown = [](const Snapshot* snapshot) {
+    return std::ranges::any_of(snapshot->memberships,
+                               [](const Membership& member) { return member.alias != 0; });
+  };
+  if (std::ranges::none_of(snapshots, has_grown)) return;
+  for (const Snapshot* snapshot : snapshots) {
+    for (const Membership& member : snapshot->memberships) {
+      if (member.alias != 0 || !known_.contains(member.id)) known_[member.id] = &member;
+    }
+  }
+}
+
+uint64_t Identities::canonical(uint64_t id) const {
+  constexpr size_t kMaxDepth = 1024;
+  std::vector<uint64_t> salts;
+  for (auto entry = known_.find(id); entry != known_.end() && salts.size() < kMaxDepth;
+       entry = known_.find(id)) {
+    const Membership& member = *entry->second;
+    if (member.alias != 0) id = member.alias;
+    if (member.alias != 0 || member.parent == 0) break;
+    salts.push_back(member.salt);
+    id = member.parent;
+  }
+  for (; !salts.empty(); salts.pop_back()) id = combine(id, salts.back());
+  return id;
+}
+
+std::vector<Processes> group_into_jobs(std::span<const Snapshot* const> snapshots) {
+  const Identities identities(snapshots);
+  std::vector<Processes> jobs;
+  for (Processes& part : linked_parts(by_process(snapshots), identities)) {
+    if (std::ranges::none_of(part.front().latest->memberships, &Membership::reused_id)) {
+      jobs.push_back(std::move(part));
+      continue;
+    }
+    for (const Processes& run : split_into_runs(part)) {
+      for (Processes& job : linked_parts(run, identities)) jobs.push_back(std::move(job));
+    }
+  }
+  std::ranges::stable_sort(jobs, {}, [](const Processes& job) { return job.front().latest->started_wall; });
+  return jobs;
+}
+
+}  // namespace hangtrace

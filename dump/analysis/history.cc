@@ -1,0 +1,41 @@
+#include "dump/analysis/history.h"
+
+#include <algorithm>
+
+namespace hangtrace {
+
+History history_of(const Snapshot& snapshot, uint32_t channel) {
+  History history;
+  const auto add = [&](const std::vector<Operation>& operations) {
+    for (const Operation& operation : operations) {
+      if (operation.channel == channel && operation.position != 0 &&
+          operation.arguments.call != Call::Unknown) {
+        history[operation.position] = &operation;
+      }
+    }
+  };
+  if (snapshot.detail) add(snapshot.detail->history);
+  add(snapshot.pending);
+  return history;
+}
+
+const Stack* call_site(const Snapshot& snapshot, uint32_t site) {
+  if (!snapshot.detail) return nullptr;
+  const auto found = std::ranges::lower_bound(snapshot.detail->sites, site, {}, &Site::id);
+  return found != snapshot.detail->sites.end() && found->id == site ? &found->stack : nullptr;
+}
+
+uint64_t site_key(const Snapshot& snapshot, uint32_t site) {
+  const Stack* stack = call_site(snapshot, site);
+  if (stack == nullptr) return 0;
+  uint64_t key = 0;
+  for (const Frame& frame : stack->python) {
+    key = combine(combine(key, hash_bytes(frame.function.data(), frame.function.size())), frame.line);
+  }
+  // An interpreter's native frames change as it warms up, so they count only where there are no others.
+  if (key != 0) return key;
+  for (const Frame& frame : stack->native) key = combine(key, frame.module != 0 ? frame.offset : 0);
+  return key;
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,223 @@
+#include "dump/analysis/job.h"
+
+#include <algorithm>
+#include <numeric>
+#include <tuple>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "dump/analysis/grouping.h"
+#include "dump/analysis/limits.h"
+
+namespace hangtrace {
+namespace {
+
+auto channel_key(const Channel& channel) {
+  return std::tuple(channel.membership, channel.flow, channel.peer);
+}
+
+bool closed_everything(const Snapshot& snapshot) {
+  return std::ranges::all_of(snapshot.memberships,
+                             [](const Membership& member) { return member.state == MemberState::Destroyed; });
+}
+
+}  // namespace
+
+const Job::Member* Job::Communicator::at(int32_t place) const {
+  const auto found = std::ranges::lower_bound(members, place, {}, &Member::place);
+  return found != members.end() && found->place == place ? &*found : nullptr;
+}
+
+Job::Job(std::span<const Snapshot* const> snapshots, uint32_t round) {
+  processes.reserve(snapshots.size());
+  for (const Snapshot* snapshot : snapshots) {
+    Process& process = processes.emplace_back(Process{snapshot});
+    process.channel_order.resize(snapshot->channels.size());
+    std::iota(process.channel_order.begin(), process.channel_order.end(), 0);
+    std::ranges::sort(process.channel_order, {},
+                      [&](uint32_t i) { return channel_key(snapshot->channels[i]); });
+    find_ranks(static_cast<uint32_t>(processes.size() - 1));
+  }
+  link_communicators(snapshots);
+  judge_presence(round);
+  label_ranks();
+}
+
+// A membership joins the first rank on its GPU that is not in that communicator already.
+void Job::find_ranks(uint32_t index) {
+  Process& process = processes[index];
+  const std::vector<Membership>& members = process.snapshot->memberships;
+  process.first_rank = static_cast<uint32_t>(ranks.size());
+  for (const Membership& member : members) {
+    const auto fits = [&](uint32_t rank) {
+      if (member.device >= 0 && ranks[rank].device >= 0 && member.device != ranks[rank].device) return false;
+      for (size_t earlier = 0; earlier < process.rank_of.size(); ++earlier) {
+        if (process.rank_of[earlier] == rank && members[earlier].id == member.id) return false;
+      }
+      return true;
+    };
+    uint32_t rank = process.first_rank;
+    while (rank < ranks.size() && !fits(rank)) ++rank;
+    if (rank == ranks.size()) ranks.push_back({index});
+    ranks[rank].device = std::max(ranks[rank].device, member.device);
+    process.rank_of.push_back(rank);
+  }
+  process.rank_count = static_cast<uint32_t>(ranks.size()) - process.first_rank;
+}
+
+void Job::link_communicators(std::span<const Snapshot* const> snapshots) {
+  const Identities identities(snapshots);
+  std::unordered_map<uint64_t, uint32_t> index;
+  for (Process& process : processes) {
+    for (uint32_t i = 0; i < process.snapshot->memberships.size(); ++i) {
+      const Membership& member = process.snapshot->memberships[i];
+      const uint64_t id = identities.canonical(member.id);
+      const auto [entry, added] = index.try_emplace(id, communicators.size());
+      if (added) communicators.push_back({id});
+      Communicator& communicator = communicators[entry->second];
+      communicator.size = std::max(communicator.size, member.size);
+      communicator.members.push_back({member.rank, process.rank_of[i], i});
+      process.communicator_of.push_back(entry->second);
+    }
+  }
+  for (Communicator& communicator : communicators)
+    std::ranges::stable_sort(communicator.members, {}, &Member::place);
+}
+
+// Nothing here reads a clock. A process has fallen behind if its last pulse is older than a neighbour's on
+// the same clock, or if a peer says so. In a job that was killed whole nobody has, so it is judged as it
+// stood.
+void Job::judge_presence(uint32_t round) {
+  std::unordered_map<uint64_t, Duration> newest;
+  for (const Process& process : processes) {
+    const Snapshot& snapshot = *process.snapshot;
+    if (round == 0 || snapshot.round == round)
+      newest[snapshot.clock] = std::max(newest[snapshot.clock], snapshot.pulse);
+  }
+  const auto lag = [&](const Snapshot& snapshot) {
+    return std::max(newest[snapshot.clock] - snapshot.pulse, Duration{});
+  };
+  std::unordered_map<uint64_t, Sighting> sightings;
+  for (const Process& process : processes) {
+    const Snapshot& witness = *process.snapshot;
+    if (round != 0 && witness.round != round) continue;
+    for (Sighting sighting : witness.sightings) {
+      // A silence may have ended since the witness itself stopped looking.
+      if (!sighting.gone && lag(witness) > stale_after(witness.timeout)) continue;
+      sighting.since += lag(witness);
+      Sighting& kept = sightings.try_emplace(sighting.session, sighting).first->second;
+      if (std::pair(sighting.gone, sighting.since) > std::pair(kept.gone, kept.since)) kept = sighting;
+    }
+  }
+  for (Process& process : processes) {
+    const Snapshot& snapshot = *process.snapshot;
+    const auto sighting = sightings.find(snapshot.session);
+    process.since = lag(snapshot);
+    if (snapshot.exited) {
+      process.presence = Presence::Exited;
+    } else if (sighting != sightings.end()) {
+      process.presence = sighting->second.gone ? Presence::Gone : Presence::Silent;
+      if (process.since <= kTogether) process.since = sighting->second.since;
+    } else if (snapshot.gone && process.since > kTogether) {
+      process.presence = Presence::Gone;
+    } else if (process.since > stale_after(snapshot.timeout)) {
+      process.presence = Presence::Silent;
+    } else {
+      process.since = {};
+    }
+    // Python's multiprocessing ends its children with _exit, which runs no handler.
+    if (process.presence == Presence::Gone && closed_everything(snapshot))
+      process.presence = Presence::Exited;
+    ended = ended && (snapshot.exited || snapshot.gone || process.presence == Presence::Gone);
+  }
+}
+
+void Job::label_ranks() {
+  std::unordered_set<int32_t> claimed;
+  const bool launcher_knows = std::ranges::all_of(processes, [&](const Process& process) {
+    const Snapshot& snapshot = *process.snapshot;
+    // A replacement may take over the number of a rank that it did not start with.
+    const bool unique =
+        claimed.insert(snapshot.launcher_rank).second ||
+        std::ranges::none_of(process.communicator_of, [&](uint32_t communicator) {
+          return std::ranges::any_of(communicators[communicator].members, [&](const Member& other) {
+            const Snapshot& theirs = snapshot_of(other.rank);
+            return &theirs != &snapshot && theirs.launcher_rank == snapshot.launcher_rank;
+          });
+        });
+    return process.rank_count == 1 && snapshot.launcher_rank >= 0 && unique;
+  });
+  const auto largest = std::ranges::max_element(communicators, {}, [](const Communicator& communicator) {
+    return std::tuple(communicator.size, -int64_t{communicator.members.front().membership}, communicator.id);
+  });
+  if (largest == communicators.end()) return;
+  ranks_expected = std::max(ranks.size(), static_cast<size_t>(largest->size));
+  if (launcher_knows) {
+    for (Rank& rank : ranks) rank.label = GlobalRank{processes[rank.process].snapshot->launcher_rank};
+  } else {
+    for (const Member& member : largest->members) ranks[member.rank].label = GlobalRank{member.place};
+    int32_t next = largest->size;
+    for (Rank& rank : ranks) {
+      if (rank.label == GlobalRank::Unnamed) rank.label = GlobalRank{next++};
+    }
+  }
+  by_label.resize(ranks.size());
+  std::iota(by_label.begin(), by_label.end(), 0);
+  std::ranges::stable_sort(by_label, {}, [&](uint32_t rank) { return ranks[rank].label; });
+}
+
+RankInfo Job::info(uint32_t rank) const {
+  const Process& process = process_of(rank);
+  return {ranks[rank].label, process.snapshot, ranks[rank].device, process.presence, process.since};
+}
+
+bool Job::faulted(uint32_t rank) const {
+  return std::ranges::any_of(snapshot_of(rank).devices, [&](const Device& device) {
+    return device.ordinal == ranks[rank].device && !device.fault.empty();
+  });
+}
+
+std::optional<uint32_t> Job::channel(const Member& member, Flow flow, int32_t peer) const {
+  const Process& process = process_of(member.rank);
+  const auto key_of = [&](uint32_t i) { return channel_key(process.snapshot->channels[i]); };
+  const auto wanted = std::tuple(member.membership, flow, peer);
+  const auto found = std::ranges::lower_bound(process.channel_order, wanted, {}, key_of);
+  if (found == process.channel_order.end() || key_of(*found) != wanted) return std::nullopt;
+  return *found;
+}
+
+std::optional<uint32_t> Job::rank_labelled(GlobalRank label) const {
+  const auto after =
+      std::ranges::upper_bound(by_label, label, {}, [&](uint32_t rank) { return ranks[rank].label; });
+  if (after == by_label.begin() || ranks[*(after - 1)].label != label) return std::nullopt;
+  return *(after - 1);
+}
+
+GlobalRank Job::expected_at(const Communicator& communicator, int32_t place) const {
+  for (const Member& member : communicator.members) {
+    const Membership& child = membership(member);
+    const Process& process = process_of(member.rank);
+    const auto parent = std::ranges::find(process.snapshot->memberships, child.parent, &Membership::id);
+    if (parent == process.snapshot->memberships.end()) continue;
+    if (child.origin == Call::CommShrink && child.excluded.empty()) break;
+    int32_t old_place = place;
+    for (const int32_t excluded : child.excluded) old_place += excluded <= old_place ? 1 : 0;
+    const auto index = static_cast<size_t>(parent - process.snapshot->memberships.begin());
+    const Member* old = communicators[process.communicator_of[index]].at(old_place);
+    if (old != nullptr) return ranks[old->rank].label;
+    break;
+  }
+  // Equal labels are not enough: in a group of ranks 0 and 2, rank 0 has place 0 but place 1 is not rank 1's.
+  // They are if the communicator spans the job, or if a higher place is taken by the rank of that number.
+  const auto in_place = [&](const Member& member) {
+    return ranks[member.rank].label == GlobalRank{member.place};
+  };
+  const Member& last = communicator.members.back();
+  const auto job_size =
+      std::max(ranks_expected, static_cast<size_t>(std::max(snapshot_of(last.rank).launcher_size, 0)));
+  const bool certain = place < last.place || static_cast<size_t>(communicator.size) >= job_size;
+  return certain && std::ranges::all_of(communicator.members, in_place) ? GlobalRank{place}
+                                                                        : GlobalRank::Unnamed;
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,147 @@
+#include "dump/analysis/launches.h"
+
+#include <algorithm>
+
+namespace hangtrace {
+namespace {
+
+// More places than this without a record are not listed one by one.
+constexpr size_t kMaxUnheard = size_t{1} << 17;
+
+uint64_t slot_key(uint32_t rank, uint32_t channel, uint64_t position) {
+  return combine(scramble(uint64_t{rank} << 32 | channel), position);
+}
+
+}  // namespace
+
+Launches::Launches(const Job& job) : job_(job) {
+  for (uint32_t rank = 0; rank < job.ranks.size(); ++rank) {
+    first_.push_back(size());
+    add_rank(rank);
+  }
+  first_.push_back(size());
+}
+
+void Launches::add_rank(uint32_t rank) {
+  const Job::Process& process = job_.process_of(rank);
+  const Snapshot& snapshot = *process.snapshot;
+  for (const Operation& operation : snapshot.pending) {
+    const Channel& channel = snapshot.channels[operation.channel];
+    if (process.rank_of[channel.membership] != rank) continue;
+    uint32_t index = first_[rank];
+    const auto belongs = [&](const Launch& launch) {
+      const Channel& other = snapshot.channels[launch.operations.front()->channel];
+      return launch.order == operation.launch && on_host(other.flow) == on_host(channel.flow) &&
+             (launch.order != 0 || other.membership == channel.membership);
+    };
+    while (index < size() && !belongs(launches_[index])) ++index;
+    if (index == size()) launches_.push_back({rank, operation.launch});
+    Launch& launch = launches_[index];
+    launch.operations.push_back(&operation);
+    launch.waited = std::max(launch.waited, operation.waited);
+    launch.queued = launch.queued || operation.gpu == GpuState::Queued;
+    launch.in_call = launch.in_call || operation.host == HostState::Entered;
+    launch.on_host = on_host(channel.flow);
+    launch.teardown = launch.teardown || channel.flow == Flow::Teardown;
+    launch.blind = launch.blind || (launch.on_host ? operation.host == HostState::Detached
+                                                   : operation.gpu == GpuState::Unknown);
+    launch.stopped = launch.stopped || operation.aborted || operation.host == HostState::Failed;
+    launch.failed = launch.failed || operation.host == HostState::Failed ||
+                    (snapshot.memberships[channel.membership].error != 0 && !launch.teardown);
+    launch_at_[slot_key(rank, operation.channel, operation.position)] = index;
+  }
+}
+
+Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, uint64_t position) const {
+  const Snapshot& snapshot = job_.snapshot_of(member.rank);
+  Attendee attendee{member.place, &member, Arrival::Uncounted};
+  if (job_.membership(member).uncounted && !on_host(flow)) return attendee;
+  const auto index = job_.channel(member, flow, peer);
+  if (!index) {
+    // A communicator that came from a split is made by that call and has no creation of its own.
+    if (flow == Flow::Creation) {
+      attendee.arrival = Arrival::Finished;
+    } else if (!snapshot.partial || !has_peer(flow)) {
+      attendee.arrival = Arrival::NotCalled;
+    }
+    return attendee;
+  }
+  const Channel& channel = *(attendee.channel = &snapshot.channels[*index]);
+  if (position > channel.issued) {
+    attendee.arrival = Arrival::NotCalled;
+  } else if (const auto at = launch_at_.find(slot_key(member.rank, *index, position));
+             at != launch_at_.end()) {
+    const Launch& launch = launches_[*(attendee.launch = at->second)];
+    attendee.arrival = launch.queued                     ? Arrival::Queued
+                       : launch.blind && !launch.in_call ? Arrival::Unverified
+                                                         : Arrival::Present;
+  } else if (channel.blind || position == 0 || snapshot.lost) {
+    attendee.arrival = Arrival::Unverified;
+  } else if (position <= channel.finished) {
+    attendee.arrival = Arrival::Finished;
+  } else {
+    for (const uint32_t earlier : of_rank(member.rank)) {
+      const bool same_communicator =
+          std::ranges::any_of(launches_[earlier].operations, [&](const Operation* operation) {
+            return snapshot.channels[operation->channel].membership == member.membership;
+          });
+      if (same_communicator && !launches_[earlier].on_host) {
+        attendee.arrival = Arrival::Queued;
+        attendee.launch = earlier;
+        break;
+      }
+    }
+  }
+  return attendee;
+}
+
+const Meeting& Launches::meeting(const Launch& launch, const Operation& operation) {
+  const Job::Process& process = job_.process_of(launch.rank);
+  const Channel& channel = process.snapshot->channels[operation.channel];
+  const int32_t place = process.snapshot->memberships[channel.membership].rank;
+  const uint32_t index = process.communicator_of[channel.membership];
+  const Flow flow = channel.flow == Flow::Recv ? Flow::Send : channel.flow;
+  const auto [from, to] = channel.flow == Flow::Send   ? std::pair(place, channel.peer)
+                          : channel.flow == Flow::Recv ? std::pair(channel.peer, place)
+                          : flow == Flow::OneSided     ? std::pair(place, place)
+                                                       : std::pair(0, 0);
+  // Finalize, Destroy and Abort stand in for each other.
+  const uint64_t position = flow == Flow::Teardown ? 1 : operation.position;
+  const uint64_t key = combine(combine(scramble(uint64_t{index} << 8 | static_cast<uint8_t>(flow)), position),
+                               uint64_t{static_cast<uint32_t>(from)} << 32 | static_cast<uint32_t>(to));
+  const auto [entry, added] = meetings_.try_emplace(key, Meeting{index, flow, position});
+  Meeting& meeting = entry->second;
+  if (!added) return meeting;
+
+  const Job::Communicator& communicator = job_.communicators[index];
+  size_t unheard = 0;
+  const auto invite = [&](int32_t guest, Flow guest_flow, int32_t peer) {
+    const Job::Member* member = communicator.at(guest);
+    if (member == nullptr && ++unheard > kMaxUnheard) return;
+    meeting.attendees.push_back(member != nullptr ? attend(*member, guest_flow, peer, position)
+                                                  : Attendee{guest});
+    meeting.complete = meeting.complete && meeting.attendees.back().arrival >= Arrival::Present;
+  };
+  if (flow == Flow::Send) {
+    invite(from, Flow::Send, to);
+    invite(to, Flow::Recv, from);
+  } else if (flow == Flow::OneSided) {
+    invite(place, flow, 0);
+  } else {
+    for (int32_t guest = 0; guest < communicator.size; ++guest) invite(guest, flow, 0);
+  }
+  return meeting;
+}
+
+bool Launches::lacks_peer(const Launch& launch) {
+  return std::ranges::any_of(launch.operations, [&](const Operation* operation) {
+    const Meeting& met = meeting(launch, *operation);
+    if (met.complete || !launch.blind) return !met.complete;
+    return std::ranges::any_of(met.attendees, [&](const Attendee& attendee) {
+      return attendee.arrival == Arrival::NotCalled ||
+             (attendee.arrival == Arrival::Unheard && met.flow == Flow::Creation);
+    });
+  });
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,81 @@
+// The launches that are pending in a job, and who has come to each of their operations.
+#pragma once
+
+#include <ranges>
+#include <unordered_map>
+
+#include "dump/analysis/job.h"
+
+namespace hangtrace {
+
+// One rank's share of a call or a group.
+struct Launch {
+  uint32_t rank = 0;
+  uint64_t order = 0;  // of issue in the process; 0 for a graph replay, which may precede anything
+  std::vector<const Operation*> operations;
+  Duration waited{};
+  bool queued = false;   // a stream has not reached it
+  bool in_call = false;  // the host is still inside NCCL
+  bool on_host = false;  // it launches nothing
+  bool teardown = false;
+  bool blind = false;    // it may well have finished
+  bool stopped = false;  // by an abort or a failure
+  bool failed = false;
+};
+
+enum class Arrival : uint8_t {
+  Unheard,
+  Uncounted,
+  NotCalled,
+  Queued,  // called, and held up on the rank's own GPU
+  Present,
+  Unverified,  // called, with no marks to say more
+  Finished,
+};
+
+struct Attendee {
+  int32_t place = 0;
+  const Job::Member* member = nullptr;
+  Arrival arrival = Arrival::Unheard;
+  std::optional<uint32_t> launch;  // the one it is in, or queued behind
+  const Channel* channel = nullptr;
+};
+
+// One position of one channel, and the members that it needs.
+struct Meeting {
+  uint32_t communicator = 0;
+  Flow flow = Flow::Collective;
+  uint64_t position = 0;
+  std::vector<Attendee> attendees;
+  bool complete = true;  // all are present or past it
+};
+
+class Launches {
+ public:
+  explicit Launches(const Job& job);
+
+  [[nodiscard]] const Launch& operator[](uint32_t index) const { return launches_[index]; }
+  [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(launches_.size()); }
+  [[nodiscard]] auto of_rank(uint32_t rank) const { return std::views::iota(first_[rank], first_[rank + 1]); }
+
+  // The reference stays valid, and is the same for every rank's operation at that position.
+  const Meeting& meeting(const Launch& launch, const Operation& operation);
+  // Whether a peer has yet to come to one of its operations.
+  bool lacks_peer(const Launch& launch);
+  // A launch without marks is known to wait only if a peer has not called.
+  bool waits(const Launch& launch) {
+    return !launch.blind || launch.in_call || launch.failed || lacks_peer(launch);
+  }
+
+ private:
+  void add_rank(uint32_t rank);
+  [[nodiscard]] Attendee attend(const Job::Member& member, Flow flow, int32_t peer, uint64_t position) const;
+
+  const Job& job_;
+  std::vector<Launch> launches_;
+  std::vector<uint32_t> first_;
+  std::unordered_map<uint64_t, uint32_t> launch_at_;  // by rank, channel and position
+  std::unordered_map<uint64_t, Meeting> meetings_;
+};
+
+}  // namespace hangtrace

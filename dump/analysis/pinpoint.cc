@@ -1,0 +1,161 @@
+#include "dump/analysis/pinpoint.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "dump/analysis/history.h"
+
+namespace hangtrace {
+namespace {
+
+constexpr uint64_t kMaxSearch = uint64_t{1} << 26;
+constexpr uint64_t kOmissionWindow = 8;
+
+using Shapes = std::unordered_map<uint64_t, const Shape*>;  // by signature; the earliest of each
+
+Shapes shapes_of(const Side& side) {
+  Shapes shapes;
+  if (!side.example.snapshot->detail) return shapes;
+  for (const Shape& shape : side.example.snapshot->detail->shapes) {
+    if (shape.channel != side.channel) continue;
+    const Shape*& kept = shapes[signature(shape.arguments)];
+    if (kept == nullptr || shape.first < kept->first) kept = &shape;
+  }
+  return shapes;
+}
+
+Operation from_shape(const Shape& shape, uint64_t position) {
+  return {.channel = shape.channel, .position = position, .arguments = shape.arguments, .site = shape.site};
+}
+
+// If one operation alone differs, the difference of the plain sums is that of its two signatures, and
+// only at its position do they give the difference of the ordered sums.
+bool solve(Mismatch& mismatch, const Digest& one, const Digest& other) {
+  const Shapes theirs = shapes_of(mismatch.sides[1]);
+  for (const auto& [mine, shape] : shapes_of(mismatch.sides[0])) {
+    const auto match = theirs.find(mine - (one.plain - other.plain));
+    if (match == theirs.end() || match->first == mine) continue;
+    const uint64_t from = std::max({mismatch.agreed + 1, shape->first, match->second->first});
+    for (uint64_t position = from; position <= mismatch.differed && position - from < kMaxSearch;
+         ++position) {
+      if (combine(mine, position) - combine(match->first, position) != one.ordered - other.ordered) continue;
+      mismatch.position = mismatch.differed = position;
+      mismatch.agreed = position - 1;
+      mismatch.sides[0].operation = from_shape(*shape, position);
+      mismatch.sides[1].operation = from_shape(*match->second, position);
+      return true;
+    }
+  }
+  return false;
+}
+
+// The first use of arguments that the other side has never used is a disagreement for certain.
+bool find_novelty(Mismatch& mismatch) {
+  const Shapes shapes[] = {shapes_of(mismatch.sides[0]), shapes_of(mismatch.sides[1])};
+  if (shapes[0].empty() || shapes[1].empty()) return false;
+  const auto find = [&](size_t side, auto wanted) {
+    for (const auto& [key, shape] : shapes[side]) wanted(*shape, !shapes[1 - side].contains(key));
+  };
+  uint64_t first = mismatch.differed + 1;
+  for (const size_t side : {0, 1}) {
+    find(side, [&](const Shape& shape, bool novel) {
+      if (novel && shape.first > mismatch.agreed) first = std::min(first, shape.first);
+    });
+  }
+  if (first > mismatch.differed) return false;
+  mismatch.position = mismatch.differed = first;
+  for (const size_t side : {0, 1}) {
+    find(side, [&](const Shape& shape, bool /*novel*/) {
+      if (shape.first == first) mismatch.sides[side].operation = from_shape(shape, first);
+    });
+  }
+  return true;
+}
+
+// Whether `shorter` from `position` on is `longer` from the next position on.
+template <class Same>
+bool is_shifted(const History& longer, const History& shorter, uint64_t position, Same same) {
+  uint64_t matched = 0;
+  for (; matched < kOmissionWindow; ++matched) {
+    const auto one = longer.find(position + matched + 1);
+    const auto other = shorter.find(position + matched);
+    if (one == longer.end() || other == shorter.end()) break;
+    if (!same(*one->second, *other->second)) return false;
+  }
+  return matched > 0;
+}
+
+}  // namespace
+
+void pinpoint(Mismatch& mismatch, std::span<const Digest> digests) {
+  std::vector<History> histories;
+  histories.reserve(mismatch.sides.size());
+  for (const Side& side : mismatch.sides)
+    histories.push_back(history_of(*side.example.snapshot, side.channel));
+  if (mismatch.agreed + 1 == mismatch.differed) mismatch.position = mismatch.differed;
+  const bool held = histories[0].contains(mismatch.position) && histories[1].contains(mismatch.position);
+  if (!held && !solve(mismatch, digests[0], digests[1]) && !find_novelty(mismatch) &&
+      mismatch.position == 0) {
+    // The first disagreement is lost; show the first that the rings still hold.
+    for (const auto& [position, operation] : histories[0]) {
+      const auto other = histories[1].find(position);
+      if (other != histories[1].end() &&
+          signature(other->second->arguments) != signature(operation->arguments)) {
+        mismatch.position = position;
+        break;
+      }
+    }
+  }
+  for (size_t i = 0; i < histories.size(); ++i) {
+    const auto found = histories[i].find(mismatch.position);
+    if (found != histories[i].end()) mismatch.sides[i].operation = *found->second;
+  }
+}
+
+std::optional<Omission> find_omission(const Mismatch& mismatch) {
+  if (mismatch.position == 0 || mismatch.position != mismatch.agreed + 1) return std::nullopt;
+  for (const size_t side : {0, 1}) {
+    const Side& longer = mismatch.sides[side];
+    const Side& shorter = mismatch.sides[1 - side];
+    const History more = history_of(*longer.example.snapshot, longer.channel);
+    const History fewer = history_of(*shorter.example.snapshot, shorter.channel);
+    const auto same = [](const Operation& one, const Operation& other) {
+      return signature(one.arguments) == signature(other.arguments);
+    };
+    // In a run of equal calls one odd call also looks like a shift, but leaves the histories in step after
+    // it.
+    const auto in_step = [&] {
+      uint64_t matched = 0;
+      for (uint64_t at = mismatch.position + 1;
+           matched < kOmissionWindow && more.contains(at) && fewer.contains(at); ++at, ++matched) {
+        if (!same(*more.at(at), *fewer.at(at))) return false;
+      }
+      return matched > 0;
+    };
+    if (longer.operation && is_shifted(more, fewer, mismatch.position, same) && !in_step()) {
+      return Omission{shorter.example.label, {longer.example, *longer.operation}};
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Omission> find_omission(const RankOperation& waiter, const RankInfo& culprit,
+                                      uint32_t channel) {
+  const History more = history_of(*waiter.rank.snapshot, waiter.operation.channel);
+  const History fewer = history_of(*culprit.snapshot, channel);
+  const auto same = [&](const Operation& one, const Operation& other) {
+    const uint64_t key = site_key(*waiter.rank.snapshot, one.site);
+    return key != 0 && key == site_key(*culprit.snapshot, other.site);
+  };
+  // Walk back while the culprit's calls are the waiter's next ones; the omission is the earliest difference.
+  const Operation* omitted = nullptr;
+  for (uint64_t at = waiter.operation.position - 1;
+       fewer.contains(at) && more.contains(at) && more.contains(at + 1); --at) {
+    if (!same(*more.at(at + 1), *fewer.at(at))) break;
+    if (!same(*more.at(at), *fewer.at(at))) omitted = more.at(at);
+  }
+  if (omitted == nullptr) return std::nullopt;
+  return Omission{culprit.label, {waiter.rank, *omitted}};
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,32 @@
+#include "dump/analysis/report.h"
+
+#include <algorithm>
+
+namespace hangtrace {
+
+std::vector<GlobalRank> Report::culprit_ranks() const {
+  std::vector<GlobalRank> labels;
+  for (const Culprit& culprit : culprits) {
+    if (labels.empty() || labels.back() != culprit.rank.label) labels.push_back(culprit.rank.label);
+  }
+  return labels;
+}
+
+std::vector<const Snapshot*> Report::of_interest() const {
+  constexpr size_t kEach = 16;
+  std::vector<const Snapshot*> wanted;
+  const auto take = [&](const auto& items, auto snapshot_of) {
+    for (size_t i = 0; i < std::min(items.size(), kEach); ++i) wanted.push_back(snapshot_of(items[i]));
+  };
+  take(culprits, [](const Culprit& culprit) { return culprit.rank.snapshot; });
+  take(waits, [](const RankOperation& wait) { return wait.rank.snapshot; });
+  take(chain, [](const Link& link) { return link.example.rank.snapshot; });
+  if (!chain.empty()) wanted.push_back(chain.back().example.rank.snapshot);
+  if (mismatch) take(mismatch->sides, [](const Side& side) { return side.example.snapshot; });
+  std::ranges::sort(wanted);
+  wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
+  std::erase(wanted, nullptr);
+  return wanted;
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,135 @@
+// What the analysis finds about one job. A report points into the snapshots that it was made from.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "dump/format/snapshot.h"
+
+namespace hangtrace {
+
+// In order of precedence.
+enum class Verdict : uint8_t {
+  Mismatch,
+  Dead,
+  Unresponsive,
+  Deadlock,
+  Missing,
+  DeviceStall,
+  Unknown,
+  Transport,
+  Healthy,
+};
+
+constexpr std::string_view name(Verdict verdict) noexcept {
+  constexpr std::string_view kNames[] = {"mismatch",     "dead",    "unresponsive", "deadlock", "missing",
+                                         "device-stall", "unknown", "transport",    "healthy"};
+  return kNames[static_cast<size_t>(verdict)];
+}
+
+enum class Presence : uint8_t { Running, Exited, Gone, Silent };
+
+// The number that users know a rank by. A rank in a communicator is a plain int32_t.
+enum class GlobalRank : int32_t { Unnamed = -1 };
+
+struct RankInfo {
+  GlobalRank label = GlobalRank::Unnamed;
+  const Snapshot* snapshot = nullptr;  // null for a rank that left no record
+  int32_t device = -1;
+  Presence presence = Presence::Running;
+  Duration since{};  // how long it has been gone, silent or exited
+
+  [[nodiscard]] bool crashed() const noexcept {
+    return presence == Presence::Gone || (presence == Presence::Exited && snapshot->exit_status != 0);
+  }
+};
+
+struct RankOperation {
+  RankInfo rank;
+  Operation operation;
+};
+
+// Why the wait graph ends where it does.
+enum class Cause : uint8_t {
+  NotCalled,
+  NeverJoined,  // it has no record of a communicator that is being created
+  Exited,
+  Left,  // it destroyed or aborted the communicator, or is doing so
+  Late,  // it made the call after the others had given up
+  Gone,
+  Silent,
+  GpuBehind,
+  GpuFault,
+  Cycle,
+  Disagrees,
+  NoProgress,  // every rank is in the operation
+  // The rest decide nothing.
+  Unheard,
+  Uncounted,
+  InsideNccl,
+  Unmarked,
+  StillMoving,
+  NoMajority,
+};
+
+struct Culprit {
+  RankInfo rank;
+  Cause cause = Cause::NotCalled;
+};
+
+// One step of a chain or cycle: `ranks` are in an operation that `absent` are not in.
+struct Link {
+  RankOperation example;
+  std::vector<GlobalRank> ranks;
+  std::vector<GlobalRank> absent;
+  std::vector<int32_t> unheard;  // ranks in the communicator
+};
+
+// The ranks whose histories agree at the position of a mismatch.
+struct Side {
+  std::vector<GlobalRank> ranks;
+  RankInfo example;
+  uint32_t channel = 0;  // in the example's snapshot
+  std::optional<Operation> operation;
+};
+
+struct Mismatch {
+  uint64_t position = 0;  // of the sides' operations, if they are known
+  // The first disagreement lies after `agreed` and at or before `differed`.
+  uint64_t agreed = 0;
+  uint64_t differed = 0;
+  std::vector<Side> sides;  // largest first
+  bool finished = false;    // on every side, so the data is wrong
+};
+
+// One history is another with a call left out.
+struct Omission {
+  GlobalRank by = GlobalRank::Unnamed;
+  RankOperation call;
+};
+
+struct Report {
+  Verdict verdict = Verdict::Healthy;
+  Cause cause = Cause::NoProgress;
+  std::vector<Culprit> culprits;     // ascending
+  std::vector<Culprit> others;       // ends of the wait graph that a graver verdict outranks
+  std::vector<Link> chain;           // the last link is the nearest to the culprits
+  std::vector<RankOperation> waits;  // what each waiting rank is in; the longest wait first
+  std::optional<Mismatch> mismatch;
+  std::optional<Omission> omission;
+  bool provisional = false;  // a later look may well say something else
+
+  uint64_t job = 0;             // stays the same while the job runs
+  std::vector<RankInfo> ranks;  // those heard from, ascending
+  size_t ranks_expected = 0;
+  uint32_t round = 0;  // if not 0, the verdict rests on the dumps saved for this report
+  bool ended = false;
+
+  [[nodiscard]] std::vector<GlobalRank> culprit_ranks() const;
+  // The snapshots whose Detail would sharpen the report, if not all can be loaded.
+  [[nodiscard]] std::vector<const Snapshot*> of_interest() const;
+};
+
+}  // namespace hangtrace

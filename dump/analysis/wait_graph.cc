@@ -1,0 +1,323 @@
+#include "dump/analysis/wait_graph.h"
+
+#include <algorithm>
+
+#include "dump/analysis/limits.h"
+
+namespace hangtrace {
+namespace {
+
+auto ranks_of(const Job::Process& process) {
+  return std::views::iota(process.first_rank, process.first_rank + process.rank_count);
+}
+
+bool share_a_stream(const Launch& one, const Launch& other) {
+  return one.order != 0 && std::ranges::any_of(other.operations, [&](const Operation* operation) {
+           return operation->gpu == GpuState::Queued && operation->stream == one.operations.front()->stream;
+         });
+}
+
+bool share_a_thread(const Job::Process& process, uint32_t rank, uint32_t sibling) {
+  const std::vector<Membership>& members = process.snapshot->memberships;
+  for (size_t i = 0; i < members.size(); ++i) {
+    for (size_t j = 0; process.rank_of[i] == rank && j < members.size(); ++j) {
+      if (process.rank_of[j] == sibling && members[i].thread == members[j].thread) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+WaitGraph::WaitGraph(const Job& job, Launches& launches, std::span<const uint32_t> roots)
+    : job_(job), launches_(launches) {
+  for (const uint32_t root : roots) launch_node(root);
+  // NOLINTNEXTLINE(modernize-loop-convert): expanding a node appends others.
+  for (size_t next = 0; next < nodes.size(); ++next) {
+    Node node = nodes[next];
+    if (node.kind == Kind::Launch) expand_launch(node);
+    if (node.kind == Kind::Host) expand_host(node);
+    if (node.kind == Kind::Absence) expand_absence(node);
+    if (node.kind == Kind::Together) expand_together(node);
+    nodes[next] = std::move(node);
+  }
+}
+
+uint32_t WaitGraph::intern(uint64_t key, const Node& node) {
+  const auto [entry, added] = index_.try_emplace(key << 3 | static_cast<uint8_t>(node.kind), nodes.size());
+  if (added) nodes.push_back(node);
+  return entry->second;
+}
+
+uint32_t WaitGraph::launch_node(uint32_t launch) {
+  return intern(launch, {Kind::Launch, launches_[launch].rank, launch});
+}
+
+uint32_t WaitGraph::host_node(uint32_t rank) { return intern(rank, {Kind::Host, rank}); }
+
+uint32_t WaitGraph::meeting_node(Kind kind, const Meeting& meeting) {
+  return intern(reinterpret_cast<uintptr_t>(&meeting), {.kind = kind, .meeting = &meeting});
+}
+
+uint32_t WaitGraph::end_node(Cause cause, std::optional<uint32_t> rank, bool provisional) {
+  return intern(uint64_t{rank.value_or(~0U)} << 8 | static_cast<uint8_t>(cause),
+                {.rank = rank, .cause = cause, .provisional = provisional});
+}
+
+// A fault comes first: it is why the process then exits or is killed.
+std::optional<Cause> WaitGraph::casualty(uint32_t rank) const {
+  if (job_.faulted(rank)) return Cause::GpuFault;
+  switch (job_.process_of(rank).presence) {
+    case Presence::Gone:
+      return Cause::Gone;
+    case Presence::Silent:
+      return Cause::Silent;
+    case Presence::Exited:
+      return Cause::Exited;
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<Cause> WaitGraph::casualty(const Job::Member& member) const {
+  const MemberState state = job_.membership(member).state;
+  const auto cause = casualty(member.rank);
+  if (state == MemberState::Destroyed && (cause == Cause::Gone || cause == Cause::Silent)) return Cause::Left;
+  return cause || state < MemberState::Failed ? cause : Cause::Left;
+}
+
+bool WaitGraph::settled(const Launch& launch) const {
+  return launch.waited >= settled_after(job_.snapshot_of(launch.rank).timeout);
+}
+
+// A young wait may be an artefact of snapshots taken at different moments, unless the rank that it waits
+// for has done nothing for longer than they can be apart.
+bool WaitGraph::waits_for_a_quiet_rank(const Launch& launch) {
+  const auto is_quiet = [&](const Attendee& attendee) {
+    if (attendee.arrival != Arrival::NotCalled && attendee.arrival != Arrival::Queued) return false;
+    const Snapshot& snapshot = job_.snapshot_of(attendee.member->rank);
+    return casualty(attendee.member->rank) ||
+           std::ranges::all_of(snapshot.channels,
+                               [&](const Channel& channel) { return channel.quiet >= snapshot.timeout / 2; });
+  };
+  return !launch.queued && std::ranges::any_of(launch.operations, [&](const Operation* operation) {
+    const Meeting& meeting = launches_.meeting(launch, *operation);
+    const auto [entry, added] = quiet_.try_emplace(&meeting);
+    if (added) entry->second = std::ranges::any_of(meeting.attendees, is_quiet);
+    return entry->second;
+  });
+}
+
+WaitGraph::Edges WaitGraph::earlier_gpu_work(const Launch& launch, uint32_t rank) {
+  Edges edges;
+  for (const uint32_t index : launches_.of_rank(rank)) {
+    const Launch& earlier = launches_[index];
+    if (earlier.order >= launch.order || earlier.on_host || !launches_.waits(earlier)) continue;
+    if (earlier.stopped && !launch.stopped && !launch.teardown) continue;
+    if (rank == launch.rank && share_a_stream(earlier, launch)) return {launch_node(index)};
+    edges.push_back(index);
+  }
+  for (uint32_t& edge : edges) edge = launch_node(edge);
+  return edges;
+}
+
+void WaitGraph::expand_launch(Node& node) {
+  const Launch& launch = launches_[node.launch];
+  // A rank that had been waiting for a while when it went was only waiting.
+  const auto cause = casualty(launch.rank);
+  if (cause && (!settled(launch) || cause == Cause::GpuFault) && !launch.failed) {
+    node.edges = {end_node(*cause, launch.rank)};
+  } else if (launch.queued) {
+    expand_queued(node);
+  } else if (launch.teardown) {
+    expand_teardown(node);
+  } else {
+    const bool lacks_peer = launches_.lacks_peer(launch);
+    for (const Operation* operation : launch.operations) {
+      const Meeting& meeting = launches_.meeting(launch, *operation);
+      if (!lacks_peer || !meeting.complete) {
+        node.edges.push_back(meeting_node(lacks_peer ? Kind::Absence : Kind::Together, meeting));
+      }
+    }
+    // NCCL allocates and synchronises when it connects, which waits for whatever the GPU is stuck in.
+    if (!lacks_peer && launch.in_call) {
+      std::ranges::copy(earlier_gpu_work(launch, launch.rank), std::back_inserter(node.edges));
+    }
+  }
+}
+
+void WaitGraph::expand_queued(Node& node) {
+  const Launch& launch = launches_[node.launch];
+  node.edges = earlier_gpu_work(launch, launch.rank);
+  if (!node.edges.empty()) return;
+  for (const uint32_t sibling : ranks_of(job_.process_of(launch.rank))) {
+    if (sibling != launch.rank)
+      std::ranges::copy(earlier_gpu_work(launch, sibling), std::back_inserter(node.edges));
+  }
+  if (!node.edges.empty()) {
+    node.doubt = Doubt::Borrowed;
+  } else if (job_.snapshot_of(launch.rank).lost) {
+    node.edges = {end_node(Cause::Uncounted, launch.rank)};
+  } else {
+    node.edges = {end_node(Cause::GpuBehind, launch.rank, !settled(launch))};
+  }
+}
+
+// Teardown waits for the process's own work, then for the peers on its machine. Abort waits for no peer,
+// and a captured communicator also waits for its graphs to be destroyed, which cannot be seen.
+void WaitGraph::expand_teardown(Node& node) {
+  const Launch& launch = launches_[node.launch];
+  const Snapshot& snapshot = job_.snapshot_of(launch.rank);
+  for (const uint32_t rank : ranks_of(job_.process_of(launch.rank))) {
+    std::ranges::copy(earlier_gpu_work(launch, rank), std::back_inserter(node.edges));
+  }
+  if (!node.edges.empty()) return;
+  for (const Operation* operation : launch.operations) {
+    const Membership& own = snapshot.memberships[snapshot.channels[operation->channel].membership];
+    const Meeting& meeting = launches_.meeting(launch, *operation);
+    if (operation->arguments.call >= Call::CommAbort || own.captured || meeting.complete) continue;
+    node.edges.push_back(meeting_node(Kind::Absence, meeting));
+    node.doubt = Doubt::Leaving;
+  }
+  if (node.edges.empty()) node.edges = {end_node(Cause::InsideNccl, launch.rank)};
+}
+
+void WaitGraph::expand_host(Node& node) {
+  const uint32_t rank = node.rank.value_or(0);
+  const Job::Process& process = job_.process_of(rank);
+  const auto cause = casualty(rank);
+  bool moving = false;
+  const auto follow = [&](uint32_t owner) {
+    for (const uint32_t index : launches_.of_rank(owner)) {
+      const Launch& launch = launches_[index];
+      if (!launches_.waits(launch) || cause == Cause::GpuFault) continue;
+      if (launch.teardown && !launch.in_call) continue;
+      const bool only_waiting =
+          cause ? (settled(launch) || launch.failed) && (launch.queued || launches_.lacks_peer(launch))
+                : settled(launch) || launch.failed || waits_for_a_quiet_rank(launch);
+      if (only_waiting) node.edges.push_back(launch_node(index));
+      moving = moving || !only_waiting;
+    }
+  };
+  follow(rank);
+  if (!node.edges.empty()) {
+    if (process.snapshot->activity == Activity::Blocked) node.doubt = Doubt::HostIsFree;
+    return;
+  }
+  for (const uint32_t sibling : ranks_of(process)) {
+    if (sibling != rank && share_a_thread(process, rank, sibling)) follow(sibling);
+  }
+  const Snapshot& snapshot = *process.snapshot;
+  // With no marks, a thread inside CUDA may be waiting for an operation that cannot be seen.
+  const bool unseen_wait = snapshot.round != 0 && snapshot.activity != Activity::Blocked &&
+                           snapshot.activity != Activity::Busy &&
+                           std::ranges::any_of(snapshot.channels, &Channel::blind);
+  if (!node.edges.empty()) {
+    node.doubt = Doubt::Borrowed;
+  } else if (cause) {
+    node.edges = {end_node(*cause, rank)};
+  } else if (snapshot.lost || unseen_wait) {
+    node.edges = {end_node(snapshot.lost ? Cause::Uncounted : Cause::Unmarked, rank)};
+  } else {
+    node.edges = {end_node(Cause::NotCalled, rank, moving)};
+  }
+}
+
+uint32_t WaitGraph::absent_from_creation(const Meeting& meeting, int32_t place) {
+  const GlobalRank label = job_.expected_at(job_.communicators[meeting.communicator], place);
+  if (const auto rank = job_.rank_labelled(label)) return host_node(*rank);
+  return intern(uint64_t{1} << 48 | static_cast<uint32_t>(label),
+                {.cause = Cause::NeverJoined, .label = label});
+}
+
+void WaitGraph::expand_absence(Node& node) {
+  const Meeting& meeting = *node.meeting;
+  // Once one member has finished creating it, all have called, and an absent one is merely not heard.
+  const bool creating =
+      meeting.flow == Flow::Creation && std::ranges::none_of(meeting.attendees, [](const Attendee& attendee) {
+        return attendee.arrival == Arrival::Finished;
+      });
+  const auto has_neighbour_waiting = [&](uint32_t rank) {
+    return std::ranges::any_of(meeting.attendees, [&](const Attendee& other) {
+      return other.launch && job_.snapshot_of(other.member->rank).host == job_.snapshot_of(rank).host;
+    });
+  };
+  for (const Attendee& attendee : meeting.attendees) {
+    if (attendee.member == nullptr) {
+      node.edges.push_back(creating ? absent_from_creation(meeting, attendee.place)
+                                    : end_node(Cause::Unheard, {}));
+      continue;
+    }
+    const uint32_t rank = attendee.member->rank;
+    const auto cause = casualty(*attendee.member);
+    if (meeting.flow == Flow::Teardown) {
+      if (attendee.arrival == Arrival::NotCalled && has_neighbour_waiting(rank))
+        node.edges.push_back(host_node(rank));
+    } else if (attendee.arrival == Arrival::NotCalled) {
+      const bool left_idle = cause == Cause::Left && launches_.of_rank(rank).empty();
+      node.edges.push_back(left_idle ? end_node(Cause::Left, rank) : host_node(rank));
+    } else if (attendee.arrival == Arrival::Uncounted) {
+      node.edges.push_back(end_node(cause.value_or(Cause::Uncounted), rank));
+    } else if (attendee.launch) {
+      const Launch& launch = launches_[*attendee.launch];
+      const bool lost = cause == Cause::GpuFault || ((cause == Cause::Gone || cause == Cause::Silent) &&
+                                                     !settled(launch) && !launch.failed);
+      if (attendee.arrival == Arrival::Queued || lost) node.edges.push_back(launch_node(*attendee.launch));
+    }
+  }
+  if (node.edges.empty()) node.edges = {end_node(Cause::InsideNccl, {})};
+}
+
+void WaitGraph::expand_together(Node& node) {
+  const Meeting& meeting = *node.meeting;
+  const auto timeout = [&](const Attendee& attendee) {
+    return job_.snapshot_of(attendee.member->rank).timeout;
+  };
+  Duration all_present = Duration::max();  // for how long, by the ranks that are still there
+  for (const Attendee& attendee : meeting.attendees) {
+    if (attendee.member != nullptr && attendee.launch && !casualty(*attendee.member)) {
+      all_present = std::min(all_present, launches_[*attendee.launch].waited);
+    }
+  }
+  node.cause = meeting.flow == Flow::OneSided ? Cause::Uncounted : Cause::NoProgress;
+  Edges ends;
+  Duration gave_up{};  // how long ago a member stopped waiting for the others
+  for (const Attendee& attendee : meeting.attendees) {
+    if (attendee.member == nullptr || attendee.arrival < Arrival::Present) {
+      node.cause = std::max(node.cause, Cause::Unheard);
+      continue;
+    }
+    const uint32_t rank = attendee.member->rank;
+    const auto cause = casualty(*attendee.member);
+    const Launch* launch = attendee.launch ? &launches_[*attendee.launch] : nullptr;
+    Duration since = job_.process_of(rank).since;
+    if (launch != nullptr && launch->stopped) since += launch->operations.front()->age - launch->waited;
+    const bool orderly = cause == Cause::Exited || cause == Cause::Left;
+    if (cause && launch != nullptr && cause != Cause::GpuFault && cause != Cause::Silent &&
+        (orderly ? settled(*launch) || launch->failed : launch->waited >= timeout(attendee))) {
+      gave_up = std::max(gave_up, since);
+    } else if (cause && (launch != nullptr || !orderly)) {
+      // One that went long after the operation had stuck did not cause that.
+      const bool afterwards = all_present != Duration::max() && all_present - since >= timeout(attendee);
+      if (!afterwards || cause == Cause::GpuFault) ends.push_back(end_node(*cause, rank));
+    } else if (launch != nullptr) {
+      node.edges.push_back(launch_node(*attendee.launch));
+      if (launch->waited < timeout(attendee) && !launch->failed) node.cause = Cause::StillMoving;
+    } else if (attendee.channel != nullptr && attendee.channel->quiet < timeout(attendee) / 2) {
+      node.cause = Cause::StillMoving;
+    }
+    if (attendee.arrival == Arrival::Unverified) node.cause = std::max(node.cause, Cause::Unmarked);
+    if (launch != nullptr && (launch->in_call || launch->on_host))
+      node.cause = std::max(node.cause, Cause::InsideNccl);
+  }
+  for (const Attendee& attendee : meeting.attendees) {
+    if (attendee.member == nullptr || !attendee.launch || casualty(*attendee.member)) continue;
+    const Launch& launch = launches_[*attendee.launch];
+    if (launch.operations.front()->age + stale_after(timeout(attendee)) / 2 < gave_up) {
+      ends.push_back(end_node(Cause::Late, launch.rank));
+    }
+  }
+  if (!ends.empty()) node.edges = std::move(ends);
+}
+
+}  // namespace hangtrace

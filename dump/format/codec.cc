@@ -1,0 +1,125 @@
+#include "dump/format/codec.h"
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+#include <cstring>
+
+#include "dump/format/schema.h"
+
+namespace hangtrace {
+namespace {
+
+constexpr std::string_view kMagic = "HTDUMP\r\n";
+constexpr uint32_t kVersion = 1;
+
+struct Preamble {
+  char magic[8];
+  uint32_t version;
+  uint32_t state_size;
+  uint32_t detail_size;
+  uint32_t unused;
+  uint64_t state_hash;
+  uint64_t detail_hash;
+};
+static_assert(sizeof(Preamble) == 40 && std::endian::native == std::endian::little);
+
+Preamble read_preamble(std::string_view bytes) {
+  if (bytes.empty()) throw FormatError("empty file");
+  if (!kMagic.starts_with(bytes.substr(0, kMagic.size()))) throw FormatError("not a hangtrace dump");
+  if (bytes.size() < sizeof(Preamble)) throw FormatError("truncated");
+  Preamble preamble{};
+  std::memcpy(&preamble, bytes.data(), sizeof preamble);
+  if (preamble.version > kVersion) {
+    throw FormatError("format version " + std::to_string(preamble.version) + " needs a newer hangtrace");
+  }
+  if (size_t{preamble.state_size} + preamble.detail_size > kMaxDumpSize) {
+    throw FormatError("larger than the limit of 256 MiB");
+  }
+  return preamble;
+}
+
+std::string_view section(std::string_view bytes, size_t begin, size_t size, uint64_t hash) {
+  if (bytes.size() < begin + size) throw FormatError("truncated");
+  if (hash_bytes(bytes.data() + begin, size) != hash) throw FormatError("corrupt: wrong checksum");
+  return bytes.substr(begin, size);
+}
+
+void require(bool condition, const char* what) {
+  if (!condition) throw FormatError(std::string("corrupt: ") + what);
+}
+
+// The analysis indexes with these values and trusts them.
+void check_state(const Snapshot& snapshot) {
+  constexpr int32_t kMaxRanks = 1 << 24;
+  require(snapshot.timeout > Duration::zero(), "no timeout");
+  require(snapshot.launcher_size <= kMaxRanks, "too many ranks");
+  for (const Membership& member : snapshot.memberships) {
+    require(member.rank >= 0 && member.rank < member.size && member.size <= kMaxRanks, "bad rank");
+  }
+  for (const Channel& channel : snapshot.channels) {
+    require(channel.membership < snapshot.memberships.size() && channel.flow <= Flow::Teardown,
+            "bad channel");
+    require(std::ranges::is_sorted(channel.checkpoints, {}, &Checkpoint::position), "bad checkpoints");
+  }
+  for (const Operation& operation : snapshot.pending) {
+    require(operation.channel < snapshot.channels.size(), "bad operation");
+  }
+}
+
+void check_detail(const Snapshot& snapshot) {
+  const Detail& detail = *snapshot.detail;
+  const auto check_stack = [&](const Stack& stack) {
+    for (const Frame& frame : stack.native) require(frame.module <= detail.modules.size(), "bad frame");
+    for (const Frame& frame : stack.python) require(frame.module == 0, "bad frame");
+  };
+  for (const Operation& operation : detail.history) {
+    require(operation.channel < snapshot.channels.size(), "bad operation");
+  }
+  for (const Shape& shape : detail.shapes) require(shape.channel < snapshot.channels.size(), "bad shape");
+  for (const Site& site : detail.sites) check_stack(site.stack);
+  for (const Thread& thread : detail.threads) check_stack(thread.stack);
+  require(std::ranges::is_sorted(detail.sites, {}, &Site::id), "bad call sites");
+}
+
+}  // namespace
+
+std::string encode(const Snapshot& snapshot) {
+  const std::string state = wire::serialize(snapshot);
+  const std::string detail = snapshot.detail ? wire::serialize(*snapshot.detail) : std::string();
+  Preamble preamble{.version = kVersion,
+                    .state_size = static_cast<uint32_t>(state.size()),
+                    .detail_size = static_cast<uint32_t>(detail.size()),
+                    .state_hash = hash_bytes(state.data(), state.size()),
+                    .detail_hash = hash_bytes(detail.data(), detail.size())};
+  kMagic.copy(preamble.magic, sizeof preamble.magic);
+  return std::string(reinterpret_cast<const char*>(&preamble), sizeof preamble) + state + detail;
+}
+
+Snapshot decode(std::string_view bytes, Want want) {
+  const Preamble preamble = read_preamble(bytes);
+  Snapshot snapshot;
+  wire::parse(section(bytes, sizeof preamble, preamble.state_size, preamble.state_hash), snapshot);
+  check_state(snapshot);
+  for (Channel& channel : snapshot.channels) channel.checkpoints.shrink_to_fit();
+  if (want == Want::State || preamble.detail_size == 0) return snapshot;
+  snapshot.detail = std::make_shared<Detail>();
+  wire::parse(
+      section(bytes, sizeof preamble + preamble.state_size, preamble.detail_size, preamble.detail_hash),
+      *snapshot.detail);
+  check_detail(snapshot);
+  return snapshot;
+}
+
+Snapshot read_dump(const Descriptor& file, Want want) {
+  std::string bytes;
+  const auto read_to = [&](size_t end) {
+    if (!read_up_to(file, end, bytes)) throw FormatError(std::strerror(errno));
+  };
+  read_to(sizeof(Preamble));
+  const Preamble preamble = read_preamble(bytes);
+  read_to(sizeof preamble + preamble.state_size + (want == Want::Detail ? preamble.detail_size : 0));
+  return decode(bytes, want);
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,107 @@
+#include "dump/format/files.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+
+namespace hangtrace {
+
+Descriptor::~Descriptor() {
+  if (number_ < 0) return;
+  const int error = errno;
+  close(number_);
+  errno = error;
+}
+
+Mapping::Mapping(void* address, size_t size) noexcept
+    : address_(address == MAP_FAILED ? nullptr : address), size_(size) {}
+
+Mapping::~Mapping() {
+  if (address_ != nullptr) munmap(address_, size_);
+}
+
+bool read_up_to(const Descriptor& file, size_t limit, std::string& bytes) {
+  while (bytes.size() < limit) {
+    const size_t held = bytes.size();
+    bytes.resize(std::min(limit, held + std::max<size_t>(held, 4096)));
+    const ssize_t got = read(file.get(), bytes.data() + held, bytes.size() - held);
+    bytes.resize(held + static_cast<size_t>(std::max<ssize_t>(got, 0)));
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) return false;
+  }
+  return true;
+}
+
+std::optional<std::string> read_file(const std::string& path, size_t limit) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string bytes;
+  if (!file || !read_up_to(file, limit, bytes)) return std::nullopt;
+  return bytes;
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) return false;
+    bytes.remove_prefix(static_cast<size_t>(written));
+  }
+  return true;
+}
+
+std::optional<std::vector<std::string>> list_folder(const Descriptor& folder) {
+  const int own = openat(folder.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (own < 0) return std::nullopt;
+  const auto close_stream = [](DIR* open) { closedir(open); };
+  const std::unique_ptr<DIR, decltype(close_stream)> stream(fdopendir(own));
+  if (!stream) {
+    close(own);
+    return std::nullopt;
+  }
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(stream.get())) {
+    const std::string_view name = entry->d_name;
+    if (name != "." && name != "..") names.emplace_back(name);
+  }
+  return names;
+}
+
+Descriptor open_private_folder(const std::string& path, bool create) {
+  if (create && mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) return Descriptor();
+  Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status{};
+  if (!folder || fstat(folder.get(), &status) != 0) return Descriptor();
+  if (status.st_uid != geteuid() || (status.st_mode & 022) != 0) {
+    errno = EACCES;
+    return Descriptor();
+  }
+  return folder;
+}
+
+std::string default_folder() {
+  const char* temporary = std::getenv("TMPDIR");
+  return fmt::format("{}/hangtrace-{}", temporary != nullptr && *temporary != 0 ? temporary : "/tmp",
+                     geteuid());
+}
+
+std::string live_folder() { return fmt::format("/dev/shm/hangtrace-{}", geteuid()); }
+
+std::string dump_name(std::string_view host, uint32_t pid, uint64_t session) {
+  std::string name(host.substr(0, 64));
+  for (char& letter : name) {
+    const bool plain = (letter >= '0' && letter <= '9') || ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z');
+    if (!plain && letter != '-') letter = '_';
+  }
+  return name + "-" + live_name(pid, session);
+}
+
+std::string live_name(uint32_t pid, uint64_t session) { return fmt::format("{}-{:016x}", pid, session); }
+
+}  // namespace hangtrace

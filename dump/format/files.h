@@ -1,0 +1,76 @@
+// Descriptors, mappings, and the names and places of hangtrace's files.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace hangtrace {
+
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) noexcept : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  [[nodiscard]] int get() const noexcept { return number_; }
+  explicit operator bool() const noexcept { return number_ >= 0; }
+
+ private:
+  int number_;
+};
+
+class Mapping {
+ public:
+  Mapping() = default;
+  // Takes what mmap returned, MAP_FAILED included.
+  Mapping(void* address, size_t size) noexcept;
+  Mapping(Mapping&& other) noexcept : address_(std::exchange(other.address_, nullptr)), size_(other.size_) {}
+  Mapping& operator=(Mapping&& other) noexcept {
+    std::swap(address_, other.address_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Mapping();
+
+  [[nodiscard]] void* get() const noexcept { return address_; }
+  explicit operator bool() const noexcept { return address_ != nullptr; }
+
+ private:
+  void* address_ = nullptr;
+  size_t size_ = 0;
+};
+
+// Reads from the descriptor's position until `bytes` holds `limit` bytes or the file ends. Sets errno.
+bool read_up_to(const Descriptor& file, size_t limit, std::string& bytes);
+std::optional<std::string> read_file(const std::string& path, size_t limit);
+bool write_all(int descriptor, std::string_view bytes);
+// The names in a folder. Sets errno.
+std::optional<std::vector<std::string>> list_folder(const Descriptor& folder);
+
+// Opens a folder that only this user can reach, refusing a symbolic link and anyone else's. Sets errno.
+Descriptor open_private_folder(const std::string& path, bool create);
+
+// Where dumps go when HANGTRACE_DIR is not set.
+std::string default_folder();
+std::string live_folder();
+
+constexpr std::string_view kDumpSuffix = ".dump";  // a process's latest snapshot
+constexpr std::string_view kHangSuffix = ".hang";  // the one it saved for the latest report
+constexpr std::string_view kLiveSuffix = ".live";
+// The watchdogs' own notes, which hold no evidence.
+constexpr std::string_view kNoticeSuffix = ".notice";
+constexpr std::string_view kClaimSuffix = ".claim";
+
+// A file name without its suffix.
+std::string dump_name(std::string_view host, uint32_t pid, uint64_t session);
+std::string live_name(uint32_t pid, uint64_t session);
+
+}  // namespace hangtrace

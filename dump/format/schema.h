@@ -1,0 +1,211 @@
+// The field numbers of a dump. A released number keeps its meaning for good; new fields take new numbers.
+#pragma once
+
+#include "dump/format/snapshot.h"
+#include "dump/format/wire.h"
+
+namespace hangtrace::wire {
+
+template <>
+struct Schema<Device> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.ordinal);
+    visit(2, value.uuid);
+    visit(3, value.fault);
+  }
+};
+
+template <>
+struct Schema<Membership> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.id);
+    visit(2, value.parent);
+    visit(3, value.salt);
+    visit(4, value.alias);
+    visit(5, value.size);
+    visit(6, value.rank);
+    visit(7, value.device);
+    visit(8, value.state);
+    visit(9, value.origin);
+    visit(10, value.error);
+    visit(11, value.reused_id);
+    visit(12, value.captured);
+    visit(13, value.uncounted);
+    visit(14, value.grouped);
+    visit(15, value.thread);
+    visit(16, value.excluded);
+  }
+};
+
+template <>
+struct Schema<Checkpoint> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.position);
+    visit(2, value.digest.ordered);
+    visit(3, value.digest.plain);
+  }
+};
+
+template <>
+struct Schema<Channel> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.membership);
+    visit(2, value.flow);
+    visit(3, value.peer);
+    visit(4, value.issued);
+    visit(5, value.finished);
+    visit(6, value.quiet);
+    visit(7, value.blind);
+    visit(8, value.replayed);
+    visit(9, value.unordered);
+    visit(10, value.checkpoints);
+  }
+};
+
+template <>
+struct Schema<Arguments> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.call);
+    visit(2, value.count);
+    visit(3, value.type);
+    visit(4, value.reduction);
+    visit(5, value.peer);
+  }
+};
+
+template <>
+struct Schema<Operation> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.id);
+    visit(2, value.launch);
+    visit(3, value.channel);
+    visit(4, value.position);
+    visit(5, value.arguments);
+    visit(6, value.stream);
+    visit(7, value.thread);
+    visit(8, value.site);
+    visit(9, value.host);
+    visit(10, value.gpu);
+    visit(11, value.aborted);
+    visit(12, value.result);
+    visit(13, value.age);
+    visit(14, value.waited);
+    visit(15, value.host_time);
+    visit(16, value.gpu_time);
+  }
+};
+
+template <>
+struct Schema<Sighting> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.session);
+    visit(2, value.gone);
+    visit(3, value.since);
+  }
+};
+
+template <>
+struct Schema<Module> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.path);
+    visit(2, value.build_id);
+  }
+};
+
+template <>
+struct Schema<Frame> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.module);
+    visit(2, value.offset);
+    visit(3, value.function);
+    visit(4, value.file);
+    visit(5, value.line);
+  }
+};
+
+template <>
+struct Schema<Stack> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.native);
+    visit(2, value.python);
+  }
+};
+
+template <>
+struct Schema<Site> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.id);
+    visit(2, value.stack);
+  }
+};
+
+template <>
+struct Schema<Thread> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.id);
+    visit(2, value.name);
+    visit(3, value.state);
+    visit(4, value.system_call);
+    visit(5, value.cpu_percent);
+    visit(6, value.ran);
+    visit(7, value.drives);
+    visit(8, value.stack);
+  }
+};
+
+template <>
+struct Schema<Shape> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.channel);
+    visit(2, value.arguments);
+    visit(3, value.site);
+    visit(4, value.first);
+  }
+};
+
+template <>
+struct Schema<Detail> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.history);
+    visit(2, value.shapes);
+    visit(3, value.sites);
+    visit(4, value.modules);
+    visit(5, value.threads);
+    visit(6, value.settings);
+    visit(7, value.command);
+  }
+};
+
+template <>
+struct Schema<Snapshot> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.session);
+    visit(2, value.host);
+    visit(3, value.pid);
+    visit(4, value.job);
+    visit(5, value.launcher_rank);
+    visit(6, value.launcher_size);
+    visit(7, value.nccl_version);
+    visit(8, value.driver_version);
+    visit(9, value.timeout);
+    visit(10, value.marks);
+    visit(11, value.clock);
+    visit(12, value.started);
+    visit(13, value.pulse);
+    visit(14, value.started_wall);
+    visit(15, value.round);
+    visit(16, value.exited);
+    visit(17, value.exit_status);
+    visit(18, value.gone);
+    visit(19, value.partial);
+    visit(20, value.lost);
+    visit(21, value.activity);
+    visit(22, value.devices);
+    visit(23, value.memberships);
+    visit(24, value.channels);
+    visit(25, value.pending);
+    visit(26, value.sightings);
+  }
+};
+
+}  // namespace hangtrace::wire

@@ -1,0 +1,200 @@
+// What one process knew at one moment. Dumps hold snapshots, and the analysis reads nothing else.
+// The numbers of the enumerations are part of the dump format.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dump/format/call.h"
+#include "dump/format/hash.h"
+
+namespace hangtrace {
+
+using Duration = std::chrono::nanoseconds;
+
+enum class Marks : uint8_t { Auto = 0, All = 1, Off = 2 };
+
+struct Device {
+  int32_t ordinal = 0;
+  std::string uuid;
+  std::string fault;  // the name of the CUDA error that killed the context
+};
+
+enum class MemberState : uint8_t { Creating = 0, Ready = 1, Failed = 2, Destroyed = 3, Aborted = 4 };
+
+// This process's place in one communicator.
+struct Membership {
+  uint64_t id = 0;
+  uint64_t parent = 0;  // if not 0, id is combine(parent, salt)
+  uint64_t salt = 0;
+  uint64_t alias = 0;  // the id under which the new members of a grown communicator know it
+  int32_t size = 0;
+  int32_t rank = 0;
+  int32_t device = -1;  // -1 until it is known
+  MemberState state = MemberState::Creating;
+  Call origin = Call::Unknown;
+  uint8_t error = 0;       // the last asynchronous error, an ncclResult_t
+  bool reused_id = false;  // NCCL_COMM_ID was set, so other runs have the same id
+  bool captured = false;
+  bool uncounted = false;         // positions are not known: a table was full, or replays cannot be counted
+  uint32_t grouped = 0;           // calls inside a group that has not ended
+  uint32_t thread = 0;            // the last to use it
+  std::vector<int32_t> excluded;  // the parent's ranks that a shrink left out
+};
+
+struct Checkpoint {
+  uint64_t position = 0;
+  Digest digest;
+};
+
+struct Channel {
+  uint32_t membership = 0;  // an index into Snapshot::memberships
+  Flow flow = Flow::Collective;
+  int32_t peer = 0;
+  uint64_t issued = 0;     // the last position taken
+  uint64_t finished = 0;   // no position up to this one is known to be unfinished
+  Duration quiet{};        // since it last changed
+  bool blind = false;      // the GPU's progress is not known
+  bool replayed = false;   // the GPU gives out the positions, so one not reached is one not issued
+  bool unordered = false;  // only Digest::plain means anything
+  std::vector<Checkpoint> checkpoints;  // ascending
+};
+
+enum class HostState : uint8_t {
+  Returned = 0,
+  Entered = 1,   // still inside NCCL, or in progress and being polled
+  Detached = 2,  // in progress on a non-blocking communicator that nobody polls
+  Failed = 3,
+};
+
+enum class GpuState : uint8_t { Unknown = 0, Queued = 1, Reached = 2, Finished = 3 };
+
+struct Operation {
+  uint64_t id = 0;      // grows with each call in the process; 0 where the GPU alone saw the operation
+  uint64_t launch = 0;  // the id of the first operation of its group
+  uint32_t channel = 0;
+  uint64_t position = 0;  // from 1; 0 if it has none yet
+  Arguments arguments;
+  uint64_t stream = 0;
+  uint32_t thread = 0;
+  uint32_t site = 0;  // a Site::id, or 0
+  HostState host = HostState::Returned;
+  GpuState gpu = GpuState::Unknown;
+  bool aborted = false;
+  uint8_t result = 0;    // an ncclResult_t
+  Duration age{};        // since the call
+  Duration waited{};     // without progress; it stops growing at an abort or a failure
+  Duration host_time{};  // inside NCCL
+  Duration gpu_time{};   // from reached to finished, where kernels marked both
+};
+
+// What a process saw of another.
+struct Sighting {
+  uint64_t session = 0;
+  bool gone = false;  // otherwise its heartbeat stopped
+  Duration since{};
+};
+
+// What the threads that drive the job were doing, where stacks were taken.
+enum class Activity : uint8_t {
+  Unknown = 0,
+  Blocked = 1,  // all asleep, and none inside CUDA or NCCL
+  Busy = 2,     // some ran, and none was inside CUDA or NCCL
+  InCuda = 3,
+};
+
+struct Module {
+  std::string path;
+  std::string build_id;  // hexadecimal
+};
+
+struct Frame {
+  uint32_t module = 0;  // native frames: 1 + an index into Detail::modules, or 0
+  uint64_t offset = 0;  // an address inside the call instruction, as the module's file numbers it
+  std::string function;
+  std::string file;
+  uint32_t line = 0;
+
+  friend bool operator==(const Frame&, const Frame&) = default;
+};
+
+// Innermost first.
+struct Stack {
+  std::vector<Frame> native;
+  std::vector<Frame> python;
+};
+
+struct Site {
+  uint32_t id = 0;
+  Stack stack;
+};
+
+struct Thread {
+  uint32_t id = 0;
+  std::string name;
+  std::string state;        // as in /proc: R, S, D and so on
+  std::string system_call;  // the one it sleeps in
+  uint32_t cpu_percent = 0;
+  bool ran = false;     // at all, while it was sampled
+  bool drives = false;  // the main thread, or one that has called NCCL
+  Stack stack;
+};
+
+// A distinct combination of channel, arguments and call site. Shapes outlive the ring.
+struct Shape {
+  uint32_t channel = 0;
+  Arguments arguments;
+  uint32_t site = 0;
+  uint64_t first = 0;  // the position of its first use, or 0 if that was a capture
+};
+
+// The bulky part of a snapshot. Heartbeats have none, and a reader may leave it on disk.
+struct Detail {
+  std::vector<Operation> history;  // oldest first, with the pending operations
+  std::vector<Shape> shapes;
+  std::vector<Site> sites;  // ascending by id
+  std::vector<Module> modules;
+  std::vector<Thread> threads;
+  std::vector<std::string> settings;  // NCCL_NAME=value
+  std::string command;
+};
+
+struct Snapshot {
+  uint64_t session = 0;  // random; tells this process from all others
+  std::string host;
+  uint32_t pid = 0;
+  std::string job;  // the launcher's name for it
+  int32_t launcher_rank = -1;
+  int32_t launcher_size = 0;
+  uint32_t nccl_version = 0;
+  uint32_t driver_version = 0;
+  Duration timeout{};
+  Marks marks = Marks::Auto;
+
+  uint64_t clock = 0;  // `started` and `pulse` compare only between snapshots that agree on this
+  Duration started{};
+  Duration pulse{};         // the last sign of life, which all ages count back from
+  Duration started_wall{};  // since 1970; it orders jobs and decides no verdict
+
+  uint32_t round = 0;  // not 0 in a dump that was saved for a report
+  bool exited = false;
+  int32_t exit_status = 0;
+  bool gone = false;     // set by a reader that found the process vanished
+  bool partial = false;  // channels or pending operations were left out
+  bool lost = false;     // unfinished operations have no record
+  Activity activity = Activity::Unknown;
+
+  std::vector<Device> devices;
+  std::vector<Membership> memberships;  // in order of creation
+  std::vector<Channel> channels;
+  // Per communicator, the oldest launch that has not finished, and every host wait. NCCL runs a
+  // communicator's launches in order, so the later ones are only queued.
+  std::vector<Operation> pending;
+  std::vector<Sighting> sightings;
+  std::shared_ptr<Detail> detail;
+};
+
+}  // namespace hangtrace

@@ -1,0 +1,103 @@
+// Structures in the Protocol Buffers wire format. A structure takes part through a specialisation of
+// Schema whose `fields(value, visit)` calls `visit(number, member)` for each member.
+#pragma once
+
+#include <chrono>
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "dump/format/codec.h"
+
+namespace hangtrace::wire {
+
+template <class T>
+struct Schema;
+
+template <class T>
+constexpr bool kIsVector = false;
+template <class T>
+constexpr bool kIsVector<std::vector<T>> = true;
+
+// Bounds the memory that a small file of empty elements can claim.
+constexpr size_t kMaxElements = size_t{1} << 21;
+
+template <class T>
+std::string serialize(const T& value);
+template <class T>
+void parse(std::string_view bytes, T& value);
+
+// Zero is left out, except where a member's default may be something else or it is one of many.
+template <class T>
+void put(protozero::pbf_writer& out, uint32_t number, const T& value, bool always = false) {
+  if constexpr (kIsVector<T>) {
+    for (const auto& element : value) put(out, number, element, true);
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    if (always || !value.empty()) out.add_bytes(number, value);
+  } else if constexpr (std::is_same_v<T, Duration>) {
+    put(out, number, static_cast<uint64_t>(value.count()));
+  } else if constexpr (std::is_class_v<T>) {
+    out.add_bytes(number, serialize(value));
+  } else if constexpr (std::is_signed_v<T>) {
+    out.add_sint64(number, value);
+  } else if (always || value != T{}) {
+    out.add_uint64(number, static_cast<uint64_t>(value));
+  }
+}
+
+template <class T>
+void get(protozero::pbf_reader& in, T& value) {
+  if constexpr (kIsVector<T>) {
+    if (value.size() >= kMaxElements) throw FormatError("corrupt: a list is too long");
+    get(in, value.emplace_back());
+  } else if constexpr (std::is_class_v<T> && !std::is_same_v<T, Duration>) {
+    if (in.wire_type() != protozero::pbf_wire_type::length_delimited) throw FormatError("corrupt: bad field");
+    const protozero::data_view view = in.get_view();
+    if constexpr (std::is_same_v<T, std::string>) {
+      value.assign(view.data(), view.size());
+    } else {
+      parse({view.data(), view.size()}, value);
+    }
+  } else {
+    if (in.wire_type() != protozero::pbf_wire_type::varint) throw FormatError("corrupt: bad field");
+    if constexpr (std::is_same_v<T, Duration>) {
+      // Sums and differences of a few durations cannot overflow.
+      value = Duration(static_cast<int64_t>(std::min(in.get_uint64(), uint64_t{3} << 60)));
+    } else if constexpr (std::is_signed_v<T>) {
+      value = static_cast<T>(in.get_sint64());
+    } else {
+      value = static_cast<T>(in.get_uint64());
+    }
+  }
+}
+
+template <class T>
+std::string serialize(const T& value) {
+  std::string bytes;
+  protozero::pbf_writer out(bytes);
+  Schema<T>::fields(value, [&](uint32_t number, const auto& member) { put(out, number, member); });
+  return bytes;
+}
+
+// Skips fields that it does not know. Throws FormatError.
+template <class T>
+void parse(std::string_view bytes, T& value) try {
+  protozero::pbf_reader in(bytes.data(), bytes.size());
+  while (in.next()) {
+    const uint32_t wanted = in.tag();
+    bool known = false;
+    Schema<T>::fields(value, [&](uint32_t number, auto& member) {
+      if (number != wanted) return;
+      get(in, member);
+      known = true;
+    });
+    if (!known) in.skip();
+  }
+} catch (const protozero::exception& error) {
+  throw FormatError(std::string("corrupt: ") + error.what());
+}
+
+}  // namespace hangtrace::wire

@@ -1,0 +1,57 @@
+#include "dump/report/differences.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "dump/report/words.h"
+
+namespace hangtrace {
+
+std::vector<Difference> find_differences(const Report& report) {
+  std::map<std::string, std::map<std::string, std::vector<GlobalRank>>> facts;
+  std::vector<GlobalRank> with_settings;
+  for (const RankInfo& rank : report.ranks) {
+    const Snapshot& snapshot = *rank.snapshot;
+    facts["NCCL version"][nccl_version_text(snapshot.nccl_version)].push_back(rank.label);
+    if (const uint32_t driver = snapshot.driver_version; driver != 0) {
+      facts["CUDA driver"][fmt::format("{}.{}", driver / 1000, driver % 1000 / 10)].push_back(rank.label);
+    }
+    if (!snapshot.detail) continue;
+    with_settings.push_back(rank.label);
+    for (const std::string& setting : snapshot.detail->settings) {
+      const size_t equals = setting.find('=');
+      facts[setting.substr(0, equals)][setting.substr(equals + 1)].push_back(rank.label);
+    }
+  }
+  std::vector<Difference> differences;
+  for (auto& [what, values] : facts) {
+    if (what.starts_with("NCCL_")) {
+      std::vector<GlobalRank> set;
+      for (const auto& [value, ranks] : values) set.insert(set.end(), ranks.begin(), ranks.end());
+      std::ranges::sort(set);
+      std::vector<GlobalRank> unset;
+      std::ranges::set_difference(with_settings, set, std::back_inserter(unset));
+      if (!unset.empty()) values["(not set)"] = std::move(unset);
+    }
+    if (values.size() < 2) continue;
+    differences.push_back({what, {values.begin(), values.end()}});
+    std::ranges::stable_sort(differences.back().values, {},
+                             [](const auto& value) { return value.second.size(); });
+  }
+  // A setting that is different on every rank is meant to be.
+  std::ranges::stable_sort(differences, {},
+                           [](const Difference& difference) { return difference.values.size(); });
+  return differences;
+}
+
+bool has_ever_finished(const RankOperation& at) {
+  const Snapshot& snapshot = *at.rank.snapshot;
+  const uint32_t membership = snapshot.channels[at.operation.channel].membership;
+  return std::ranges::any_of(snapshot.channels, [&](const Channel& channel) {
+    return channel.membership == membership && !on_host(channel.flow) && channel.finished > 0;
+  });
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,146 @@
+#include "dump/report/headline.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "dump/report/words.h"
+
+namespace hangtrace {
+namespace {
+
+// The operation as the absent rank would call it: a receive lacks a send.
+std::string needed_call(const Report& report) {
+  if (report.chain.empty()) return "the next operation";
+  const RankOperation& example = report.chain.back().example;
+  Operation operation = example.operation;
+  if (has_peer(traits(operation.arguments.call).flow) &&
+      example.rank.label != report.chain.back().absent.front()) {
+    operation.arguments.call = operation.arguments.call == Call::Send ? Call::Recv : Call::Send;
+    operation.arguments.peer = membership_of(example).rank;
+  }
+  return operation_name(operation);
+}
+
+bool replays(const RankInfo& rank, const Report& report) {
+  if (rank.snapshot == nullptr || report.chain.empty()) return false;
+  const uint64_t id = membership_of(report.chain.back().example).id;
+  return std::ranges::any_of(rank.snapshot->channels, [&](const Channel& channel) {
+    return channel.replayed && rank.snapshot->memberships[channel.membership].id == id;
+  });
+}
+
+std::string disagreement(const Mismatch& mismatch) {
+  const auto& one = mismatch.sides[0].operation;
+  const auto& other = mismatch.sides[1].operation;
+  if (!one || !other) {
+    return mismatch.position != 0
+               ? fmt::format("at #{}", mismatch.position)
+               : fmt::format("between #{} and #{}", mismatch.agreed + 1, mismatch.differed);
+  }
+  const Arguments& a = one->arguments;
+  const Arguments& b = other->arguments;
+  const CallTraits& call = traits(a.call);
+  if (has_peer(call.flow)) return fmt::format("on the size of a Send and its Recv, #{}", mismatch.position);
+  if (a.call != b.call) {
+    return fmt::format("on the operation at #{}: {} against {}", mismatch.position, traits(b.call).name,
+                       call.name);
+  }
+  const char* what = call.rooted && a.peer != b.peer ? "root"
+                     : a.type != b.type              ? "type"
+                     : a.count != b.count            ? "count"
+                                                     : "reduction";
+  return fmt::format("on the {} of {}", what, operation_name(*one));
+}
+
+std::string accusation(const Report& report) {
+  const std::vector<GlobalRank> ranks = report.culprit_ranks();
+  const std::string who = ranks_text(ranks);
+  const bool one = ranks.size() == 1;
+  const char* has = one ? "has" : "have";
+  const std::string stuck =
+      report.chain.empty() ? "an operation" : operation_name(report.chain.back().example.operation);
+  const std::string needed =
+      !report.chain.empty() && report.chain.back().absent.empty() ? stuck : needed_call(report);
+  const Cause cause = report.culprits.empty() ? report.cause : report.culprits.front().cause;
+  switch (cause) {
+    case Cause::NotCalled:
+      if (replays(report.culprits.front().rank, report))
+        return fmt::format("{} {} not launched, or not reached, {}", who, has, needed);
+      return fmt::format("{} {} not called {}", who, has, needed);
+    case Cause::NeverJoined:
+      return ranks.empty() ? fmt::format("a member has not called {}", needed)
+                           : fmt::format("{} {} not called {}", who, has, needed);
+    case Cause::Exited:
+      return fmt::format("{} exited without finishing {}", who, needed);
+    case Cause::Left:
+      return fmt::format("{} left the communicator without finishing {}", who, needed);
+    case Cause::Late:
+      return fmt::format("{} called {} after the others had given up", who, needed);
+    case Cause::Gone:
+      return fmt::format("{} vanished {} ago, and {} needs {}", who,
+                         duration_text(report.culprits.front().rank.since), stuck, one ? "it" : "them");
+    case Cause::Silent:
+      return fmt::format("{} {} had no heartbeat for {}, and {} needs {}", who, has,
+                         duration_text(report.culprits.front().rank.since), stuck, one ? "it" : "them");
+    case Cause::GpuBehind:
+      return fmt::format("{} called {}, but {} not reached it", who, needed,
+                         one ? "its GPU has" : "their GPUs have");
+    case Cause::GpuFault:
+      return fmt::format("the GPU of {} has faulted, and {} needs it", who, stuck);
+    case Cause::Cycle:
+      return fmt::format("{} {} in a cycle", who, one ? "waits for itself" : "wait for each other");
+    case Cause::Disagrees:
+    case Cause::NoMajority:
+      if (!report.mismatch) break;
+      if (ranks.empty()) return "ranks disagree " + disagreement(*report.mismatch);
+      if (std::ranges::binary_search(ranks, report.mismatch->sides[0].ranks.front())) {
+        return fmt::format("{} {} {}", who, one ? "disagrees with itself" : "disagree",
+                           disagreement(*report.mismatch));
+      }
+      return fmt::format("{} {} with {} {}", who, one ? "disagrees" : "disagree",
+                         ranks_text(report.mismatch->sides[0].ranks), disagreement(*report.mismatch));
+    case Cause::NoProgress:
+      return fmt::format("every rank's GPU reached {}, and it does not finish", stuck);
+    default:
+      break;
+  }
+  return fmt::format("{} is stuck, and the evidence does not say why", stuck);
+}
+
+}  // namespace
+
+std::string headline(const Report& report) {
+  if (report.verdict == Verdict::Healthy)
+    return report.ended ? "the job has ended, with nothing stuck" : "nothing is stuck";
+  std::string text = accusation(report);
+  if (report.mismatch && report.mismatch->finished) text += "; it finished, so the data is wrong";
+  if (report.waits.empty()) return text;
+  const size_t count = report.verdict == Verdict::Deadlock ? 0 : waiting_ranks(report).size();
+  const std::string waited = duration_text(report.waits.front().operation.waited);
+  if (count == 0) return fmt::format("{}; stuck for {}", text, waited);
+  return fmt::format("{}; {} {} waited {}", text, count, count == 1 ? "rank has" : "ranks have", waited);
+}
+
+std::string what_is_lacking(const Report& report) {
+  if (report.verdict != Verdict::Unknown) return {};
+  switch (report.cause) {
+    case Cause::Unheard:
+      return "the dumps of some members; gather them from every node, and check that every rank preloads "
+             "hangtrace";
+    case Cause::Uncounted:
+      return "positions for this operation: it is one-sided, a table of records was full, or GPU marks "
+             "failed";
+    case Cause::InsideNccl:
+      return "a view inside NCCL: the call does not return although no peer is seen to hold it up; try "
+             "NCCL_DEBUG=INFO";
+    case Cause::Unmarked:
+      return "GPU marks; without them a rank that waits for its GPU cannot be told from one that is late";
+    case Cause::NoMajority:
+      return "the histories of enough ranks to tell which side is the minority";
+    default:
+      return "time: the ranks that it waits for were still moving";
+  }
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,107 @@
+#include "dump/report/json.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "dump/report/differences.h"
+#include "dump/report/headline.h"
+#include "dump/report/places.h"
+#include "dump/report/words.h"
+
+namespace hangtrace {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+double seconds(Duration duration) {
+  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
+}
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json describe(const RankInfo& rank) {
+  Json json{{"rank", rank.label},  {"host", nullptr},         {"pid", nullptr},      {"gpu", nullptr},
+            {"gpu_uuid", nullptr}, {"nccl_version", nullptr}, {"state", "no-record"}};
+  if (rank.snapshot == nullptr) return json;
+  constexpr const char* kPresence[] = {"alive", "exited", "gone", "unresponsive"};
+  json["host"] = rank.snapshot->host;
+  json["pid"] = rank.snapshot->pid;
+  if (rank.device >= 0) json["gpu"] = rank.device;
+  if (const Device* device = device_of(rank)) json["gpu_uuid"] = text_or_null(device->uuid);
+  json["nccl_version"] = nccl_version_text(rank.snapshot->nccl_version);
+  json["state"] = kPresence[static_cast<size_t>(rank.presence)];
+  return json;
+}
+
+Json describe(const RankOperation& at) {
+  const Arguments& arguments = at.operation.arguments;
+  const CallTraits& call = traits(arguments.call);
+  Json json{{"call", call.name},
+            {"position", at.operation.position},
+            {"communicator", fmt::format("{:016x}", membership_of(at).id)},
+            {"communicator_size", membership_of(at).size},
+            {"call_site", text_or_null(site_text(*at.rank.snapshot, at.operation.site))}};
+  if (!arguments_text(arguments).empty())
+    json.update({{"count", arguments.count}, {"type", type_name(arguments.type)}});
+  if (call.reduces) json["reduction"] = reduction_name(arguments.reduction);
+  if (call.rooted) json["root"] = arguments.peer;
+  if (has_peer(call.flow)) json["peer"] = arguments.peer;
+  return json;
+}
+
+Json describe(const Mismatch& mismatch) {
+  Json sides = Json::array();
+  for (const Side& side : mismatch.sides) {
+    sides.push_back({{"ranks", side.ranks},
+                     {"operation", side.operation ? describe({side.example, *side.operation}) : Json()}});
+  }
+  return {{"last_agreed", mismatch.agreed},
+          {"first_differed", mismatch.differed},
+          {"finished", mismatch.finished},
+          {"sides", sides}};
+}
+
+Json overview(const Report& report) {
+  Duration started = Duration::max();
+  for (const RankInfo& rank : report.ranks) started = std::min(started, rank.snapshot->started_wall);
+  return {{"verdict", name(report.verdict)},    {"culprits", report.culprit_ranks()},
+          {"ranks_heard", report.ranks.size()}, {"ranks_expected", report.ranks_expected},
+          {"summary", headline(report)},        {"job", fmt::format("{:016x}", report.job)},
+          {"started", seconds(started)},        {"ended", report.ended}};
+}
+
+}  // namespace
+
+std::string json_report(const Report& chosen, std::span<const Report> jobs,
+                        std::span<const std::string> skipped) {
+  Json json = overview(chosen);
+  json["waiting"] = waiting_ranks(chosen);
+  json["waited_seconds"] = seconds(chosen.waits.empty() ? Duration{} : chosen.waits.front().operation.waited);
+  json["operation"] = chosen.chain.empty() ? Json() : describe(chosen.chain.back().example);
+  for (const char* list : {"culprit_details", "chain", "differences", "jobs", "skipped"})
+    json[list] = Json::array();
+  for (const Culprit& culprit : chosen.culprits) json["culprit_details"].push_back(describe(culprit.rank));
+  for (const Link& link : chosen.chain) {
+    json["chain"].push_back(
+        {{"ranks", link.ranks}, {"waiting_for", link.absent}, {"operation", describe(link.example)}});
+  }
+  if (chosen.verdict == Verdict::Transport) {
+    for (const Difference& difference : find_differences(chosen)) {
+      Json values = Json::array();
+      for (const auto& [value, ranks] : difference.values)
+        values.push_back({{"value", value}, {"ranks", ranks}});
+      json["differences"].push_back({{"name", difference.what}, {"values", values}});
+    }
+  }
+  json["mismatch"] = chosen.mismatch ? describe(*chosen.mismatch) : Json();
+  json["skipped_call"] =
+      chosen.omission ? Json{{"rank", chosen.omission->by}, {"operation", describe(chosen.omission->call)}}
+                      : Json();
+  json["lacking"] = text_or_null(what_is_lacking(chosen));
+  for (const Report& job : jobs) json["jobs"].push_back(overview(job));
+  for (const std::string& input : skipped) json["skipped"].push_back(input);
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,230 @@
+#include "dump/report/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "dump/report/differences.h"
+#include "dump/report/headline.h"
+#include "dump/report/places.h"
+#include "dump/report/words.h"
+
+namespace hangtrace {
+namespace {
+
+constexpr size_t kCulpritsShown = 3;
+constexpr size_t kLinksShown = 6;
+constexpr size_t kSidesShown = 4;
+
+std::string operation_text(const RankOperation& at, bool with_communicator) {
+  std::string text = operation_name(at.operation);
+  const std::string arguments = arguments_text(at.operation.arguments);
+  if (!arguments.empty()) text += ", " + arguments;
+  const Membership& member = membership_of(at);
+  if (with_communicator)
+    text += fmt::format(", communicator {} ({} ranks)", communicator_name(member), member.size);
+  const std::string site = site_text(*at.rank.snapshot, at.operation.site);
+  if (!site.empty())
+    text +=
+        (at.operation.id == 0 && at.operation.gpu != GpuState::Unknown ? ", captured at " : ", called at ") +
+        site;
+  return text;
+}
+
+std::string presence_text(const RankInfo& rank) {
+  switch (rank.presence) {
+    case Presence::Gone:
+      return "gone";
+    case Presence::Silent:
+      return "no heartbeat";
+    case Presence::Exited:
+      return rank.snapshot->exited ? fmt::format("exited with status {}", rank.snapshot->exit_status)
+                                   : "exited";
+    default:
+      return "alive";
+  }
+}
+
+// How far the rank has come on the channel that `at` is in.
+std::string progress_text(const RankInfo& rank, const RankOperation& at) {
+  const Snapshot& snapshot = *rank.snapshot;
+  const Flow flow = at.rank.snapshot->channels[at.operation.channel].flow;
+  std::string text;
+  for (uint32_t i = 0; i < snapshot.memberships.size(); ++i) {
+    const Membership& member = snapshot.memberships[i];
+    if (member.id != membership_of(at).id || member.device != rank.device) continue;
+    const auto channel = std::ranges::find_if(snapshot.channels, [&](const Channel& candidate) {
+      return candidate.membership == i && candidate.flow == Flow::Collective;
+    });
+    if (flow == Flow::Collective && channel != snapshot.channels.end() && channel->finished != 0) {
+      text += fmt::format(", last {} #{}", channel->blind ? "called" : "finished", channel->finished);
+    }
+    if (member.grouped != 0) text += fmt::format(", {} of its calls wait for ncclGroupEnd", member.grouped);
+  }
+  return text;
+}
+
+class Writer {
+ public:
+  explicit Writer(const Report& report) : report_(report), text_(first_line(report)) {}
+
+  std::string write(std::string_view where) && {
+    if (report_.mismatch) write_sides(*report_.mismatch);
+    if (!report_.mismatch || report_.mismatch->finished) write_chain();
+    if (report_.omission) {
+      row("left out", fmt::format("rank {} seems to have skipped {}", static_cast<int>(report_.omission->by),
+                                  operation_text(report_.omission->call, false)));
+    }
+    write_culprits();
+    write_errors();
+    if (report_.verdict == Verdict::Transport) write_transport();
+    write_limits();
+    const std::vector<GlobalRank> waiting = waiting_ranks(report_);
+    const std::string heard =
+        fmt::format("heard from {} of {}", report_.ranks.size(), report_.ranks_expected);
+    if (waiting.empty()) {
+      row("ranks", heard);
+    } else {
+      row("waiting", fmt::format("{} ({})", ranks_text(waiting), heard));
+    }
+    if (report_.verdict != Verdict::Healthy && !where.empty())
+      row("next", "hangtrace analyze " + printable(where));
+    return std::move(text_);
+  }
+
+ private:
+  void row(std::string_view label, std::string_view text) {
+    text_ += fmt::format("  {:<10} {}\n", label, text);
+  }
+
+  void write_sides(const Mismatch& mismatch) {
+    const Side& first = mismatch.sides[0];
+    const Membership& member = membership_of({first.example, {.channel = first.channel}});
+    row("where", fmt::format("communicator {} ({} ranks)", communicator_name(member), member.size));
+    for (size_t i = 0; i < std::min(mismatch.sides.size(), kSidesShown); ++i) {
+      const Side& side = mismatch.sides[i];
+      row(ranks_text(side.ranks), side.operation ? operation_text({side.example, *side.operation}, false)
+                                                 : "its call is no longer in the ring");
+    }
+    if (mismatch.sides.size() > kSidesShown)
+      row("", fmt::format("and {} more versions", mismatch.sides.size() - kSidesShown));
+    if (mismatch.agreed + 1 != mismatch.position) {
+      row("first", fmt::format("they agree up to #{} and differ by #{}; the ring has moved on",
+                               mismatch.agreed, mismatch.differed));
+    }
+  }
+
+  void write_chain() {
+    const std::vector<Link>& chain = report_.chain;
+    if (chain.empty()) return;
+    if (chain.size() == 1 || report_.verdict != Verdict::Deadlock)
+      row("operation", operation_text(chain.back().example, true));
+    if (chain.size() == 1) return;
+    for (size_t i = 0; i < chain.size(); ++i) {
+      if (chain.size() > kLinksShown && i >= kLinksShown / 2 && i + kLinksShown / 2 < chain.size()) {
+        if (i == kLinksShown / 2) row("", fmt::format("... {} more steps", chain.size() - kLinksShown));
+        continue;
+      }
+      const Link& link = chain[i];
+      row(i > 0                                  ? ""
+          : report_.verdict == Verdict::Deadlock ? "cycle"
+                                                 : "chain",
+          fmt::format("{} {}{} in {}", ranks_text(link.ranks), link.ranks.size() == 1 ? "waits" : "wait",
+                      link.absent.empty() ? "" : " for " + ranks_text(link.absent),
+                      operation_text(link.example, true)));
+    }
+  }
+
+  void write_rank(const RankInfo& rank) {
+    const std::string label = ranks_text({&rank.label, 1});
+    if (rank.snapshot == nullptr) {
+      row(label, "no record: it never called NCCL, or cannot be seen from here");
+      return;
+    }
+    const Device* device = device_of(rank);
+    std::string text = "node " + printable(rank.snapshot->host);
+    if (rank.device >= 0) text += fmt::format(", GPU {}", rank.device);
+    if (device != nullptr && !device->uuid.empty()) text += " (" + printable(device->uuid) + ")";
+    text += fmt::format(", pid {}: {}", rank.snapshot->pid, presence_text(rank));
+    if (device != nullptr && !device->fault.empty()) text += ", " + printable(device->fault);
+    if (!report_.chain.empty()) text += progress_text(rank, report_.chain.back().example);
+    row(label, text);
+  }
+
+  void write_culprits() {
+    for (size_t i = 0; i < std::min(report_.culprits.size(), kCulpritsShown); ++i)
+      write_rank(report_.culprits[i].rank);
+    if (report_.culprits.size() > kCulpritsShown) {
+      row("", fmt::format("and {} more; --json lists them all", report_.culprits.size() - kCulpritsShown));
+    }
+    if (report_.culprits.empty() && !report_.chain.empty() && !report_.chain.back().unheard.empty()) {
+      std::vector<GlobalRank> places;
+      for (const int32_t place : report_.chain.back().unheard) places.push_back(GlobalRank{place});
+      row("no record", fmt::format("of the communicator's {}: never called NCCL, or cannot be seen from here",
+                                   ranks_text(places)));
+    }
+    std::vector<GlobalRank> others;
+    for (const Culprit& other : report_.others) others.push_back(other.rank.label);
+    if (!others.empty())
+      row("also", fmt::format("the wait {} at {}", report_.culprits.empty() ? "ends" : "also ends",
+                              ranks_text(others)));
+  }
+
+  void write_errors() {
+    std::map<uint8_t, std::vector<GlobalRank>> errors;
+    for (const RankOperation& wait : report_.waits) {
+      const uint8_t error =
+          wait.operation.host == HostState::Failed ? wait.operation.result : membership_of(wait).error;
+      if (error != 0) errors[error].push_back(wait.rank.label);
+    }
+    for (auto& [error, ranks] : errors) {
+      std::ranges::sort(ranks);
+      row("error", fmt::format("{} on {}", result_name(error), ranks_text(ranks)));
+    }
+  }
+
+  void write_transport() {
+    if (!report_.chain.empty()) {
+      row("history", has_ever_finished(report_.chain.back().example)
+                         ? "this communicator has finished operations before"
+                         : "this communicator has never finished an operation");
+    }
+    constexpr size_t kShown = 5;
+    const std::vector<Difference> differences = find_differences(report_);
+    if (differences.empty()) row("differs", "nothing: NCCL version, driver and NCCL_* settings are the same");
+    for (size_t i = 0; i < std::min(differences.size(), kShown); ++i) {
+      std::string text = printable(differences[i].what) + ":";
+      for (size_t j = 0; j < std::min(differences[i].values.size(), kSidesShown); ++j) {
+        const auto& [value, ranks] = differences[i].values[j];
+        text += fmt::format("{} {} on {}", j == 0 ? "" : ";", printable(value), ranks_text(ranks));
+      }
+      row(i == 0 ? "differs" : "", text);
+    }
+    if (differences.size() > kShown) row("", fmt::format("and {} more", differences.size() - kShown));
+  }
+
+  void write_limits() {
+    const std::string lacking = what_is_lacking(report_);
+    if (!lacking.empty()) row("lacking", lacking);
+    const auto is_blind = [](const RankInfo& rank) {
+      return std::ranges::any_of(rank.snapshot->channels, &Channel::blind);
+    };
+    if (std::ranges::any_of(report_.ranks, is_blind)) {
+      row("limits", "no GPU marks: a stalled GPU, a stalled network and graph replays cannot be seen");
+    }
+  }
+
+  const Report& report_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string first_line(const Report& report) {
+  return fmt::format("hangtrace: {}: {}\n", name(report.verdict), headline(report));
+}
+
+std::string text_report(const Report& report, std::string_view where) { return Writer(report).write(where); }
+
+}  // namespace hangtrace

@@ -1,0 +1,123 @@
+#include "dump/report/words.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace hangtrace {
+namespace {
+
+// The length of the character that `text` starts with, or 0 if it is a control or not UTF-8.
+size_t character_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+  const size_t length = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
+  if (length == 0 || length > text.size()) return 0;
+  uint32_t code = lead & (0xffU >> (length + 1));
+  for (size_t i = 1; i < length; ++i) {
+    if ((text[i] & 0xc0) != 0x80) return 0;
+    code = code << 6 | (text[i] & 0x3f);
+  }
+  constexpr uint32_t kLeast[] = {0, 0, 0xa0, 0x800, 0x10000};
+  const bool reorders = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return code < kLeast[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000) || reorders ? 0
+                                                                                                   : length;
+}
+
+}  // namespace
+
+std::string printable(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const size_t length = character_length(text);
+    result += length != 0 ? text.substr(0, length) : "?";
+    text.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return result;
+}
+
+std::string duration_text(Duration duration) {
+  const int64_t tenths = duration / std::chrono::milliseconds(100);
+  if (tenths < 10) return fmt::format("{} ms", duration / std::chrono::milliseconds(1));
+  if (tenths < 100) return fmt::format("{}.{} s", tenths / 10, tenths % 10);
+  if (tenths < 6000) return fmt::format("{} s", tenths / 10);
+  return fmt::format("{} min", tenths / 600);
+}
+
+std::string ranges_text(std::span<const GlobalRank> ranks) {
+  constexpr size_t kMaxRuns = 8;
+  const auto number = [&](size_t i) { return static_cast<int64_t>(ranks[i]); };
+  std::string text;
+  for (size_t begin = 0, runs = 0; begin < ranks.size(); ++runs) {
+    if (runs == kMaxRuns) return text + fmt::format(" and {} more", ranks.size() - begin);
+    size_t last = begin;
+    while (last + 1 < ranks.size() && number(last + 1) <= number(last) + 1) ++last;
+    text += fmt::format("{}{}", runs == 0 ? "" : ", ", number(begin));
+    if (number(last) != number(begin)) text += fmt::format("-{}", number(last));
+    begin = last + 1;
+  }
+  return text;
+}
+
+std::string ranks_text(std::span<const GlobalRank> ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + ranges_text(ranks);
+}
+
+std::string result_name(uint8_t result) {
+  constexpr std::array kNames{"ncclSuccess",       "ncclUnhandledCudaError", "ncclSystemError",
+                              "ncclInternalError", "ncclInvalidArgument",    "ncclInvalidUsage",
+                              "ncclRemoteError",   "ncclInProgress",         "ncclTimeout"};
+  return result < kNames.size() ? kNames[result] : fmt::format("NCCL error {}", result);
+}
+
+std::string nccl_version_text(uint32_t version) {
+  if (version == 0) return "unknown";
+  const uint32_t scale = version < 10000 ? 1000 : 10000;
+  return fmt::format("{}.{}.{}", version / scale, version % scale / 100, version % 100);
+}
+
+std::string communicator_name(const Membership& member) { return fmt::format("{:04x}", member.id >> 48); }
+
+const Membership& membership_of(const RankOperation& at) {
+  const Snapshot& snapshot = *at.rank.snapshot;
+  return snapshot.memberships[snapshot.channels[at.operation.channel].membership];
+}
+
+std::string operation_name(const Operation& operation) {
+  const CallTraits& call = traits(operation.arguments.call);
+  std::string text(call.name);
+  if (operation.position != 0 && !on_host(call.flow)) text += fmt::format(" #{}", operation.position);
+  if (has_peer(call.flow)) {
+    text += fmt::format(" {} peer {}", call.flow == Flow::Send ? "to" : "from", operation.arguments.peer);
+  }
+  return text;
+}
+
+std::string arguments_text(const Arguments& arguments) {
+  const CallTraits& call = traits(arguments.call);
+  if (call.flow > Flow::Recv || arguments.call == Call::Unknown) return {};
+  std::string text = fmt::format("{} x {}", arguments.count, type_name(arguments.type));
+  if (call.reduces) text += ", " + reduction_name(arguments.reduction);
+  if (call.rooted) text += fmt::format(", root {}", arguments.peer);
+  return text;
+}
+
+const Device* device_of(const RankInfo& rank) {
+  if (rank.snapshot == nullptr) return nullptr;
+  const auto found = std::ranges::find(rank.snapshot->devices, rank.device, &Device::ordinal);
+  return found != rank.snapshot->devices.end() ? &*found : nullptr;
+}
+
+std::vector<GlobalRank> waiting_ranks(const Report& report) {
+  const std::vector<GlobalRank> culprits = report.culprit_ranks();
+  std::vector<GlobalRank> ranks;
+  for (const RankOperation& wait : report.waits) {
+    if (!std::ranges::binary_search(culprits, wait.rank.label)) ranks.push_back(wait.rank.label);
+  }
+  std::ranges::sort(ranks);
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  return ranks;
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,32 @@
+// The phrases that reports are made of.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "dump/analysis/report.h"
+
+namespace hangtrace {
+
+// Names from a dump may hold anything. This replaces control characters and bytes that are not UTF-8.
+std::string printable(std::string_view text);
+
+std::string duration_text(Duration duration);
+// "0-136, 138-511", cut short if there are many runs. The ranks are ascending.
+std::string ranges_text(std::span<const GlobalRank> ranks);
+// "rank 3" or "ranks 0-2".
+std::string ranks_text(std::span<const GlobalRank> ranks);
+std::string result_name(uint8_t result);
+std::string nccl_version_text(uint32_t version);
+std::string communicator_name(const Membership& member);
+
+const Membership& membership_of(const RankOperation& at);
+// "AllReduce #90211", "Recv #3 from 2" or "CommInitRank".
+std::string operation_name(const Operation& operation);
+// "26214400 x bfloat16, sum"; empty for a call that moves no data.
+std::string arguments_text(const Arguments& arguments);
+
+const Device* device_of(const RankInfo& rank);
+std::vector<GlobalRank> waiting_ranks(const Report& report);
+
+}  // namespace hangtrace

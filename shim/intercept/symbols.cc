@@ -1,0 +1,118 @@
+#include "shim/intercept/symbols.h"
+
+#include <dlfcn.h>
+#include <link.h>
+
+#include <cstring>
+#include <string>
+#include <vector>
+
+namespace hangtrace {
+namespace {
+
+constexpr const char* kNames[] = {
+#define HANGTRACE_NAME(name, ...) #name,
+    HANGTRACE_CALLS(HANGTRACE_NAME)
+#undef HANGTRACE_NAME
+};
+
+// Every NCCL has it and nothing here wraps it, so its address tells copies apart.
+constexpr const char* kLandmark = "ncclCommCount";
+
+std::atomic<void*> traced_landmark{nullptr};
+
+bool is_wrapper(const void* function) {
+  Dl_info own{};
+  Dl_info other{};
+  return dladdr(reinterpret_cast<const void*>(&is_wrapper), &own) != 0 && dladdr(function, &other) != 0 &&
+         own.dli_fbase == other.dli_fbase;
+}
+
+// Looks in a loaded library and those that it needs.
+void* look_in(const char* path, const char* name, int flags = 0) {
+  void* library = path != nullptr ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD | flags) : nullptr;
+  if (library == nullptr) return nullptr;
+  void* function = real_dlsym()(library, name);
+  dlclose(library);
+  return function != nullptr && !is_wrapper(function) ? function : nullptr;
+}
+
+const char* path_of(const void* address) {
+  Dl_info info{};
+  return dladdr(address, &info) != 0 ? info.dli_fname : nullptr;
+}
+
+void* look_everywhere(const char* name) noexcept try {
+  std::vector<std::string> paths;
+  const auto collect = [](dl_phdr_info* info, size_t /*size*/, void* data) noexcept {
+    try {
+      if (*info->dlpi_name != 0) static_cast<std::vector<std::string>*>(data)->emplace_back(info->dlpi_name);
+      return 0;
+    } catch (const std::bad_alloc&) {
+      return 1;
+    }
+  };
+  dl_iterate_phdr(collect, &paths);
+  for (const std::string& path : paths) {
+    if (void* function = look_in(path.c_str(), name)) return function;
+  }
+  return nullptr;
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+// An interposer need not link NCCL, and is then taken to lead to the traced copy.
+void* landmark_of(void* function) {
+  void* landmark = look_in(path_of(function), kLandmark);
+  if (landmark == nullptr) landmark = traced_landmark;
+  return landmark != nullptr ? landmark : look_everywhere(kLandmark);
+}
+
+}  // namespace
+
+constinit std::atomic<void*> real_functions[2][kSymbols]{};
+
+const char* name_of(Symbol symbol) noexcept { return kNames[static_cast<size_t>(symbol)]; }
+
+std::optional<Symbol> symbol_named(const char* name) noexcept {
+  for (size_t index = 0; index < kSymbols; ++index) {
+    if (std::strcmp(name, kNames[index]) == 0) return static_cast<Symbol>(index);
+  }
+  return std::nullopt;
+}
+
+void* resolve(Symbol symbol, uintptr_t caller) noexcept {
+  // RTLD_NEXT misses an NCCL that came in under an RTLD_LOCAL library, as it does in Python.
+  void* function = real_dlsym()(RTLD_NEXT, name_of(symbol));
+  if (function == nullptr) function = look_in(path_of(reinterpret_cast<void*>(caller)), name_of(symbol));
+  if (function == nullptr) function = look_everywhere(name_of(symbol));
+  dlerror();
+  return function;
+}
+
+bool is_traced_copy(void* function) noexcept {
+  void* landmark = landmark_of(function);
+  void* traced = nullptr;
+  const bool is_traced = landmark != nullptr &&
+                         (traced_landmark.compare_exchange_strong(traced, landmark) || traced == landmark);
+  // The wrappers keep its addresses, so it has to outlast a dlclose.
+  if (is_traced) look_in(path_of(function), kLandmark, RTLD_NODELETE);
+  dlerror();
+  return is_traced;
+}
+
+Queries find_queries() noexcept {
+  const char* path = path_of(traced_landmark);
+  Queries queries;
+  const auto find = [&]<class Function>(Function& function, const char* name) {
+    function = reinterpret_cast<Function>(look_in(path, name));
+  };
+  find(queries.size, "ncclCommCount");
+  find(queries.rank, "ncclCommUserRank");
+  find(queries.device, "ncclCommCuDevice");
+  find(queries.version, "ncclGetVersion");
+  dlerror();
+  return queries;
+}
+
+}  // namespace hangtrace

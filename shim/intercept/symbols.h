@@ -1,0 +1,45 @@
+// Finds the real NCCL behind the wrappers.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "shim/intercept/table.h"
+
+namespace hangtrace {
+
+enum class Symbol : uint8_t {
+#define HANGTRACE_ENUMERATOR(name, ...) name,
+  HANGTRACE_CALLS(HANGTRACE_ENUMERATOR)
+#undef HANGTRACE_ENUMERATOR
+      Count
+};
+constexpr size_t kSymbols = static_cast<size_t>(Symbol::Count);
+
+// A linked caller goes on to the next definition, which may be another interposer. One that asked dlsym goes
+// where dlsym said. So each symbol has two wrappers.
+enum class Route : uint8_t { Linked, LookedUp };
+
+extern std::atomic<void*> real_functions[2][kSymbols];
+
+inline std::atomic<void*>& real_function(Route route, Symbol symbol) noexcept {
+  return real_functions[static_cast<size_t>(route)][static_cast<size_t>(symbol)];
+}
+
+void* wrapper_of(Route route, Symbol symbol) noexcept;
+std::optional<Symbol> symbol_named(const char* name) noexcept;
+const char* name_of(Symbol symbol) noexcept;
+
+using Dlsym = void* (*)(void*, const char*);
+Dlsym real_dlsym() noexcept;
+
+// What a linked caller would have reached without this library, or null. Never loads anything.
+void* resolve(Symbol symbol, uintptr_t caller) noexcept;
+
+// Whether `function` belongs to the NCCL that is traced, which is the first that is asked about.
+bool is_traced_copy(void* function) noexcept;
+
+// Null members if no NCCL has been found.
+Queries find_queries() noexcept;
+
+}  // namespace hangtrace

@@ -1,0 +1,248 @@
+#include "shim/record/batch.h"
+
+#include <algorithm>
+
+#include "shim/clock.h"
+
+namespace hangtrace {
+
+using device::Gpu;
+using live::Phase;
+
+// Two threads on one communicator break NCCL's rules. The second goes unrecorded.
+bool Batch::claim(Communicator& communicator) {
+  const void* owner = communicator.owner.load(std::memory_order_relaxed);
+  if (owner == this) return true;
+  claimed_.push_back(&communicator);
+  if (owner == nullptr && communicator.owner.compare_exchange_strong(owner, this)) return true;
+  communicator.record->uncounted.set(1);
+  return false;
+}
+
+void Batch::push(const Arguments& arguments, Communicator& communicator, void* stream, uint32_t site,
+                 bool in_group) {
+  const Flow flow = traits(arguments.call).flow;
+  if (flow != Flow::Teardown) {
+    if (!claim(communicator)) return;
+    communicator.record->thread.set(thread_);
+  }
+  ChannelWriter* channel = books_->communicators.channel(communicator, flow, arguments.peer);
+  if (channel == nullptr) {
+    communicator.record->uncounted.set(1);
+    return;
+  }
+  entries_.push_back({arguments, &communicator, channel, static_cast<device::Stream>(stream), site});
+  if (in_group) communicator.record->grouped.set(communicator.record->grouped.get() + 1);
+}
+
+void Batch::add(const Request& request, Communicator* communicator, const Caller& caller, bool in_group) {
+  entries_before_ = entries_.size();
+  births_before_ = births_.size();
+  const Arguments& arguments = request.arguments;
+  if (request.action == Request::Action::Create) {
+    if (communicator != nullptr && !claim(*communicator)) return;
+    books_->births.begin(request, communicator, births_);
+    const uint32_t site = books_->sites.capture(caller);
+    for (size_t i = births_before_; i < births_.size(); ++i) {
+      push(arguments, births_[i].communicator != nullptr ? *births_[i].communicator : *communicator, nullptr,
+           site, in_group);
+    }
+    return;
+  }
+  if (communicator == nullptr) return;
+  const Flow flow = traits(arguments.call).flow;
+  if (flow == Flow::Collective && arguments.count == 0) return;
+  if (has_peer(flow) && (arguments.peer < 0 || arguments.peer >= communicator->identity.size)) return;
+  push(arguments, *communicator, request.stream, books_->sites.capture(caller), in_group);
+}
+
+void Batch::added(int result) {
+  for (size_t i = births_before_; i < births_.size(); ++i) {
+    if (result::is_error(result)) {
+      books_->births.fail(births_[i]);
+    } else {
+      books_->births.take_handle(births_[i], true);
+    }
+  }
+  if (!result::is_error(result)) return;
+  for (size_t i = entries_before_; i < entries_.size(); ++i) entries_[i].communicator->record->grouped.set(0);
+  entries_.resize(entries_before_);
+  births_.resize(births_before_);
+}
+
+void Batch::assign_bracket(Entry& entry) {
+  Communicator& communicator = *entry.communicator;
+  Gpu* gpu = communicator.gpu.load(std::memory_order_acquire);
+  if (gpu == nullptr || on_host(entry.channel->flow)) return;
+  auto bracket = std::ranges::find_if(
+      brackets_, [&](const Bracket& open) { return open.gpu == gpu && open.stream == entry.stream; });
+  if (bracket == brackets_.end()) {
+    const Gpu::Current current(*gpu);
+    const Gpu::Capture capture = current ? gpu->capture(current, entry.stream) : Gpu::Capture::Unusable;
+    device::Lane* lane = capture == Gpu::Capture::No
+                             ? books_->communicators.lane(communicator, *gpu, entry.stream, thread_)
+                             : nullptr;
+    if (capture == Gpu::Capture::Unusable) return;
+    brackets_.push_back(
+        {gpu, entry.stream, lane, lane != nullptr ? lane->begin() : 0, capture == Gpu::Capture::Yes});
+    bracket = brackets_.end() - 1;
+  }
+  entry.bracket = static_cast<uint16_t>(bracket - brackets_.begin());
+  if (bracket->capturing) {
+    communicator.record->captured.set(1);
+    if (!entry.channel->tracked() && !books_->communicators.start_track(*entry.channel))
+      communicator.record->uncounted.set(1);
+  }
+}
+
+void Batch::record(Entry& entry, uint64_t now) {
+  ChannelWriter& channel = *entry.channel;
+  Bracket* bracket = entry.bracket != live::kNone ? &brackets_[entry.bracket] : nullptr;
+  device::Lane* lane = bracket != nullptr ? bracket->lane : nullptr;
+  const bool capturing = bracket != nullptr && bracket->capturing;
+  if (channel.tracked() && bracket != nullptr) {
+    entry.shape = books_->ring.intern_shape(channel, entry.arguments, entry.site, 0, capturing);
+    bracket->counts = true;
+  } else if (channel.tracked()) {
+    entry.communicator->record->uncounted.set(1);
+  } else if (!capturing) {
+    entry.position = channel.record->issued.get() + 1;
+  }
+  entry.id = books_->ring.append({entry.arguments, launch_, entry.position,
+                                  lane != nullptr ? bracket->lane_launch : 0,
+                                  reinterpret_cast<uintptr_t>(entry.stream), now, channel.serial, thread_,
+                                  entry.site, channel.index, lane != nullptr ? lane->index() : live::kNone});
+  if (launch_ == 0) launch_ = entry.id;
+  if (entry.id == 0 && lane != nullptr) lane->record().lost.set(bracket->lane_launch);
+  if (entry.position != 0) channel.record->issued.set(entry.position);
+  channel.record->changed.set(now);
+  entry.communicator->record->grouped.set(0);
+}
+
+void Batch::lose_count(uint16_t bracket) noexcept {
+  for (const Entry& entry : entries_) {
+    if (entry.bracket == bracket && entry.channel->tracked()) entry.communicator->record->uncounted.set(1);
+  }
+}
+
+void Batch::place_marks(bool closing, uint64_t now, bool inside_call) {
+  for (uint16_t index = 0; index < brackets_.size(); ++index) {
+    const Bracket& bracket = brackets_[index];
+    counted_.clear();
+    for (size_t i = 0; bracket.counts && i < entries_.size(); ++i) {
+      const Entry& entry = entries_[i];
+      const ChannelWriter& channel = *entry.channel;
+      if (entry.bracket != index || !channel.tracked()) continue;
+      counted_.insert(
+          std::ranges::upper_bound(counted_, channel.track, {}, &device::Counted::track),
+          {channel.committed, signature(entry.arguments), channel.track, entry.shape, 0, channel.tag, 0});
+    }
+    const Gpu::Current current(*bracket.gpu);
+    // A job that did not wait for a non-blocking launch may have begun or ended a capture since.
+    const bool as_opened =
+        inside_call || (current && bracket.gpu->capture(current, bracket.stream) ==
+                                       (bracket.capturing ? Gpu::Capture::Yes : Gpu::Capture::No));
+    bool placed = false;
+    if (bracket.lane == nullptr) {
+      placed = as_opened && current && bracket.gpu->launch(current, bracket.stream, {}, counted_, closing);
+    } else if (!as_opened) {
+      bracket.lane->go_blind();
+    } else {
+      placed = closing ? bracket.lane->close(current, bracket.stream, launch_, counted_)
+                       : bracket.lane->open(current, bracket.stream, launch_, now, counted_);
+    }
+    if (!placed) lose_count(index);
+  }
+}
+
+void Batch::begin() {
+  if (entries_.empty()) return;
+  const uint64_t now = now_ns();
+  for (Entry& entry : entries_) assign_bracket(entry);
+  for (Entry& entry : entries_) record(entry, now);
+  place_marks(false, now, true);
+  if (!births_.empty()) books_->wake_watchdog();
+}
+
+// A non-blocking split returns success at once; only its missing handle shows that it is not done.
+bool Batch::continues(int result) noexcept {
+  if (result::is_error(result) || entries_.empty()) return false;
+  for (Birth& birth : births_) books_->births.take_handle(birth, true);
+  return result == result::kInProgress || std::ranges::any_of(births_, [](const Birth& birth) {
+           return birth.slot != nullptr && birth.handle == nullptr;
+         });
+}
+
+void Batch::note_in_progress() noexcept {
+  const uint64_t now = now_ns();
+  each_communicator([&](const Communicator& communicator) { communicator.record->polled.set(now); });
+  for (const Entry& entry : entries_)
+    books_->ring.set_phase(entry.id, Phase::InProgress, result::kInProgress, now);
+}
+
+void Batch::settle(const Entry& entry, int result, uint64_t now) {
+  ChannelWriter& channel = *entry.channel;
+  Communicator& communicator = *entry.communicator;
+  const bool rejected = result::is_rejection(result) && channel.flow != Flow::Creation;
+  const bool captured = entry.bracket != live::kNone && brackets_[entry.bracket].capturing;
+  if (rejected && entry.position != 0) {
+    channel.record->issued.set(std::min(channel.record->issued.get(), entry.position - 1));
+  } else if (entry.position != 0 && channel.flow <= Flow::Recv) {
+    channel.commit(signature(entry.arguments));
+    books_->ring.intern_shape(channel, entry.arguments, entry.site, entry.position, false);
+  }
+  // The GPU has counted what NCCL then did not run.
+  if (rejected && channel.tracked()) communicator.record->uncounted.set(1);
+  // Capturing is not execution: the record was there only in case the call blocked.
+  const Phase phase = rejected || captured       ? Phase::Rejected
+                      : result::is_error(result) ? Phase::Failed
+                                                 : Phase::Returned;
+  books_->ring.set_phase(entry.id, phase, result, now);
+
+  const Call call = entry.arguments.call;
+  if (rejected || (call != Call::CommDestroy && call != Call::CommAbort)) return;
+  if (call == Call::CommDestroy) {
+    for (const Communicator::StreamLane& used : communicator.lanes) used.lane->reset();
+  }
+  books_->communicators.retire(communicator,
+                               call == Call::CommAbort ? MemberState::Aborted : MemberState::Destroyed);
+  if (!books_->communicators.any_open()) books_->wake_watchdog();
+}
+
+void Batch::finish(int result, bool inside_call, bool heard) {
+  if (!entries_.empty()) {
+    place_marks(true, 0, inside_call);
+    const uint64_t now = now_ns();
+    for (Birth& birth : births_) {
+      if (result::is_error(result)) {
+        books_->births.fail(birth);
+        continue;
+      }
+      if (heard) books_->births.take_handle(birth, inside_call);
+      books_->births.finish(birth);
+    }
+    for (const Entry& entry : entries_) settle(entry, result, now);
+    if (result::is_error(result)) books_->wake_watchdog();
+  }
+  clear();
+}
+
+void Batch::discard() {
+  for (const Birth& birth : births_) books_->births.fail(birth);
+  each_communicator([](const Communicator& communicator) { communicator.record->grouped.set(0); });
+  clear();
+}
+
+void Batch::clear() noexcept {
+  for (Communicator* communicator : claimed_) {
+    if (communicator->owner.load(std::memory_order_relaxed) == this)
+      communicator->owner.store(nullptr, std::memory_order_release);
+  }
+  claimed_.clear();
+  entries_.clear();
+  births_.clear();
+  brackets_.clear();
+  launch_ = 0;
+}
+
+}  // namespace hangtrace

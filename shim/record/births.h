@@ -1,0 +1,46 @@
+// Gives new communicators identities that all their members arrive at alone.
+#pragma once
+
+#include "shim/record/communicators.h"
+
+namespace hangtrace {
+
+// A communicator between the call that creates it and its being ready.
+struct Birth {
+  Communicator* communicator = nullptr;  // null for a split, whose size and rank come at the end
+  live::CommunicatorRecord::Identity identity{};
+  Handle* slot = nullptr;  // where NCCL puts the handle; null if there will be none
+  Handle handle = nullptr;
+  int device = -1;
+};
+
+// Thread-safe.
+class Births {
+ public:
+  Births(Communicators& communicators, device::Devices& devices, const Queries& queries)
+      : communicators_(communicators), devices_(devices), queries_(queries) {}
+
+  // Appends one birth per communicator, or none for arguments that NCCL will reject. The caller owns
+  // `parent`.
+  void begin(const Request& request, Communicator* parent, std::vector<Birth>& births);
+  // Takes the handle if NCCL has set it. Only while the job is inside a call can its slot be read directly.
+  void take_handle(Birth& birth, bool inside_call) noexcept;
+  // A birth with no handle yet is kept until the job turns up with one.
+  void finish(Birth birth);
+  void fail(const Birth& birth);
+  // The communicator of an unknown handle, if a kept birth is for it.
+  Communicator* adopt(Handle handle);
+
+ private:
+  uint64_t hash_unique_id(const Request& request);
+
+  Communicators& communicators_;
+  device::Devices& devices_;
+  Queries queries_;
+  std::mutex mutex_;
+  std::unordered_map<uint64_t, uint64_t> uses_;  // of the one id that NCCL_COMM_ID gives, by size
+  std::vector<Birth> orphans_;
+  std::atomic<bool> any_orphans_{false};
+};
+
+}  // namespace hangtrace

@@ -1,0 +1,30 @@
+// Everything that the job's threads record into.
+#pragma once
+
+#include <functional>
+
+#include "shim/record/births.h"
+#include "shim/record/ring.h"
+#include "shim/record/sites.h"
+
+namespace hangtrace {
+
+struct Books {
+  Books(live::View file, device::Devices& devices, const Queries& queries, std::function<void()> on_change)
+      : view(file),
+        communicators(file, devices),
+        births(communicators, devices, queries),
+        ring(file),
+        sites(file),
+        wake_watchdog(std::move(on_change)) {}
+
+  live::View view;
+  Communicators communicators;
+  Births births;
+  Ring ring;
+  Sites sites;
+  // For what peers should hear of before the next heartbeat. Does not block.
+  std::function<void()> wake_watchdog;
+};
+
+}  // namespace hangtrace

@@ -1,0 +1,186 @@
+#include "shim/record/communicators.h"
+
+#include <algorithm>
+
+namespace hangtrace {
+namespace {
+
+constexpr size_t kRetiredKept = 32;
+constexpr size_t kLanesEach = 64;
+constexpr size_t kLanesBeforeReuse = 8;
+
+// Where this thread last found each handle.
+constexpr size_t kHints = 16;
+[[gnu::tls_model("initial-exec")]] thread_local uint16_t hints[kHints];
+
+}  // namespace
+
+uint16_t Communicators::Pool::take() {
+  if (free_.empty()) return used_ < capacity_ ? static_cast<uint16_t>(used_++) : live::kNone;
+  const uint16_t index = free_.back();
+  free_.pop_back();
+  return index;
+}
+
+Communicators::Communicators(live::View view, device::Devices& devices) : view_(view), devices_(devices) {}
+
+Communicator* Communicators::find(Handle handle) const noexcept {
+  if (handle == nullptr) return nullptr;
+  uint16_t& hint = hints[scramble(reinterpret_cast<uintptr_t>(handle)) % kHints];
+  if (handles_[hint].load(std::memory_order_acquire) == handle) return slots_[hint].get();
+  const uint64_t used = view_.header().communicators.get();
+  for (uint16_t index = 0; index < used; ++index) {
+    if (handles_[index].load(std::memory_order_acquire) == handle) return slots_[hint = index].get();
+  }
+  return nullptr;
+}
+
+Communicator* Communicators::create(const live::CommunicatorRecord::Identity& identity, int device) {
+  const std::lock_guard lock(mutex_);
+  const uint16_t index = take_evicting(free_communicators_);
+  if (index == live::kNone) return nullptr;
+  if (!slots_[index]) slots_[index] = std::make_unique<Communicator>();
+  Communicator& communicator = *slots_[index];
+  live::CommunicatorRecord& record = view_.tables().communicators[index];
+  communicator.record = &record;
+  communicator.identity = identity;
+  communicator.index = index;
+  live::poke(record.identity, identity);
+  for (live::Word* word : {&record.state, &record.error, &record.captured, &record.uncounted, &record.grouped,
+                           &record.thread, &record.polled, &record.aborted}) {
+    word->set(0);
+  }
+  record.device.set(static_cast<uint64_t>(device + 1));
+  record.serial.set(++serial_);
+  view_.header().communicators.raise(index + 1U);
+  if (anchor_ == nullptr || identity.size > anchor_->identity.size) anchor_ = &communicator;
+  ++open_;
+  // Abort comes from any thread, so its channel has to be there already.
+  communicator.by_flow[static_cast<size_t>(Flow::Teardown)] = new_channel(communicator, Flow::Teardown, 0);
+  return &communicator;
+}
+
+// NCCL may hand out an address again before the thread that destroyed its last owner is back here.
+void Communicators::bind(Communicator& communicator, Handle handle) noexcept {
+  if (const Communicator* stale = find(handle)) handles_[stale->index] = nullptr;
+  handles_[communicator.index] = handle;
+}
+
+void Communicators::retire(Communicator& communicator, MemberState state) {
+  const std::lock_guard lock(mutex_);
+  if (std::ranges::count(retired_, &communicator) != 0) return;
+  handles_[communicator.index] = nullptr;
+  if (communicator.state() != MemberState::Aborted) communicator.set_state(state);
+  --open_;
+  retired_.push_back(&communicator);
+  while (retired_.size() > kRetiredKept && evict_oldest()) {
+  }
+}
+
+bool Communicators::evict_oldest() {
+  const auto oldest = std::ranges::find_if(retired_, [&](const Communicator* retired) {
+    return retired != anchor_ && retired->owner == nullptr && !retired->has_deferred;
+  });
+  if (oldest == retired_.end()) return false;
+  Communicator& communicator = **oldest;
+  retired_.erase(oldest);
+  communicator.record->serial.set(0);
+  for (ChannelWriter* channel : communicator.by_flow) {
+    if (channel != nullptr) free_channel(*channel);
+  }
+  for (const auto& [peer, channel] : communicator.by_peer) free_channel(*channel);
+  for (const Communicator::StreamLane& used : communicator.lanes) devices_.release_lane(*used.lane);
+  communicator.by_flow = {};
+  communicator.by_peer = {};
+  communicator.lanes.clear();
+  communicator.offspring.clear();
+  communicator.splits = 0;
+  communicator.gpu = nullptr;
+  free_communicators_.give(communicator.index);
+  return true;
+}
+
+uint16_t Communicators::take_evicting(Pool& pool) {
+  uint16_t index = pool.take();
+  while (index == live::kNone && evict_oldest()) index = pool.take();
+  return index;
+}
+
+void Communicators::free_channel(ChannelWriter& channel) {
+  channel.record->serial.set(0);
+  if (channel.checkpoints != nullptr)
+    free_checkpoints_.give(live::peek(channel.record->identity).checkpoints);
+  if (channel.tracked()) free_tracks_.give(channel.track);
+  free_channels_.give(channel.index);
+}
+
+ChannelWriter* Communicators::new_channel(Communicator& communicator, Flow flow, int32_t peer) {
+  const uint16_t index = take_evicting(free_channels_);
+  if (index == live::kNone) return nullptr;
+  const uint16_t set = flow <= Flow::Recv ? free_checkpoints_.take() : live::kNone;
+  if (index == channels_.size()) channels_.emplace_back();
+  live::ChannelRecord& record = view_.tables().channels[index];
+  ChannelWriter& channel = channels_[index];
+  channel = {.record = &record, .serial = static_cast<uint32_t>(++serial_), .index = index, .flow = flow};
+  if (set != live::kNone) {
+    channel.checkpoints = view_.tables().checkpoints[set];
+    for (live::TrackEntry& entry : view_.tables().checkpoints[set]) live::poke(entry, {});
+  }
+  live::poke(record.identity, {static_cast<uint32_t>(communicator.record->serial.get()), peer,
+                               communicator.index, set, static_cast<uint32_t>(flow)});
+  live::poke(record.head, {});
+  for (live::Word* word :
+       {&record.issued, &record.changed, &record.track, &record.track_seen, &record.track_moved})
+    word->set(0);
+  record.serial.set(serial_);
+  view_.header().channels.raise(index + 1U);
+  return &channel;
+}
+
+ChannelWriter* Communicators::channel(Communicator& communicator, Flow flow, int32_t peer) {
+  const uint64_t key = uint64_t{static_cast<uint32_t>(peer)} << 8 | static_cast<uint8_t>(flow);
+  if (has_peer(flow)) {
+    if (const auto found = communicator.by_peer.find(key); found != communicator.by_peer.end())
+      return found->second;
+  } else if (ChannelWriter* known = communicator.by_flow[static_cast<size_t>(flow)];
+             known != nullptr || flow == Flow::Teardown) {
+    return known;
+  }
+  const std::lock_guard lock(mutex_);
+  ChannelWriter* channel = new_channel(communicator, flow, has_peer(flow) ? peer : 0);
+  if (channel != nullptr)
+    (has_peer(flow) ? communicator.by_peer[key] : communicator.by_flow[static_cast<size_t>(flow)]) = channel;
+  return channel;
+}
+
+device::Lane* Communicators::lane(Communicator& communicator, device::Gpu& gpu, device::Stream stream,
+                                  uint32_t thread) {
+  if (stream == CU_STREAM_LEGACY) stream = nullptr;
+  if (stream != CU_STREAM_PER_THREAD) thread = 0;
+  std::vector<Communicator::StreamLane>& lanes = communicator.lanes;
+  for (const Communicator::StreamLane& used : lanes) {
+    if (used.stream == stream && used.thread == thread) return used.lane;
+  }
+  const auto idle =
+      std::ranges::find_if(lanes, [](const Communicator::StreamLane& used) { return used.lane->idle(); });
+  if (lanes.size() >= kLanesBeforeReuse && idle != lanes.end()) {
+    *idle = {stream, thread, idle->lane};
+    return idle->lane;
+  }
+  device::Lane* lane = lanes.size() < kLanesEach ? devices_.acquire_lane(gpu) : nullptr;
+  if (lane != nullptr) lanes.push_back({stream, thread, lane});
+  return lane;
+}
+
+bool Communicators::start_track(ChannelWriter& channel) {
+  const std::lock_guard lock(mutex_);
+  channel.track = take_evicting(free_tracks_);
+  if (!channel.tracked()) return false;
+  uint8_t& tag = tags_[channel.track];
+  channel.tag = tag = static_cast<uint8_t>(tag % 255 + 1);
+  live::poke(view_.pinned().tracks[channel.track], {});
+  channel.record->track.set(channel.track + 1U);
+  return true;
+}
+
+}  // namespace hangtrace

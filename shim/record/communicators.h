@@ -1,0 +1,108 @@
+// The communicators that this process knows, with their channels and lanes.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "device/devices.h"
+#include "shim/record/channel_writer.h"
+#include "shim/record/request.h"
+
+namespace hangtrace {
+
+class Deferred;
+
+// Never freed, only reused, so a late caller can do no harm. NCCL allows one thread at a time on a
+// communicator; `owner` holds callers to that, and guards every member that is not atomic.
+struct alignas(64) Communicator {
+  struct StreamLane {
+    device::Stream stream;
+    uint32_t thread;  // for a per-thread stream, or 0
+    device::Lane* lane;
+  };
+
+  live::CommunicatorRecord* record = nullptr;
+  live::CommunicatorRecord::Identity identity{};
+  uint16_t index = 0;
+  std::atomic<const void*> owner{nullptr};
+  std::atomic<device::Gpu*> gpu{nullptr};
+  std::array<ChannelWriter*, static_cast<size_t>(Flow::Teardown) + 1> by_flow{};
+  std::unordered_map<uint64_t, ChannelWriter*> by_peer;
+  std::vector<StreamLane> lanes;
+  uint64_t splits = 0;
+  std::vector<uint64_t> offspring;  // the salts of the shrinks and grows made from it
+
+  std::mutex deferred_mutex;
+  std::atomic<bool> has_deferred{false};
+  std::shared_ptr<Deferred> deferred;
+
+  [[nodiscard]] MemberState state() const noexcept { return static_cast<MemberState>(record->state.get()); }
+  void set_state(MemberState state) const noexcept { record->state.set(static_cast<uint64_t>(state)); }
+};
+
+// Thread-safe. Finding a communicator, or a channel or lane that it already has, takes no lock.
+class Communicators {
+ public:
+  Communicators(live::View view, device::Devices& devices);
+
+  [[nodiscard]] Communicator* find(Handle handle) const noexcept;
+  // Null if there are too many. Its record is published, in the state Creating.
+  Communicator* create(const live::CommunicatorRecord::Identity& identity, int device);
+  void bind(Communicator& communicator, Handle handle) noexcept;
+  // Its record stays for a while, as evidence.
+  void retire(Communicator& communicator, MemberState state);
+  [[nodiscard]] bool any_open() const noexcept { return open_ > 0; }
+  template <class Visit>
+  void each_deferred(Visit visit) {
+    for (uint64_t index = 0; index < view_.header().communicators.get(); ++index) {
+      if (slots_[index]->has_deferred) visit(*slots_[index]);
+    }
+  }
+
+  // These return null or false when a table is full. The caller owns the communicator.
+  ChannelWriter* channel(Communicator& communicator, Flow flow, int32_t peer);
+  device::Lane* lane(Communicator& communicator, device::Gpu& gpu, device::Stream stream, uint32_t thread);
+  bool start_track(ChannelWriter& channel);
+
+ private:
+  // Hands out the indices of a table, those that were given back first.
+  class Pool {
+   public:
+    explicit Pool(uint32_t capacity) : capacity_(capacity) {}
+    uint16_t take();
+    void give(uint16_t index) { free_.push_back(index); }
+
+   private:
+    uint32_t capacity_;
+    uint32_t used_ = 0;
+    std::vector<uint16_t> free_;
+  };
+
+  ChannelWriter* new_channel(Communicator& communicator, Flow flow, int32_t peer);
+  uint16_t take_evicting(Pool& pool);
+  bool evict_oldest();
+  void free_channel(ChannelWriter& channel);
+
+  live::View view_;
+  device::Devices& devices_;
+  std::array<std::atomic<Handle>, live::kCommunicators> handles_{};
+  std::array<std::unique_ptr<Communicator>, live::kCommunicators> slots_;
+  std::atomic<uint32_t> open_{0};
+
+  std::mutex mutex_;
+  uint64_t serial_ = 0;
+  std::deque<ChannelWriter> channels_;
+  std::deque<Communicator*> retired_;
+  const Communicator* anchor_ =
+      nullptr;  // the first of the largest; it links the job, so it is never evicted
+  Pool free_communicators_{live::kCommunicators};
+  Pool free_channels_{live::kChannels};
+  Pool free_checkpoints_{live::kCheckpointSets};
+  Pool free_tracks_{live::kTracks};
+  std::array<uint8_t, live::kTracks> tags_{};
+};
+
+}  // namespace hangtrace

@@ -1,0 +1,14 @@
+// Who and where this process is.
+#pragma once
+
+#include "dump/format/layout.h"
+#include "shim/settings.h"
+
+namespace hangtrace {
+
+uint64_t random_id() noexcept;
+
+// Fills all of a new header but its magic and session.
+void describe_process(live::Header& header, const Settings& settings, uint32_t nccl_version);
+
+}  // namespace hangtrace

@@ -1,0 +1,31 @@
+// The memory that this process records into.
+#pragma once
+
+#include "dump/format/files.h"
+#include "dump/format/layout.h"
+#include "shim/settings.h"
+
+namespace hangtrace {
+
+// A locked file on tmpfs, which outlives SIGKILL, or else anonymous memory. A forked child has neither.
+class Storage {
+ public:
+  // Throws std::bad_alloc if there is no memory of either kind.
+  Storage(const Settings& settings, uint32_t nccl_version);
+
+  [[nodiscard]] live::View view() const noexcept { return view_; }
+  // For a clean end, once a dump says all that the file does. The memory stays usable.
+  void remove_file() const;
+
+ private:
+  std::string map_file(uint64_t session, size_t size);
+
+  Mapping mapping_;
+  live::View view_;
+  std::string name_;
+};
+
+// Bounds the live files of vanished processes in size and age, keeping those that died last.
+void sweep_leftovers();
+
+}  // namespace hangtrace

@@ -1,0 +1,219 @@
+#include "shim/runtime.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "shim/output.h"
+#include "shim/record/recorder.h"
+#include "shim/record/storage.h"
+#include "shim/watchdog/watchdog.h"
+
+namespace hangtrace {
+namespace {
+
+using Action = Request::Action;
+
+class KeepErrno {
+ public:
+  KeepErrno() = default;
+  KeepErrno(const KeepErrno&) = delete;
+  KeepErrno& operator=(const KeepErrno&) = delete;
+  ~KeepErrno() { errno = saved_; }
+
+ private:
+  int saved_ = errno;
+};
+
+// Never destroyed: the job may call NCCL from its own static destructors.
+const Settings& settings() {
+  static const Settings& read = []() -> const Settings& {
+    const auto* made = new Settings(read_settings(environ));
+    if (made->enabled) std::ranges::for_each(made->warnings, warn);
+    return *made;
+  }();
+  return read;
+}
+
+device::Options device_options(const Settings& settings) {
+  const char* connections = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  const auto warn_once = [](const std::string& text) {
+    static std::atomic<bool> warned{false};
+    if (!warned.exchange(true)) warn(text);
+  };
+  return {settings.marks, settings.dependent_launch,
+          connections != nullptr && std::strtol(connections, nullptr, 10) < 8, warn_once};
+}
+
+uint32_t nccl_version(const Queries& queries) {
+  int version = 0;
+  return queries.version != nullptr && queries.version(&version) == result::kSuccess
+             ? static_cast<uint32_t>(version)
+             : 0;
+}
+
+// Never destroyed either.
+struct Runtime {
+  explicit Runtime(const Queries& queries)
+      : storage(settings(), nccl_version(queries)),
+        devices(storage.view(), device_options(settings())),
+        watchdog(storage, devices, settings()),
+        books(storage.view(), devices, queries, [this] { watchdog.wake(); }) {}
+
+  Storage storage;
+  device::Devices devices;
+  Watchdog watchdog;
+  Books books;
+  pthread_key_t recorders{};
+};
+
+// The pointer lives in a page that fork wipes, so a child has no runtime, however it was made.
+std::atomic<std::atomic<Runtime*>*> runtime_page{nullptr};
+
+Runtime* current_runtime() noexcept {
+  const std::atomic<Runtime*>* page = runtime_page.load(std::memory_order_acquire);
+  return page != nullptr ? page->load(std::memory_order_acquire) : nullptr;
+}
+
+struct ThreadState {
+  Recorder* recorder;
+  int depth;
+  bool inside;
+};
+[[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState this_thread{};
+
+void give_up(const char* reason) noexcept {
+  if (switched_off.exchange(true)) return;
+  warn(reason);
+  // Records that stop halfway would make this rank look guilty.
+  if (const Runtime* runtime = current_runtime()) {
+    for (live::CommunicatorRecord& record : runtime->storage.view().tables().communicators)
+      record.uncounted.set(1);
+  }
+}
+
+// Handlers run newest first, and CUDA's must come after this one.
+void stop_using_cuda(int status, void* /*unused*/) {
+  if (Runtime* runtime = current_runtime()) runtime->watchdog.begin_exit(status);
+}
+
+[[gnu::destructor]] void stop_watchdog() {
+  if (Runtime* runtime = current_runtime()) runtime->watchdog.finish_exit();
+}
+
+void start_runtime() {
+  const Queries queries = find_queries();
+  if (queries.size == nullptr || queries.rank == nullptr || queries.device == nullptr) {
+    give_up("this NCCL lacks ncclCommCount, ncclCommUserRank or ncclCommCuDevice; the job is not traced");
+    return;
+  }
+  const auto size = static_cast<size_t>(getpagesize());
+  void* page = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw std::bad_alloc();
+  if (madvise(page, size, MADV_WIPEONFORK) != 0) {
+    pthread_atfork(nullptr, nullptr, [] {
+      if (std::atomic<Runtime*>* own = runtime_page) *own = nullptr;
+    });
+  }
+  auto* runtime = new Runtime(queries);
+  const auto drop_recorder = [](void* recorder) {
+    this_thread.recorder = nullptr;
+    delete static_cast<Recorder*>(recorder);
+  };
+  if (pthread_key_create(&runtime->recorders, drop_recorder) != 0) throw std::bad_alloc();
+  runtime_page = new (page) std::atomic<Runtime*>(runtime);
+  on_exit(stop_using_cuda, nullptr);
+  runtime->watchdog.start();
+}
+
+Recorder* this_threads_recorder(const Request& request) {
+  Runtime* runtime = current_runtime();
+  if (runtime == nullptr && request.action == Action::Create && is_enabled()) {
+    static std::once_flag once;
+    std::call_once(once, start_runtime);
+    runtime = current_runtime();
+  }
+  if (runtime == nullptr) return nullptr;
+  if (this_thread.recorder == nullptr) {
+    this_thread.recorder = new Recorder(runtime->books, static_cast<uint32_t>(syscall(SYS_gettid)));
+    pthread_setspecific(runtime->recorders, this_thread.recorder);
+  }
+  return this_thread.recorder;
+}
+
+}  // namespace
+
+constinit std::atomic<bool> switched_off{false};
+
+bool is_enabled() noexcept try {
+  if (!settings().enabled) switched_off = true;
+  return !switched_off;
+} catch (...) {
+  return false;
+}
+
+bool may_trace(void* function) noexcept {
+  static std::atomic<bool> warned{false};
+  if (is_traced_copy(function)) return true;
+  if (!warned.exchange(true)) warn("a second copy of NCCL is loaded; only the first is traced");
+  return false;
+}
+
+void* bind_linked(Symbol symbol, const Caller& caller) noexcept {
+  const KeepErrno keep;
+  void* real = resolve(symbol, caller.return_address);
+  if (real == nullptr) {
+    warn("the job called an NCCL function that no loaded library has");
+    return nullptr;
+  }
+  if (is_enabled()) may_trace(real);
+  real_function(Route::Linked, symbol) = real;
+  return real;
+}
+
+TracedCall::TracedCall(const Request& request, const Caller& caller) noexcept : request_(request) {
+  ThreadState& thread = this_thread;
+  if (thread.inside) return;
+  thread.inside = outermost_ = true;
+  if (request.action == Action::GroupStart) {
+    ++thread.depth;
+    return;
+  }
+  if (request.action == Action::GroupEnd || request.action == Action::GroupDiscard)
+    thread.depth = std::max(thread.depth - 1, 0);
+  const KeepErrno keep;
+  try {
+    recorder_ = this_threads_recorder(request);
+    if (recorder_ != nullptr) recorder_->before(request, caller, thread.depth);
+  } catch (...) {
+    recorder_ = nullptr;
+    give_up("out of memory; the job runs on untraced");
+  }
+}
+
+int TracedCall::finish(int result) noexcept {
+  if (recorder_ == nullptr) return result;
+  const KeepErrno keep;
+  try {
+    recorder_->after(request_, result, this_thread.depth);
+    // CUDA may have registered its exit handlers only now.
+    static std::atomic<bool> registered{false};
+    if (request_.action != Action::Create || this_thread.depth > 0 || registered.exchange(true))
+      return result;
+    on_exit(stop_using_cuda, nullptr);
+  } catch (...) {
+    give_up("out of memory; the job runs on untraced");
+  }
+  return result;
+}
+
+TracedCall::~TracedCall() {
+  if (outermost_) this_thread.inside = false;
+}
+
+}  // namespace hangtrace

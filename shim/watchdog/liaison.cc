@@ -1,0 +1,128 @@
+#include "shim/watchdog/liaison.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "dump/analysis/limits.h"
+
+namespace hangtrace {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kBetweenHurries = 50ms;
+constexpr int32_t kSurveyAtExitUpTo = 256;  // ranks; all exit at once, and each survey reads all
+
+}  // namespace
+
+Liaison::Liaison(Pulse& pulse, const Settings& settings)
+    : pulse_(pulse),
+      timeout_(settings.timeout),
+      exchange_(settings.folder),
+      neighbours_(exchange_, pulse.header().clock),
+      reporter_(exchange_, neighbours_, timeout_, [this](uint32_t round) { save_dump(round); }),
+      name_(dump_name(pulse.header().host, pulse.header().pid, pulse.header().session)) {}
+
+bool Liaison::was_heard() const noexcept { return Clock::now() - heard_.load() < timeout_; }
+
+Snapshot Liaison::own_snapshot(live::Depth depth) {
+  Snapshot snapshot = pulse_.snapshot(depth);
+  snapshot.sightings = reporter_.leads() ? reporter_.sightings() : sightings_;
+  return snapshot;
+}
+
+void Liaison::save_dump(uint32_t round) {
+  Snapshot snapshot = own_snapshot(live::Depth::Full);
+  snapshot.round = round;
+  if (exchange_.put(name_ + std::string(kHangSuffix), encode(snapshot))) saved_round_ = round;
+}
+
+void Liaison::read_notice(const Membership& anchor, Clock::time_point now) {
+  if (std::exchange(anchor_, anchor.id) != anchor.id) {
+    notice_.reset();
+    notice_changed_ = now;
+  }
+  std::optional<Notice> notice = decode_notice(exchange_.get(notice_name(anchor_)).value_or(""));
+  if (notice &&
+      (!notice_ || notice->serial != notice_->serial || notice->author.session != notice_->author.session)) {
+    // Under NCCL_COMM_ID a notice that stands still may be an earlier run's.
+    notice_trusted_ = notice_.has_value() || !anchor.reused_id;
+    notice_changed_ = now;
+    notice_ = std::move(notice);
+  }
+  author_gone_ = false;
+  if (notice_ && notice_->author.session != pulse_.header().session) {
+    const auto file = live::File::find(notice_->author.pid, notice_->author.session);
+    author_gone_ = notice_->resigned || (file && !file->held());
+  }
+}
+
+void Liaison::obey_notice() {
+  if (!notice_ || !notice_trusted_ || notice_->author.session == pulse_.header().session) return;
+  const Episode& episode = notice_->episode;
+  sightings_.clear();
+  for (const ProcessId& process : notice_->silent) {
+    const auto news = neighbours_.look_for(process, episode.collecting ? episode.round : 0, true);
+    if (news && news->sighting) sightings_.push_back(*news->sighting);
+  }
+  if (episode.collecting && episode.round != saved_round_ && !author_gone_) save_dump(episode.round);
+  if (episode.collecting || episode.open) heard_ = std::max(heard_.load(), notice_changed_);
+}
+
+// Higher ranks wait longer, so that a large job does not all read everything at once.
+bool Liaison::should_survey(const Membership& anchor, Clock::time_point now) const {
+  if (reporter_.leads()) return true;
+  const Duration turn =
+      static_cast<int64_t>(std::bit_width(static_cast<uint32_t>(anchor.rank))) * timeout_ / 16;
+  const Duration patience = notice_ && notice_trusted_ && !author_gone_ ? stale_after(timeout_) : Duration{};
+  return now - notice_changed_ >= patience + turn;
+}
+
+Duration Liaison::step() {
+  const Clock::time_point now = Clock::now();
+  Snapshot own = own_snapshot(live::Depth::Summary);
+  const Membership* anchor = anchor_of(own);
+  Duration rest = timeout_ / 16;
+  if (anchor == nullptr) return rest;
+
+  const Operation* wait = longest_wait(own);
+  const Duration waited = wait != nullptr ? wait->waited : Duration{};
+  if (waited < timeout_) rest = std::min(rest, timeout_ - waited + 1ms);
+  const bool hurried = now - last_hurry_ >= kBetweenHurries && hurried_.exchange(false);
+  if (hurried) last_hurry_ = now;
+  if (hurried_) rest = std::min(rest, kBetweenHurries);
+  if (hurried || now >= next_beat_ || (waited > timeout_ / 2 && !was_heard())) {
+    // A process that has closed its last communicator may end without running any handler.
+    const auto is_open = [](const Membership& member) { return member.state <= MemberState::Ready; };
+    const bool closed = std::ranges::none_of(own.memberships, is_open);
+    exchange_.put(name_ + std::string(kDumpSuffix),
+                  encode(closed && hurried ? own_snapshot(live::Depth::Full) : own));
+    next_beat_ = now + heartbeat_period(timeout_) - timeout_ / 64;
+  }
+
+  read_notice(*anchor, now);
+  obey_notice();
+  if (!should_survey(*anchor, now)) return rest;
+  if (now >= next_survey_ || (hurried && std::ranges::any_of(own.memberships, &Membership::error))) {
+    if (notice_ && notice_->author.session != own.session) reporter_.inherit(*notice_, notice_changed_);
+    own.sightings = sightings_;
+    next_survey_ = now + reporter_.survey(std::move(own));
+    if (reporter_.leads() && (reporter_.episode().open || reporter_.episode().collecting)) heard_ = now;
+  }
+  return std::clamp<Duration>(next_survey_ - Clock::now(), 0s, rest);
+}
+
+bool Liaison::finish() {
+  Snapshot own = own_snapshot(live::Depth::Full);
+  const Membership* anchor = anchor_of(own);
+  if (anchor == nullptr) return true;
+  if (!exchange_.put(name_ + std::string(kDumpSuffix), encode(own))) return false;
+  if (anchor->size <= kSurveyAtExitUpTo || reporter_.leads()) {
+    read_notice(*anchor, Clock::now());
+    if (notice_ && notice_->author.session != own.session) reporter_.inherit(*notice_, notice_changed_);
+    reporter_.survey_at_exit(std::move(own));
+  }
+  return true;
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,55 @@
+// What every process does in the exchange: publish heartbeats, obey the notice, and stand in as reporter.
+#pragma once
+
+#include <atomic>
+
+#include "shim/settings.h"
+#include "shim/watchdog/pulse.h"
+#include "shim/watchdog/reporter.h"
+
+namespace hangtrace {
+
+// For one thread, which may block in the exchange. Only `was_heard` is for others.
+class Liaison {
+ public:
+  Liaison(Pulse& pulse, const Settings& settings);
+
+  // Returns how long to rest.
+  Duration step();
+  // Asks for a heartbeat at the next step.
+  void hurry() noexcept { hurried_ = true; }
+  // Publishes the last dump. Returns whether that worked.
+  bool finish();
+
+  // Whether a reporter has lately been seen to have this job's trouble in hand.
+  [[nodiscard]] bool was_heard() const noexcept;
+
+ private:
+  Snapshot own_snapshot(live::Depth depth);
+  void read_notice(const Membership& anchor, Clock::time_point now);
+  void obey_notice();
+  [[nodiscard]] bool should_survey(const Membership& anchor, Clock::time_point now) const;
+  void save_dump(uint32_t round);
+
+  Pulse& pulse_;
+  Duration timeout_;
+  Exchange exchange_;
+  Neighbours neighbours_;
+  Reporter reporter_;
+  std::string name_;
+
+  uint64_t anchor_ = 0;
+  std::optional<Notice> notice_;
+  bool notice_trusted_ = false;
+  bool author_gone_ = false;
+  Clock::time_point notice_changed_;
+  std::vector<Sighting> sightings_;
+  uint32_t saved_round_ = 0;
+  Clock::time_point next_beat_;
+  Clock::time_point next_survey_;
+  Clock::time_point last_hurry_;
+  std::atomic<bool> hurried_{false};
+  std::atomic<Clock::time_point> heard_{};
+};
+
+}  // namespace hangtrace

@@ -1,0 +1,43 @@
+// What the reporter tells the job. It is all that the other ranks read, however large the job is.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "dump/analysis/report.h"
+
+namespace hangtrace {
+
+struct ProcessId {
+  uint64_t session = 0;
+  uint32_t pid = 0;
+};
+
+// Carried in the notice so that a new reporter goes on where the last one stopped.
+struct Episode {
+  uint32_t round = 0;       // of the latest request for dumps
+  bool collecting = false;  // every rank should save its dump for that round now
+  bool open = false;        // a report has been printed, and the job has not recovered
+  Verdict verdict = Verdict::Healthy;
+  uint64_t blame = 0;  // a hash of what was reported
+  uint64_t site = 0;
+  std::vector<uint64_t> routine;  // the call sites of waits that have recovered
+};
+
+struct Notice {
+  ProcessId author;
+  uint64_t serial = 0;  // changes with every heartbeat
+  bool resigned = false;
+  Episode episode;
+  std::vector<ProcessId> silent;  // whoever shares a machine with one should look for it
+};
+
+std::string encode(const Notice& notice);
+std::optional<Notice> decode_notice(std::string_view bytes);
+
+// Every process listens under its anchor: the first of its largest communicators.
+const Membership* anchor_of(const Snapshot& snapshot) noexcept;
+std::string notice_name(uint64_t anchor);
+
+}  // namespace hangtrace

@@ -1,0 +1,53 @@
+#include "shim/watchdog/pulse.h"
+
+#include "dump/analysis/limits.h"
+#include "shim/clock.h"
+
+namespace hangtrace {
+
+void Pulse::beat() noexcept {
+  const std::lock_guard lock(mutex_);
+  live::Tables& tables = view_.tables();
+  live::Header& header = tables.header;
+  const uint64_t now = now_ns();
+  // Time in which the whole process stood still, as under SIGSTOP or a debugger, is nobody's wait.
+  const Duration gap(static_cast<int64_t>(now - header.pulse.get()));
+  if (gap > stale_after(Duration(static_cast<int64_t>(header.timeout)))) header.resumed.set(now);
+  for (uint32_t index = 0; index < header.lanes.get(); ++index) {
+    live::LaneRecord& lane = tables.lanes[index];
+    const uint64_t progress = view_.progress(index);
+    if (progress == lane.seen.get()) continue;
+    if (progress / 2 != lane.seen.get() / 2) lane.finish_moved.set(now);
+    lane.moved.set(now);
+    lane.seen.set(progress);
+  }
+  for (uint32_t index = 0; index < header.channels.get(); ++index) {
+    live::ChannelRecord& channel = tables.channels[index];
+    const uint64_t track = channel.track.get();
+    if (track == 0 || tables.communicators[live::peek(channel.identity).communicator].aborted.get() != 0)
+      continue;
+    const live::TrackProgress progress =
+        live::read_progress(view_.pinned().tracks[track - 1], channel.issued.get());
+    if (progress.reached + progress.finished == channel.track_seen.get()) continue;
+    channel.track_moved.set(now);
+    channel.track_seen.set(progress.reached + progress.finished);
+  }
+  header.pulse.set(now);
+}
+
+Snapshot Pulse::snapshot(live::Depth depth) {
+  beat();
+  return live::read(view_, depth);
+}
+
+const Operation* longest_wait(const Snapshot& snapshot) noexcept {
+  const Operation* longest = nullptr;
+  for (const Operation& operation : snapshot.pending) {
+    const bool known = operation.gpu != GpuState::Unknown || operation.host == HostState::Entered;
+    const bool ended = operation.aborted || operation.host == HostState::Failed;
+    if (known && !ended && (longest == nullptr || operation.waited > longest->waited)) longest = &operation;
+  }
+  return longest;
+}
+
+}  // namespace hangtrace

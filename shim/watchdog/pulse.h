@@ -1,0 +1,28 @@
+// The process's sign of life, and its notes of when the GPU last moved.
+#pragma once
+
+#include <mutex>
+
+#include "dump/format/live_reader.h"
+
+namespace hangtrace {
+
+// Thread-safe. Touches only the live file.
+class Pulse {
+ public:
+  explicit Pulse(live::View view) : view_(view) {}
+
+  void beat() noexcept;
+  // This process as it is now.
+  Snapshot snapshot(live::Depth depth);
+  [[nodiscard]] const live::Header& header() const noexcept { return view_.header(); }
+
+ private:
+  live::View view_;
+  std::mutex mutex_;
+};
+
+// The longest wait that is known to be one.
+const Operation* longest_wait(const Snapshot& snapshot) noexcept;
+
+}  // namespace hangtrace

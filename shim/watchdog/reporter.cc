@@ -1,0 +1,190 @@
+#include "shim/watchdog/reporter.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "dump/analysis/history.h"
+#include "dump/analysis/limits.h"
+#include "dump/report/text.h"
+#include "dump/report/words.h"
+#include "shim/output.h"
+
+namespace hangtrace {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kRoutineSites = 32;
+
+// Equal for two reports that would send their reader to the same place.
+uint64_t blame_of(const Report& report) {
+  uint64_t blame = combine(static_cast<uint8_t>(report.verdict),
+                           report.mismatch && report.mismatch->finished && !report.waits.empty() ? 1 : 0);
+  for (const GlobalRank rank : report.culprit_ranks()) blame = combine(blame, static_cast<uint32_t>(rank));
+  return blame;
+}
+
+// Once ranks start to abort, exit or die, the job no longer shows how it got stuck.
+bool is_intact(const Report& report) {
+  return std::ranges::all_of(report.ranks, [](const RankInfo& rank) {
+    const auto was_stopped = [](const Operation& operation) {
+      return operation.aborted || operation.host == HostState::Failed;
+    };
+    return (rank.presence == Presence::Running || rank.presence == Presence::Silent) &&
+           std::ranges::none_of(rank.snapshot->pending, was_stopped);
+  });
+}
+
+Duration longest_pending(const Report& report) {
+  Duration longest{};
+  for (const RankInfo& rank : report.ranks) {
+    for (const Operation& operation : rank.snapshot->pending) {
+      if (operation.waited < 2 * rank.snapshot->timeout) longest = std::max(longest, operation.waited);
+    }
+  }
+  return longest;
+}
+
+}  // namespace
+
+void Reporter::inherit(const Notice& notice, Clock::time_point changed) {
+  inherited_ = notice;
+  roster_.backdate(notice.author.session, changed);
+}
+
+bool Reporter::take_office(const Report& now, const Snapshot& own) {
+  const auto lowest = std::ranges::find(now.ranks, Presence::Running, &RankInfo::presence);
+  leads_ = lowest != now.ranks.end() && lowest->snapshot->session == own.session;
+  // The notice may be left from an earlier run with the same ids.
+  if (inherited_ && inherited_->episode.round >= notice_.episode.round &&
+      roster_.knows(inherited_->author.session)) {
+    notice_.episode = inherited_->episode;
+    notice_.episode.collecting = false;
+    if (notice_.episode.open) roster_.collect(notice_.episode.round);
+    reported_ = Clock::now();
+  }
+  inherited_.reset();
+  notice_.author = {own.session, own.pid};
+  anchors_.clear();
+  for (const RankInfo& rank : now.ranks) {
+    const uint64_t anchor = anchor_of(*rank.snapshot)->id;
+    if (rank.presence != Presence::Gone && std::ranges::count(anchors_, anchor) == 0)
+      anchors_.push_back(anchor);
+  }
+  return leads_;
+}
+
+// A doubtful finding has to last first, and so does one that would replace a report.
+bool Reporter::deserves_a_report(const Report& now) {
+  const Episode& episode = notice_.episode;
+  const uint64_t blame = blame_of(now);
+  if (suspicion_.first != blame) suspicion_ = {blame, Clock::now()};
+  if (now.verdict == Verdict::Healthy || Clock::now() < rest_until_) return false;
+  const Duration lasted = Clock::now() - suspicion_.second;
+  if (!episode.open)
+    return !now.provisional ||
+           lasted >= (now.verdict == Verdict::Unknown ? stale_after(timeout_) : settled_after(timeout_));
+  if (blame == episode.blame || now.verdict == Verdict::Unknown || lasted < stale_after(timeout_))
+    return false;
+  return episode.verdict == Verdict::Unknown || is_intact(now);
+}
+
+void Reporter::follow_episode(const Report& now) {
+  Episode& episode = notice_.episode;
+  if (!episode.open || episode.verdict == Verdict::Mismatch || roster_.judge(true).round != 0) return;
+  // Ranks that died in the middle of a hang have not recovered from it.
+  if (now.verdict != Verdict::Healthy && blame_of(now) == episode.blame && !is_intact(now)) return;
+  if (exchange_.claim(fmt::format("{:016x}-{}-over{}", now.job, episode.round, kClaimSuffix))) {
+    print(fmt::format("hangtrace: recovered: the job is moving again, {} after the report\n",
+                      duration_text(Clock::now() - reported_)));
+  }
+  episode.open = false;
+  if (episode.site != 0 && std::ranges::count(episode.routine, episode.site) == 0)
+    episode.routine.push_back(episode.site);
+  if (episode.routine.size() > kRoutineSites) episode.routine.erase(episode.routine.begin());
+  roster_.drop_saved(false);
+}
+
+void Reporter::begin_collecting() {
+  ++notice_.episode.round;
+  notice_.episode.collecting = true;
+  collect_until_ = Clock::now() + std::max<Duration>(timeout_ / 8, 2s);
+  publish();
+}
+
+// The dumps are in the exchange by now, so whoever reads the report can look at them.
+void Reporter::announce() {
+  Episode& episode = notice_.episode;
+  episode.collecting = false;
+  const Report heartbeats = roster_.judge(false);
+  const uint64_t expected = heartbeats.verdict != Verdict::Healthy ? blame_of(heartbeats) : 0;
+  roster_.load_detail(roster_.judge(true).of_interest());
+  const Report report = roster_.judge(true);
+  if (report.verdict == Verdict::Healthy) {
+    rest_until_ = Clock::now() + heartbeat_period(timeout_);
+  } else {
+    const RankOperation* stuck = report.chain.empty() ? nullptr : &report.chain.back().example;
+    episode.site = stuck != nullptr && report.verdict == Verdict::Missing
+                       ? site_key(*stuck->rank.snapshot, stuck->operation.site)
+                       : 0;
+    const bool routine = std::ranges::count(episode.routine, episode.site) != 0;
+    if (exchange_.claim(fmt::format("{:016x}-{}{}", report.job, episode.round, kClaimSuffix))) {
+      print(routine ? first_line(report) : text_report(report, exchange_.where()));
+    }
+    // Later surveys see heartbeats alone, which may say less than the dumps did.
+    episode.blame = expected != 0 ? expected : blame_of(report);
+    episode.verdict = report.verdict;
+    episode.open = true;
+    reported_ = Clock::now();
+  }
+  roster_.drop_saved(episode.open);
+}
+
+void Reporter::publish() {
+  ++notice_.serial;
+  notice_.silent = roster_.silent();
+  const std::string bytes = encode(notice_);
+  for (const uint64_t anchor : anchors_) exchange_.put(notice_name(anchor), bytes);
+}
+
+Duration Reporter::survey(Snapshot own) {
+  Episode& episode = notice_.episode;
+  const Snapshot identity{.session = own.session, .pid = own.pid};
+  roster_.refresh(std::move(own), episode.collecting ? episode.round : 0);
+  const Report now = roster_.judge(false);
+  if (!take_office(now, identity)) return heartbeat_period(timeout_);
+
+  const bool troubled = now.verdict != Verdict::Healthy || longest_pending(now) > timeout_ / 2;
+  if (!episode.collecting) {
+    follow_episode(now);
+    if (deserves_a_report(now)) {
+      begin_collecting();
+      save_(episode.round);
+      return 0s;
+    }
+  } else if (roster_.collect(episode.round) || Clock::now() > collect_until_) {
+    announce();
+  }
+  publish();
+  if (episode.collecting) return timeout_ / 128;
+  return troubled ? timeout_ / 32 : heartbeat_period(timeout_);
+}
+
+void Reporter::survey_at_exit(Snapshot own) {
+  const Snapshot identity{.session = own.session, .pid = own.pid};
+  roster_.refresh(std::move(own), 0);
+  const Report now = roster_.judge(false);
+  const bool led = leads_;
+  take_office(now, identity);
+  follow_episode(now);
+  if (now.ended && !notice_.episode.open && now.verdict != Verdict::Healthy && !now.provisional) {
+    if (!notice_.episode.collecting) ++notice_.episode.round;
+    announce();
+  }
+  notice_.resigned = true;
+  notice_.episode.collecting = false;
+  if (led) publish();
+}
+
+}  // namespace hangtrace

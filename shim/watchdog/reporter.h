@@ -1,0 +1,53 @@
+// The one process in a job that compares ranks and prints.
+#pragma once
+
+#include <functional>
+
+#include "shim/watchdog/roster.h"
+
+namespace hangtrace {
+
+// Any process may survey; it reports only while it is the lowest rank that is running.
+class Reporter {
+ public:
+  // `save` saves this process's own dump for a round.
+  Reporter(Exchange& exchange, Neighbours& neighbours, Duration timeout, std::function<void(uint32_t)> save)
+      : exchange_(exchange),
+        roster_(exchange, neighbours, timeout),
+        timeout_(timeout),
+        save_(std::move(save)) {}
+
+  // The last reporter's notice, and when it last changed.
+  void inherit(const Notice& notice, Clock::time_point changed);
+  // Returns how long until the next survey.
+  Duration survey(Snapshot own);
+  // A last look from a process that is exiting, for a fault in a job that ended before the next survey.
+  void survey_at_exit(Snapshot own);
+
+  [[nodiscard]] bool leads() const noexcept { return leads_; }
+  [[nodiscard]] const Episode& episode() const noexcept { return notice_.episode; }
+  [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept { return roster_.sightings(); }
+
+ private:
+  bool take_office(const Report& now, const Snapshot& own);
+  [[nodiscard]] bool deserves_a_report(const Report& now);
+  void follow_episode(const Report& now);
+  void begin_collecting();
+  void announce();
+  void publish();
+
+  Exchange& exchange_;
+  Roster roster_;
+  Duration timeout_;
+  std::function<void(uint32_t)> save_;
+  bool leads_ = false;
+  Notice notice_;
+  std::optional<Notice> inherited_;
+  std::vector<uint64_t> anchors_;
+  Clock::time_point collect_until_;
+  Clock::time_point reported_;
+  Clock::time_point rest_until_;                      // after a round that came to nothing
+  std::pair<uint64_t, Clock::time_point> suspicion_;  // what the surveys have been saying, and since when
+};
+
+}  // namespace hangtrace

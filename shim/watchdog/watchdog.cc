@@ -1,0 +1,77 @@
+#include "shim/watchdog/watchdog.h"
+
+#include "dump/analysis/limits.h"
+#include "dump/report/stuck_line.h"
+#include "shim/output.h"
+
+namespace hangtrace {
+
+using namespace std::chrono_literals;
+
+Watchdog::Watchdog(const Storage& storage, device::Devices& devices, const Settings& settings)
+    : storage_(storage),
+      devices_(devices),
+      settings_(settings),
+      pulse_(storage.view()),
+      liaison_(pulse_, settings) {}
+
+void Watchdog::start() {
+  const auto poll = [this] {
+    poll_events();
+    return pulse_period(settings_.timeout);
+  };
+  const auto last_dump = [this] {
+    if (liaison_.finish()) storage_.remove_file();
+  };
+  const bool started = pulse_worker_.start("hangtrace-pulse", [this] { return keep_pulse(); }) &&
+                       exchange_worker_.start(
+                           "hangtrace-peers", [this] { return liaison_.step(); }, last_dump) &&
+                       (settings_.marks == Marks::Off ||
+                        event_worker_.start("hangtrace-gpu", poll, [this] { poll_events(); }));
+  if (!started) warn("cannot start a thread; this rank is recorded, but may not be compared with the others");
+}
+
+void Watchdog::wake() noexcept {
+  liaison_.hurry();
+  exchange_worker_.wake();
+}
+
+void Watchdog::poll_events() noexcept {
+  const uint64_t began = now_ns();
+  devices_.poll();
+  storage_.view().header().polled.set(began);
+}
+
+// A stuck rank speaks for itself when no reporter has: the exchange may be what hung.
+Duration Watchdog::keep_pulse() {
+  pulse_.beat();
+  if (!std::exchange(swept_, true)) sweep_leftovers();
+  const Duration timeout = settings_.timeout;
+  if (Clock::now() < next_check_) return pulse_period(timeout);
+  const Duration patience = timeout + 2 * stale_after(timeout) + 2s;
+  const Snapshot own = pulse_.snapshot(live::Depth::Summary);
+  const Operation* wait = longest_wait(own);
+  const Duration waited = wait != nullptr ? wait->waited : Duration{};
+  next_check_ = Clock::now() + std::max(patience - waited, timeout / 4);
+  if (waited >= patience && !liaison_.was_heard() && spoken_of_ != combine(wait->id, wait->position)) {
+    spoken_of_ = combine(wait->id, wait->position);
+    const Snapshot full = pulse_.snapshot(live::Depth::Full);
+    if (const Operation* still = longest_wait(full)) print(stuck_line(full, *still));
+  }
+  return pulse_period(timeout);
+}
+
+void Watchdog::begin_exit(int status) noexcept {
+  exit_status_ = status;
+  event_worker_.stop(Clock::now() + 250ms);
+  devices_.retire();
+}
+
+void Watchdog::finish_exit() noexcept {
+  storage_.view().header().exited.set(uint64_t{1} << 32 | static_cast<uint8_t>(exit_status_.load()));
+  const Clock::time_point deadline = Clock::now() + 2s;
+  exchange_worker_.stop(deadline);
+  pulse_worker_.stop(std::max(deadline, Clock::now() + 100ms));
+}
+
+}  // namespace hangtrace

@@ -1,0 +1,40 @@
+// Loads dumps for the inspector.
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <span>
+
+#include "dump/analysis/report.h"
+
+namespace hangtrace::cli {
+
+class Evidence {
+ public:
+  // Reads files and folders, and the live files that their processes left on this machine. Throws Refusal
+  // if a path does not exist or nothing can be read.
+  explicit Evidence(std::span<const std::string> paths);
+
+  // One report per job, oldest first, valid while this object is. The newest is made with as much detail
+  // as is useful.
+  std::vector<Report> judge();
+  // "PATH: why" for each file that could not be read.
+  [[nodiscard]] const std::vector<std::string>& skipped() const noexcept { return skipped_; }
+
+ private:
+  struct Source {
+    Snapshot snapshot;
+    std::string path;  // empty for a live file that was found by its process
+    bool live = false;
+  };
+
+  void add_path(const std::filesystem::path& path);
+  void add_file(const std::string& path);
+  void add_live_files();
+  void load_detail(Source& source);
+
+  std::deque<Source> sources_;
+  std::vector<std::string> skipped_;
+};
+
+}  // namespace hangtrace::cli

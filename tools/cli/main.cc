@@ -1,0 +1,29 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "dump/report/words.h"
+#include "tools/cli/verbs.h"
+
+int main(int argc, char** argv) try {
+  using namespace hangtrace::cli;
+  CLI::App app("Finds the rank that hangs an NCCL job.", "hangtrace");
+  app.set_version_flag("--version", "hangtrace " HANGTRACE_VERSION);
+  app.require_subcommand(1);
+  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
+    return "hangtrace: " + hangtrace::printable(error.what()) + "; see hangtrace --help\n";
+  });
+  int status = kExitHealthy;
+  std::span<char* const> arguments(argv, static_cast<size_t>(argc));
+  add_run(app, status, arguments);
+  add_analyze(app, status);
+  try {
+    app.parse(static_cast<int>(arguments.size()), arguments.data());
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? kExitHealthy : kExitUnusable;
+  }
+  if (std::fflush(stdout) != 0) throw Refusal("cannot write to standard output");
+  return status;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "hangtrace: %s\n", hangtrace::printable(error.what()).c_str());
+  return hangtrace::cli::kExitUnusable;
+}
