@@ -17,9 +17,17 @@ Devices::Devices(live::View view, Options options) : view_(view), options_(std::
   view_.header().driver_version.set(static_cast<uint64_t>(version));
 }
 
-int Devices::current_ordinal() noexcept {
+int Devices::current_ordinal() {
+  if (!loaded_ || retired_) return -1;
   CUdevice device = -1;
-  return loaded_ && !retired_ && driver_.context_device(&device) == CUDA_SUCCESS ? device : -1;
+  const CUresult result = driver_.context_device(&device);
+  if (result == CUDA_SUCCESS) return device;
+  // NCCL may be what creates the context.
+  if (result != CUDA_ERROR_NOT_INITIALIZED && result != CUDA_ERROR_INVALID_CONTEXT &&
+      result != CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    options_.warn("cuCtxGetDevice gave " + driver_.describe(result));
+  }
+  return -1;
 }
 
 Gpu* Devices::prepare(int ordinal) {
@@ -71,7 +79,7 @@ void Devices::poll() noexcept {
     Gpu* gpu = slot;
     if (gpu == nullptr || retired_) continue;
     if (gpu->usable() && !gpu->context_lives()) gpu->retire();
-    const RelaxedCapture relaxed(driver_);
+    const Gpu::Relaxed relaxed(*gpu);
     const Gpu::Current current(*gpu);
     if (current) gpu->probe(current);
     for (uint64_t index = 0; index < view_.header().lanes.get(); ++index) {

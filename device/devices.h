@@ -15,7 +15,7 @@ class Devices {
   Devices(live::View view, Options options);
 
   // The calling thread's GPU, or -1.
-  int current_ordinal() noexcept;
+  int current_ordinal();
   // Sets the GPU up if it is new. Null if it cannot have marks.
   Gpu* prepare(int ordinal);
 

@@ -71,8 +71,8 @@ bool Gpu::fail(CUresult result, const char* call) noexcept {
 }
 
 void Gpu::start() {
-  const RelaxedCapture relaxed(driver_);
-  if (!identify()) return;
+  const Relaxed relaxed(*this);
+  if (!usable() || !identify()) return;
   const Current current(*this);
   if (current && load_kernels() && allocate_rings() && pin()) {
     view_.header().devices[ordinal_].ring.set(memory_ + kCounterBytes);
@@ -159,10 +159,12 @@ bool Gpu::pin() {
          check(driver_.pinned_address(&pinned_, region, 0), "cuMemHostGetDevicePointer");
 }
 
-bool Gpu::context_lives() const noexcept {
+bool Gpu::context_lives() noexcept {
+  if (context_id_ == 0) return true;
   unsigned long long id = 0;
-  const CUresult result = context_ != nullptr ? driver_.context_id(context_, &id) : CUDA_SUCCESS;
-  return is_fault(result) || context_id_ == 0 || (result == CUDA_SUCCESS && id == context_id_);
+  const CUresult result = driver_.context_id(context_, &id);
+  if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED || result == CUDA_ERROR_INVALID_CONTEXT) return false;
+  return !check(result, "cuCtxGetId") || id == context_id_;
 }
 
 Gpu::Capture Gpu::capture(const Current& /*current*/, Stream stream) noexcept {
@@ -231,8 +233,9 @@ CUevent Gpu::new_event(const Current& /*current*/) noexcept {
   CUevent event = nullptr;
   if (events_.load(std::memory_order_relaxed) >= kMaxEvents) return nullptr;
   ++events_;
-  const RelaxedCapture relaxed(driver_);
-  return check(driver_.event_create(&event, CU_EVENT_DISABLE_TIMING), "cuEventCreate") ? event : nullptr;
+  const Relaxed relaxed(*this);
+  return usable() && check(driver_.event_create(&event, CU_EVENT_DISABLE_TIMING), "cuEventCreate") ? event
+                                                                                                   : nullptr;
 }
 
 bool Gpu::record(const Current& /*current*/, CUevent event, Stream stream) noexcept {

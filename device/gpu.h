@@ -22,23 +22,6 @@ struct Options {
   std::function<void(const std::string&)> warn;
 };
 
-// Driver calls in this scope are legal while any thread captures a graph, and do not disturb the capture.
-class RelaxedCapture {
- public:
-  explicit RelaxedCapture(const Driver& driver) noexcept
-      : driver_(driver), changed_(driver.exchange_capture_mode(&mode_) == CUDA_SUCCESS) {}
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() {
-    if (changed_) driver_.exchange_capture_mode(&mode_);
-  }
-
- private:
-  const Driver& driver_;
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-  bool changed_;
-};
-
 // Thread-safe. After the first failure it stays unusable, and the job runs on with host records.
 class Gpu {
  public:
@@ -56,6 +39,26 @@ class Gpu {
     bool pushed_ = false;
   };
 
+  // Driver calls in this scope are legal while any thread captures a graph, and do not disturb the capture.
+  class Relaxed {
+   public:
+    explicit Relaxed(Gpu& gpu) noexcept : gpu_(gpu), changed_(gpu.usable() && exchange()) {}
+    Relaxed(const Relaxed&) = delete;
+    Relaxed& operator=(const Relaxed&) = delete;
+    ~Relaxed() {
+      if (changed_) exchange();
+    }
+
+   private:
+    bool exchange() noexcept {
+      return gpu_.check(gpu_.driver_.exchange_capture_mode(&mode_), "cuThreadExchangeStreamCaptureMode");
+    }
+
+    Gpu& gpu_;
+    CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+    bool changed_;
+  };
+
   enum class Capture : uint8_t { No, Yes, Unusable };
 
   Gpu(const Driver& driver, const Options& options, live::View view, int ordinal)
@@ -65,7 +68,7 @@ class Gpu {
   void start();
   [[nodiscard]] bool usable() const noexcept { return usable_.load(std::memory_order_acquire); }
   // False once the job has reset the device, which destroys every handle here.
-  [[nodiscard]] bool context_lives() const noexcept;
+  bool context_lives() noexcept;
   void retire() noexcept { usable_ = false; }
 
   Capture capture(const Current& /*current*/, Stream stream) noexcept;

@@ -209,9 +209,8 @@ void WaitGraph::expand_host(Node& node) {
   }
   const Snapshot& snapshot = *process.snapshot;
   // With no marks, a thread inside CUDA may be waiting for an operation that cannot be seen.
-  const bool unseen_wait = snapshot.round != 0 && snapshot.activity != Activity::Blocked &&
-                           snapshot.activity != Activity::Busy &&
-                           std::ranges::any_of(snapshot.channels, &Channel::blind);
+  const bool unseen_wait =
+      snapshot.activity >= Activity::InCuda && std::ranges::any_of(snapshot.channels, &Channel::blind);
   if (!node.edges.empty()) {
     node.doubt = Doubt::Borrowed;
   } else if (cause) {

@@ -104,6 +104,7 @@ enum class Activity : uint8_t {
   Blocked = 1,  // all asleep, and none inside CUDA or NCCL
   Busy = 2,     // some ran, and none was inside CUDA or NCCL
   InCuda = 3,
+  Opaque = 4,  // one was running, and where could not be seen
 };
 
 struct Module {

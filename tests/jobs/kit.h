@@ -57,5 +57,6 @@ struct Rank {
 using Jobs = std::map<std::string, void (*)(const Rank&)>;
 Jobs healthy_jobs();
 Jobs faulty_jobs();
+Jobs ring_jobs();
 
 }  // namespace hangtrace::jobs

@@ -8,6 +8,7 @@ int main(int argc, char** argv) try {
   using namespace hangtrace::jobs;
   Jobs jobs = healthy_jobs();
   jobs.merge(faulty_jobs());
+  jobs.merge(ring_jobs());
   if (argc != 2 || !jobs.contains(argv[1])) {
     std::cerr << "usage: job NAME, where NAME is one of\n";
     for (const auto& [name, job] : jobs) std::cerr << "  " << name << '\n';

@@ -5,8 +5,9 @@ executable(
   'healthy.cc',
   'kit.cc',
   'main.cc',
+  'rings.cc',
   include_directories: root,
-  dependencies: [nccl_headers, threads],
+  dependencies: [dump, nccl_headers, threads],
   link_args: [sim_nccl.full_path(), sim_cuda.full_path()],
   link_depends: [sim_nccl, sim_cuda],
 )

@@ -37,3 +37,14 @@ def expect_one_warning_per_rank(job: Job, naming: str) -> None:
     for rank in job.ranks:
         assert len(rank.warnings()) == 1, rank.stderr()
         assert naming in rank.warnings()[0]
+
+
+def expect_rings_to_agree(job: Job) -> None:
+    """For read_back_the_ring, which makes 21 operations after one CommInitRank."""
+    for output in job.finish().stdouts():
+        rows = [line.split() for line in output.splitlines() if line.startswith("device ")]
+        assert [row[1:3] for row in rows] == [row[4:6] for row in rows]
+        assert [int(row[1]) for row in rows] == [number for number in range(2, 23) for _mark in range(2)]
+        times = [int(row[2]) for row in rows]
+        assert times == sorted(times)
+        assert times[0] < times[-1]

@@ -26,6 +26,17 @@ def clean_environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(steering)}
 
 
+def real_libraries() -> dict[str, str]:
+    """The settings that put a job on the real CUDA and NCCL, with its traffic on loopback."""
+    folders = [os.environ.get("TEST_NCCL_LIB_DIR"), os.environ.get("LD_LIBRARY_PATH")]
+    return {
+        "LD_LIBRARY_PATH": ":".join(filter(None, folders)),
+        "NCCL_SOCKET_IFNAME": "lo",
+        "NCCL_IB_DISABLE": "1",
+        "HANGTRACE_TIMEOUT": "3",
+    }
+
+
 @dataclass(frozen=True)
 class Build:
     folder: Path
@@ -47,14 +58,16 @@ class Build:
             return [sys.executable, JOBS_FOLDER / name]
         return [self._built("tests/jobs/job"), name]
 
-    def hangtrace(self, *arguments: str | Path, env: Mapping[str, str] = {}) -> subprocess.CompletedProcess:
+    def hangtrace(
+        self, *arguments: str | Path, env: Mapping[str, str] = {}, patience: float = PATIENCE
+    ) -> subprocess.CompletedProcess:
         return subprocess.run(
             [self.cli, *arguments],
             env={**clean_environment(), **env},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=patience,
         )
 
     def _built(self, name: str) -> Path:
@@ -129,8 +142,9 @@ class Job:
         env: Mapping[str, str] = {},
         preload: bool = True,
         launcher: Iterable[str | Path] = (),
+        on_gpu: bool = False,
     ) -> None:
-        """Starts the ranks of a job, which go as far as "start". Rank N uses device N."""
+        """Starts the ranks of a job, which go as far as "start". Rank N uses device N, or shares one."""
         shared = {
             **clean_environment(),
             "LD_LIBRARY_PATH": str(self.build.simulation),
@@ -142,12 +156,15 @@ class Job:
             "JOB_DIR": str(self.folder),
             "WORLD_SIZE": str(ranks),
             "CULPRIT": str(culprit),
+            **(real_libraries() if on_gpu else {}),
             **env,
         }
         self.dumps = Path(shared["HANGTRACE_DIR"])
         command = [*launcher, *self.build.job_command(name)]
         for rank in range(ranks):
-            self.ranks.append(Rank(command, {**shared, "RANK": str(rank)}, self.folder / f"rank{rank}"))
+            # NCCL lets ranks share a GPU only if it takes them for different hosts.
+            own = {"RANK": str(rank), **({"NCCL_HOSTID": f"host{rank}"} if on_gpu else {})}
+            self.ranks.append(Rank(command, {**shared, **own}, self.folder / f"rank{rank}"))
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + PATIENCE

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scenarios.checks import expect_healthy_end, expect_verdict, let_timeouts_pass
+from scenarios.checks import expect_healthy_end, expect_rings_to_agree, expect_verdict, let_timeouts_pass
 
 JOBS = ["tour", "burst", "nested_groups_on_two_streams", "no_clean_up", "through_ctypes.py"]
 
@@ -46,3 +46,7 @@ def test_a_wait_shorter_than_the_timeout_is_not_reported(launch):
     expect_verdict(job, "healthy", [])
     job.release("load_batch", 1)
     expect_healthy_end(job)
+
+
+def test_the_device_ring_and_its_pinned_copy_hold_the_same_marks(launch):
+    expect_rings_to_agree(launch("read_back_the_ring", 2, env={"HANGTRACE_MARKS": "all"}).start())

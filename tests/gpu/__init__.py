@@ -1,0 +1,1 @@
+"""Tests that need a real GPU, and are skipped without one."""
