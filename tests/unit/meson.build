@@ -1,0 +1,14 @@
+test(
+  'unit',
+  executable(
+    'unit_tests',
+    'codec_test.cc',
+    'comparison_test.cc',
+    'marks_test.cc',
+    'ring_test.cc',
+    'words_test.cc',
+    dependencies: [gtest, dump, shim_parts],
+  ),
+  protocol: 'gtest',
+  timeout: 120,
+)

@@ -1,0 +1,157 @@
+// The kernels' logic, run on the host.
+#include "device/marks.h"
+
+#include <gtest/gtest.h>
+
+#include "dump/format/layout.h"
+
+namespace hangtrace::device {
+namespace {
+
+using Progress = std::pair<uint64_t, uint64_t>;  // reached, finished
+
+class Counting : public testing::Test {
+ protected:
+  // One kernel that counts `size` operations on a track.
+  Count kernel(unsigned size, uint16_t track = 0, uint16_t earlier = 0) {
+    Count launch{.counters = counters, .tracks = tracks};
+    for (unsigned i = 0; i < size; ++i) {
+      launch.operations[i] = {.base = base,
+                              .signature = 100U + earlier + i,
+                              .track = track,
+                              .shape = static_cast<uint16_t>(7 + i),
+                              .earlier = static_cast<uint16_t>(earlier + i),
+                              .tag = tag,
+                              .run = static_cast<uint8_t>(i == 0 ? size : 0)};
+    }
+    return launch;
+  }
+
+  static void open(const Count& launch) {
+    for (unsigned thread = 0; thread < kCountedPerKernel; ++thread) count(launch, thread, 1234);
+  }
+
+  static void close(Count launch) {
+    launch.closing = 1;
+    open(launch);
+  }
+
+  static void replay(const Count& launch, unsigned times) {
+    for (unsigned i = 0; i < times; ++i) {
+      open(launch);
+      close(launch);
+    }
+  }
+
+  Progress progress(uint16_t track = 0) {
+    const live::TrackProgress read = live::read_progress(tracks[track], base);
+    return {read.reached, read.finished};
+  }
+
+  live::TrackEntry& entry(uint64_t position) { return tracks[0].recent[position % live::kTrackHistory]; }
+
+  Counter counters[2]{};
+  live::Track tracks[2]{};
+  uint64_t base = 0;
+  uint8_t tag = 1;
+};
+
+TEST_F(Counting, AMarkWritesTheRingItsPinnedCopyAndTheLane) {
+  live::RingEntry ring{};
+  live::RingEntry copy{};
+  uint64_t lane = 0;
+  Count launch = kernel(1);
+  launch.mark = {&ring, &copy, &lane, 42, live::reached_value(3)};
+  open(launch);
+  for (const live::RingEntry& written : {ring, copy}) {
+    EXPECT_EQ(written.sequence, 42U);
+    EXPECT_EQ(written.time, 1234U);
+  }
+  EXPECT_EQ(lane, live::reached_value(3));
+}
+
+TEST_F(Counting, ReplaysContinueTheEagerCount) {
+  base = 1000;
+  EXPECT_EQ(progress(), Progress(1000, 1000));
+  replay(kernel(1), 200);
+  open(kernel(1));
+  EXPECT_EQ(progress(), Progress(1201, 1200));
+  close(kernel(1));
+  EXPECT_EQ(progress(), Progress(1201, 1201));
+  EXPECT_EQ(tracks[0].overlapped, 0U);
+}
+
+TEST_F(Counting, AGroupTakesConsecutivePositionsWithTheDigestThatTheHostWouldHave) {
+  base = 10;
+  replay(kernel(3), 2);
+  Digest host;
+  for (uint64_t i = 0; i < 6; ++i) {
+    const uint64_t position = base + 1 + i;
+    host.add(position, 100 + i % 3);
+    EXPECT_EQ(entry(position).position_and_shape, position << 16 | (7 + i % 3));
+    EXPECT_EQ(entry(position).digest, host);
+  }
+}
+
+TEST_F(Counting, TracksInOneKernelCountApart) {
+  Count launch = kernel(2);
+  launch.operations[2] = kernel(1, 1).operations[0];
+  replay(launch, 5);
+  EXPECT_EQ(progress(0), Progress(10, 10));
+  EXPECT_EQ(progress(1), Progress(5, 5));
+}
+
+TEST_F(Counting, AGroupThatNeedsTwoKernelsIsNotTakenForOverlap) {
+  const Count first = kernel(kCountedPerKernel);
+  const Count second = kernel(3, 0, kCountedPerKernel);
+  open(first);
+  open(second);
+  EXPECT_EQ(progress(), Progress(kCountedPerKernel + 3, 0));
+  close(first);
+  close(second);
+  EXPECT_EQ(progress(), Progress(kCountedPerKernel + 3, kCountedPerKernel + 3));
+  EXPECT_EQ(tracks[0].overlapped, 0U);
+}
+
+TEST_F(Counting, LaunchesThatAreOpenTogetherAreFlaggedAndFinishOnlyWhenBothClose) {
+  open(kernel(1));
+  open(kernel(1));
+  EXPECT_NE(tracks[0].overlapped, 0U);
+  close(kernel(1));
+  EXPECT_EQ(progress(), Progress(2, 1));
+  close(kernel(1));
+  EXPECT_EQ(progress(), Progress(2, 2));
+}
+
+TEST_F(Counting, AReusedTrackForgetsWhatItsLastOwnerLeftOpen) {
+  replay(kernel(2), 9);
+  open(kernel(2));
+  tracks[0] = {};
+  tag = 2;
+  base = 3;
+  replay(kernel(1), 1);
+  Digest fresh;
+  fresh.add(4, 100);
+  EXPECT_EQ(progress(), Progress(4, 4));
+  EXPECT_EQ(entry(4).digest, fresh);
+  EXPECT_EQ(tracks[0].overlapped, 0U);
+}
+
+TEST_F(Counting, CheckpointsOutliveTheRecentEntries) {
+  replay(kernel(1), 256);
+  const Digest then = entry(256).digest;
+  replay(kernel(1), 400);
+  const live::TrackEntry& checkpoint = tracks[0].checkpoints[checkpoint_level(256)];
+  EXPECT_NE(entry(256).position(), 256U);
+  EXPECT_EQ(checkpoint.position(), 256U);
+  EXPECT_EQ(checkpoint.digest, then);
+}
+
+TEST_F(Counting, AHalfWrittenEntryIsNotReached) {
+  replay(kernel(1), 4);
+  entry(5).position_and_shape = uint64_t{5} << 16;
+  EXPECT_EQ(progress(), Progress(4, 4));
+}
+
+}  // namespace
+}  // namespace hangtrace::device

@@ -1,0 +1,239 @@
+// The host's ring, as the live reader sees it.
+#include "shim/record/ring.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <numeric>
+#include <thread>
+
+#include "dump/format/files.h"
+#include "dump/format/live_reader.h"
+#include "shim/record/communicators.h"
+
+namespace hangtrace {
+namespace {
+
+using live::Phase;
+using Positions = std::vector<uint64_t>;
+
+constexpr uint32_t kEntries = 16;
+constexpr uint64_t kSecond = 1'000'000'000;
+
+// One communicator's collectives on one lane.
+struct Source {
+  Communicator* communicator;
+  ChannelWriter* channel;
+  uint16_t lane;
+};
+
+// The count repeats the position, so a record that mixes two operations shows.
+Arguments arguments_at(uint64_t position) { return {.count = position, .call = Call::AllReduce}; }
+
+Mapping live_memory() {
+  const size_t size = live::View::size(kEntries);
+  return {mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size};
+}
+
+// Plays the recorder's part and the GPU's, with a clock that the test moves.
+class LiveRing : public testing::Test {
+ protected:
+  LiveRing() {
+    view.header().entries = kEntries;
+    view.header().timeout = 60 * kSecond;
+  }
+
+  Source add_source() {
+    const auto lane = static_cast<uint16_t>(view.header().lanes.add(1) - 1);
+    Communicator* communicator = communicators.create({.id = lane + 1U, .size = 2}, 0);
+    communicator->set_state(MemberState::Ready);
+    return {communicator, communicators.channel(*communicator, Flow::Collective, 0), lane};
+  }
+
+  uint64_t enter(const Source& source) {
+    const ChannelWriter& channel = *source.channel;
+    const uint64_t position = channel.record->issued.get() + 1;
+    const uint64_t id = ring.append({.arguments = arguments_at(position),
+                                     .position = position,
+                                     .lane_launch = position,
+                                     .entered = now,
+                                     .channel_serial = channel.serial,
+                                     .channel = channel.index,
+                                     .lane = source.lane});
+    channel.record->issued.set(position);
+    return id;
+  }
+
+  uint64_t queue(const Source& source) {
+    const uint64_t id = enter(source);
+    source.channel->commit(signature(arguments_at(source.channel->record->issued.get())));
+    ring.set_phase(id, Phase::Returned, 0, now);
+    return id;
+  }
+
+  void mark(const Source& source, uint64_t value) { live::poke(view.pinned().progress[source.lane], value); }
+
+  void run(const Source& source, uint64_t operations) {
+    for (uint64_t i = 0; i < operations; ++i) {
+      queue(source);
+      mark(source, live::finished_value(source.channel->committed));
+    }
+  }
+
+  live::OperationRecord& record(uint64_t id) { return view.operations()[id % view.slots()]; }
+  Snapshot read() { return live::read(view, live::Depth::Full); }
+
+  static Positions positions(const std::vector<Operation>& operations) {
+    Positions found;
+    for (const Operation& operation : operations) found.push_back(operation.position);
+    return found;
+  }
+
+  Mapping memory = live_memory();
+  live::View view{memory.get(), kEntries};
+  device::Devices devices{view, {.marks = Marks::Off}};
+  Communicators communicators{view, devices};
+  Ring ring{view};
+  uint64_t now = kSecond;
+  Source first = add_source();
+  Source second = add_source();
+};
+
+TEST_F(LiveRing, AnOperationIsPendingFromItsCallUntilItsClosingMark) {
+  using States = std::pair<HostState, GpuState>;
+  const auto states = [&] {
+    const Operation operation = read().pending.at(0);
+    return States(operation.host, operation.gpu);
+  };
+  const uint64_t id = enter(first);
+  EXPECT_EQ(states(), States(HostState::Entered, GpuState::Queued));
+  ring.set_phase(id, Phase::Returned, 0, now);
+  EXPECT_EQ(states(), States(HostState::Returned, GpuState::Queued));
+  mark(first, live::reached_value(1));
+  EXPECT_EQ(states(), States(HostState::Returned, GpuState::Reached));
+  mark(first, live::finished_value(1));
+  EXPECT_TRUE(read().pending.empty());
+  EXPECT_EQ(read().detail->history.at(0).gpu, GpuState::Finished);
+}
+
+TEST_F(LiveRing, OnlyACommunicatorsOldestUnfinishedLaunchIsPending) {
+  run(first, 2);
+  for (int i = 0; i < 3; ++i) queue(first);
+  const Snapshot snapshot = read();
+  ASSERT_EQ(positions(snapshot.pending), Positions{3});
+  const Channel& channel = snapshot.channels.at(snapshot.pending[0].channel);
+  EXPECT_EQ(channel.issued, 5U);
+  EXPECT_EQ(channel.finished, 2U);
+}
+
+TEST_F(LiveRing, AfterWrappingAroundItHoldsTheNewestEntriesInOrder) {
+  // The newest entries lie on both sides of the ring's end.
+  const uint64_t total = 3 * view.slots() + kEntries / 2;
+  run(first, total);
+  Positions newest(kEntries);
+  std::iota(newest.begin(), newest.end(), total - kEntries + 1);
+  const Snapshot snapshot = read();
+  EXPECT_EQ(positions(snapshot.detail->history), newest);
+  EXPECT_TRUE(snapshot.pending.empty());
+}
+
+TEST_F(LiveRing, AnUnfinishedOperationOutlastsAnyTrafficOnAnotherCommunicator) {
+  const uint64_t on_the_gpu = queue(first);
+  const uint64_t on_the_host = enter(add_source());
+  run(second, 3 * view.slots());
+  const Snapshot snapshot = read();
+  ASSERT_EQ(snapshot.pending.size(), 2U);
+  EXPECT_EQ(snapshot.pending[0].id, on_the_gpu);
+  EXPECT_EQ(snapshot.pending[1].id, on_the_host);
+  EXPECT_EQ(snapshot.detail->history.at(0).id, on_the_gpu);
+  EXPECT_EQ(snapshot.detail->history.size(), kEntries + 2);
+}
+
+TEST_F(LiveRing, WhenFullOfUnfinishedOperationsItRefusesNewOnesUntilSomeFinish) {
+  for (uint32_t i = 0; i < view.slots(); ++i) ASSERT_NE(queue(first), 0U);
+  EXPECT_EQ(queue(second), 0U);
+  const Snapshot snapshot = read();
+  EXPECT_EQ(positions(snapshot.pending), Positions{1});
+  EXPECT_EQ(snapshot.detail->history.size(), view.slots());
+
+  mark(first, live::finished_value(1));
+  now += kSecond;
+  EXPECT_NE(queue(second), 0U);
+}
+
+TEST_F(LiveRing, ALateUpdateLeavesTheSlotsNextOccupantAlone) {
+  const uint64_t gone = queue(first);
+  mark(first, live::finished_value(1));
+  run(first, view.slots() - 1);
+  ASSERT_EQ(&record(enter(first)), &record(gone));
+  ring.set_phase(gone, Phase::Failed, result::kSystemError, now);
+  EXPECT_EQ(read().pending.at(0).host, HostState::Entered);
+}
+
+TEST_F(LiveRing, ARejectedCallIsLeftOut) {
+  run(first, 1);
+  ring.set_phase(enter(first), Phase::Rejected, result::kInvalidArgument, now);
+  EXPECT_EQ(positions(read().detail->history), Positions{1});
+}
+
+TEST_F(LiveRing, AnAbortedOperationStaysUnfinishedAlthoughItsClosingMarkFires) {
+  queue(first);
+  queue(second);
+  mark(first, live::reached_value(1));
+  ring.abort(first.communicator->index);
+  mark(first, live::finished_value(1));
+  const Snapshot snapshot = read();
+  ASSERT_EQ(snapshot.pending.size(), 2U);
+  EXPECT_TRUE(snapshot.pending[0].aborted);
+  EXPECT_EQ(snapshot.pending[0].gpu, GpuState::Reached);
+  EXPECT_FALSE(snapshot.pending[1].aborted);
+}
+
+TEST_F(LiveRing, ARecordWhoseWriterDiedHalfwayIsLeftOut) {
+  run(first, 2);
+  live::OperationRecord& half = record(view.header().last_id.add(1));
+  half.stamp.set(1);
+  half.fields = record(2).fields;
+  half.fields.position = 3;
+  const Snapshot snapshot = read();
+  EXPECT_EQ(positions(snapshot.detail->history), (Positions{1, 2}));
+  EXPECT_TRUE(snapshot.pending.empty());
+}
+
+TEST_F(LiveRing, AHalfWrittenDigestIsLeftOut) {
+  run(first, 2);
+  first.channel->record->head.position_and_shape = uint64_t{3} << 16;
+  const Snapshot snapshot = read();
+  EXPECT_EQ(snapshot.channels.at(snapshot.detail->history.at(0).channel).checkpoints.at(1).position, 2U);
+  EXPECT_EQ(snapshot.channels.at(snapshot.detail->history.at(0).channel).checkpoints.size(), 2U);
+}
+
+TEST_F(LiveRing, AReaderBesideTwoWritersSeesOnlyWholeRecords) {
+  run(first, kEntries);
+  const auto keep_writing = [this](const std::stop_token& stop, const Source& source) {
+    while (!stop.stop_requested()) run(source, 64);
+  };
+  const std::jthread one(keep_writing, first);
+  const std::jthread other(keep_writing, second);
+  for (int reads = 0; reads < 100 || view.header().last_id.get() < 8 * view.slots(); ++reads) {
+    const Snapshot snapshot = read();
+    ASSERT_FALSE(snapshot.detail->history.empty());
+    for (const Operation& operation : snapshot.detail->history) {
+      ASSERT_EQ(operation.arguments.count, operation.position);
+      ASSERT_EQ(operation.launch, operation.id);
+    }
+  }
+}
+
+TEST_F(LiveRing, ACapturedShapeIsNeverDisplaced) {
+  const uint16_t slot = ring.intern_shape(*first.channel, arguments_at(1), 0, 0, true);
+  ASSERT_NE(slot, live::kNone);
+  for (uint64_t count = 2; count < 4 * live::kShapes; ++count) {
+    ASSERT_NE(ring.intern_shape(*first.channel, arguments_at(count), 0, 0, count % 2 == 0), slot);
+  }
+  EXPECT_EQ(ring.intern_shape(*first.channel, arguments_at(1), 0, 0, true), slot);
+}
+
+}  // namespace
+}  // namespace hangtrace

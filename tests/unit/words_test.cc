@@ -1,0 +1,175 @@
+// Words from the user and to the user: settings, and the phrases of a report.
+#include "dump/report/words.h"
+
+#include <gtest/gtest.h>
+
+#include "shim/settings.h"
+
+namespace hangtrace {
+namespace {
+
+using namespace std::literals;
+using Warnings = std::vector<std::string>;
+
+Settings settings_from(const std::vector<std::string>& entries) {
+  std::vector<const char*> environment(entries.size() + 1);
+  for (size_t i = 0; i < entries.size(); ++i) environment[i] = entries[i].c_str();
+  return read_settings(environment.data());
+}
+
+void expect_defaults(const Settings& settings) {
+  EXPECT_TRUE(settings.enabled);
+  EXPECT_EQ(settings.folder, "");
+  EXPECT_EQ(settings.timeout, 60s);
+  EXPECT_EQ(settings.marks, Marks::Auto);
+  EXPECT_TRUE(settings.dependent_launch);
+  EXPECT_EQ(settings.entries, 8192U);
+}
+
+TEST(Settings, UnsetEmptyAndUnrelatedVariablesLeaveTheDefaultsInSilence) {
+  for (const Settings& settings :
+       {read_settings(nullptr), settings_from({"HANGTRACE_TIMEOUT=", "HANGTRACE_ENABLE="}),
+        settings_from({"MY_HANGTRACE_ENABLE=0", "HANGTRACE=1", "HANGTRACE_ENABLE", ""})}) {
+    expect_defaults(settings);
+    EXPECT_EQ(settings.warnings, Warnings{});
+  }
+}
+
+TEST(Settings, EachVariableIsRead) {
+  const Settings settings =
+      settings_from({"HANGTRACE_ENABLE=0", "HANGTRACE_DIR=runs/lr=0.1", "HANGTRACE_TIMEOUT=90",
+                     "HANGTRACE_MARKS=all", "HANGTRACE_LAUNCH=plain", "HANGTRACE_ENTRIES=1048576"});
+  EXPECT_FALSE(settings.enabled);
+  EXPECT_EQ(settings.folder, "runs/lr=0.1");
+  EXPECT_EQ(settings.timeout, 90s);
+  EXPECT_EQ(settings.marks, Marks::All);
+  EXPECT_FALSE(settings.dependent_launch);
+  EXPECT_EQ(settings.entries, 1048576U);
+  EXPECT_EQ(settings.warnings, Warnings{});
+  EXPECT_EQ(settings_from({"HANGTRACE_MARKS=off"}).marks, Marks::Off);
+}
+
+TEST(Settings, ATimeoutTakesUnitsAndFractions) {
+  const std::pair<std::string, Duration> cases[] = {{"90s", 90s},    {"5m", 5min},     {"2h", 2h},
+                                                    {"1.5", 1500ms}, {"100ms", 100ms}, {"0.1", 100ms}};
+  for (const auto& [text, timeout] : cases) {
+    EXPECT_EQ(settings_from({"HANGTRACE_TIMEOUT=" + text}).timeout, timeout) << text;
+  }
+}
+
+TEST(Settings, AMalformedValueGetsOneWarningThatNamesItAndTheDefault) {
+  for (const char* entry :
+       {"ENABLE=yes", "MARKS=ALL", "LAUNCH=1", "TIMEOUT=soon", "TIMEOUT=0", "TIMEOUT=-5", "TIMEOUT=99ms",
+        "TIMEOUT=5 m", "TIMEOUT=5days", "TIMEOUT=nan", "TIMEOUT=inf", "TIMEOUT=99999999999999999999h",
+        "ENTRIES=0", "ENTRIES=-1", "ENTRIES=8k", "ENTRIES=1048577", "ENTRIES=4294967297"}) {
+    SCOPED_TRACE(entry);
+    const Settings settings = settings_from({"HANGTRACE_"s + entry});
+    expect_defaults(settings);
+    ASSERT_EQ(settings.warnings.size(), 1U);
+    EXPECT_TRUE(settings.warnings[0].starts_with("HANGTRACE_"s + entry + " is not ")) << settings.warnings[0];
+  }
+}
+
+TEST(Settings, AMisspeltNameGetsAHintOnlyWhenOneIsClose) {
+  const Settings settings =
+      settings_from({"HANGTRACE_TIMOUT=5", "HANGTRACE_marks=off", "HANGTRACE_VERBOSITY=2"});
+  expect_defaults(settings);
+  EXPECT_EQ(settings.warnings,
+            (Warnings{"ignoring HANGTRACE_TIMOUT, which is not a setting; did you mean HANGTRACE_TIMEOUT?",
+                      "ignoring HANGTRACE_marks, which is not a setting; did you mean HANGTRACE_MARKS?",
+                      "ignoring HANGTRACE_VERBOSITY, which is not a setting"}));
+}
+
+TEST(Settings, ABadVariableDoesNotSpoilTheNext) {
+  EXPECT_EQ(settings_from({"HANGTRACE_ENTRIES=many", "HANGTRACE_TIMEOUT=5"}).timeout, 5s);
+}
+
+TEST(Printable, KeepsTextInAnyScript) {
+  for (const char* text : {"", "train.py:212 in step", "données", "训练", "\U0001f680"}) {
+    EXPECT_EQ(printable(text), text);
+  }
+}
+
+TEST(Printable, ReplacesWhatCouldForgeALineOrDriveATerminal) {
+  EXPECT_EQ(printable("a\nb\rc\td\0e\x7f"sv), "a?b?c?d?e?");
+  EXPECT_EQ(printable("\x1b[2J"), "?[2J");
+  EXPECT_EQ(printable("\xc2\x9b"), "??") << "the one-character escape";
+  EXPECT_EQ(printable("\xe2\x80\xa8"), "???") << "a line separator";
+  EXPECT_EQ(printable(std::string{'\xe2', '\x80', '\xae'}), "???") << "a change of direction";
+}
+
+TEST(Printable, ReplacesEachByteThatIsNotUtf8) {
+  EXPECT_EQ(printable("\x80x\xff"), "?x?");
+  EXPECT_EQ(printable("x\xe8\xae"), "x??") << "cut short";
+  EXPECT_EQ(printable("\xe8xy"), "?xy") << "no continuation";
+  EXPECT_EQ(printable("\xc0\xaf"), "??") << "overlong";
+  EXPECT_EQ(printable("\xed\xa0\x80"), "???") << "a surrogate";
+  EXPECT_EQ(printable("\xf4\x90\x80\x80"), "????") << "beyond Unicode";
+}
+
+std::vector<GlobalRank> ranks(std::initializer_list<int32_t> numbers) {
+  std::vector<GlobalRank> labels;
+  for (const int32_t number : numbers) labels.push_back(GlobalRank{number});
+  return labels;
+}
+
+TEST(Ranges, JoinNeighbours) {
+  EXPECT_EQ(ranges_text({}), "");
+  EXPECT_EQ(ranges_text(ranks({0, 1, 2, 4, 6, 7})), "0-2, 4, 6-7");
+  EXPECT_EQ(ranges_text(ranks({3, 3, 5, 5, 6})), "3, 5-6");
+  EXPECT_EQ(ranges_text(ranks({INT32_MAX - 1, INT32_MAX, INT32_MAX})), "2147483646-2147483647");
+}
+
+TEST(Ranges, CountTheRanksBeyondEightRuns) {
+  EXPECT_EQ(ranges_text(ranks({0, 2, 4, 6, 8, 10, 12, 14})), "0, 2, 4, 6, 8, 10, 12, 14");
+  EXPECT_EQ(ranges_text(ranks({0, 2, 4, 6, 8, 10, 12, 14, 16, 17, 19})),
+            "0, 2, 4, 6, 8, 10, 12, 14 and 3 more");
+}
+
+TEST(Ranges, OneRankIsSingular) {
+  EXPECT_EQ(ranks_text(ranks({137})), "rank 137");
+  EXPECT_EQ(ranks_text(ranks({0, 1})), "ranks 0-1");
+}
+
+TEST(Durations, ChangeUnitAsTheyGrowAndNeverRoundUp) {
+  const std::pair<Duration, const char*> cases[] = {
+      {0s, "0 ms"},  {999'999us, "999 ms"}, {1s, "1.0 s"},     {9999ms, "9.9 s"},
+      {10s, "10 s"}, {599'999ms, "599 s"},  {10min, "10 min"}, {3h + 59s, "180 min"}};
+  for (const auto& [duration, text] : cases) EXPECT_EQ(duration_text(duration), text);
+}
+
+TEST(Operations, ShowOnlyTheArgumentsThatTheirCallHas) {
+  const auto text = [](Call call) {
+    return arguments_text({.count = 8, .peer = 3, .call = call, .type = 9});
+  };
+  EXPECT_EQ(text(Call::AllReduce), "8 x bfloat16, sum");
+  EXPECT_EQ(text(Call::Reduce), "8 x bfloat16, sum, root 3");
+  EXPECT_EQ(text(Call::Broadcast), "8 x bfloat16, root 3");
+  EXPECT_EQ(text(Call::Send), "8 x bfloat16");
+  EXPECT_EQ(text(Call::CommSplit), "");
+}
+
+TEST(Operations, AreNamedWithTheirPositionAndPeer) {
+  const auto name = [](Call call) {
+    return operation_name({.position = 7, .arguments = {.peer = 2, .call = call}});
+  };
+  EXPECT_EQ(name(Call::AllReduce), "AllReduce #7");
+  EXPECT_EQ(name(Call::Send), "Send #7 to peer 2");
+  EXPECT_EQ(name(Call::Recv), "Recv #7 from peer 2");
+  EXPECT_EQ(name(Call::CommInitRank), "CommInitRank");
+}
+
+TEST(Numbers, FromANewerNcclAreShownAndNotLookedUp) {
+  EXPECT_EQ(result_name(6), "ncclRemoteError");
+  EXPECT_EQ(result_name(31), "NCCL error 31");
+  EXPECT_EQ(type_name(200), "type 200");
+}
+
+TEST(Numbers, NcclVersionsAreReadInBothEncodings) {
+  EXPECT_EQ(nccl_version_text(22809), "2.28.9");
+  EXPECT_EQ(nccl_version_text(2804), "2.8.4");
+  EXPECT_EQ(nccl_version_text(0), "unknown");
+}
+
+}  // namespace
+}  // namespace hangtrace
