@@ -28,6 +28,7 @@ dump_library = static_library(
     'report/places.cc',
     'report/stuck_line.cc',
     'report/text.cc',
+    'report/threads.cc',
     'report/words.cc',
   ),
   include_directories: root,

@@ -15,7 +15,7 @@ std::string needed_call(const Report& report) {
   const RankOperation& example = report.chain.back().example;
   Operation operation = example.operation;
   if (has_peer(traits(operation.arguments.call).flow) &&
-      example.rank.label != report.chain.back().absent.front()) {
+      !std::ranges::binary_search(report.chain.back().absent, example.rank.label)) {
     operation.arguments.call = operation.arguments.call == Call::Send ? Call::Recv : Call::Send;
     operation.arguments.peer = membership_of(example).rank;
   }

@@ -7,6 +7,7 @@
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
 #include "dump/report/places.h"
+#include "dump/report/threads.h"
 #include "dump/report/words.h"
 
 namespace hangtrace {
@@ -21,8 +22,9 @@ double seconds(Duration duration) {
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json describe(const RankInfo& rank) {
-  Json json{{"rank", rank.label},  {"host", nullptr},         {"pid", nullptr},      {"gpu", nullptr},
-            {"gpu_uuid", nullptr}, {"nccl_version", nullptr}, {"state", "no-record"}};
+  Json json{{"rank", rank.label},   {"host", nullptr},         {"pid", nullptr},
+            {"gpu", nullptr},       {"gpu_uuid", nullptr},     {"nccl_version", nullptr},
+            {"state", "no-record"}, {"threads", Json::array()}};
   if (rank.snapshot == nullptr) return json;
   constexpr const char* kPresence[] = {"alive", "exited", "gone", "unresponsive"};
   json["host"] = rank.snapshot->host;
@@ -30,6 +32,8 @@ Json describe(const RankInfo& rank) {
   if (rank.device >= 0) json["gpu"] = rank.device;
   if (const Device* device = device_of(rank)) json["gpu_uuid"] = text_or_null(device->uuid);
   json["nccl_version"] = nccl_version_text(rank.snapshot->nccl_version);
+  for (const Thread* thread : telling_threads(rank))
+    json["threads"].push_back(thread_text(*rank.snapshot->detail, *thread));
   json["state"] = kPresence[static_cast<size_t>(rank.presence)];
   return json;
 }

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
 #include "dump/report/places.h"
+#include "dump/report/threads.h"
 #include "dump/report/words.h"
 
 namespace hangtrace {
@@ -16,6 +18,7 @@ namespace {
 constexpr size_t kCulpritsShown = 3;
 constexpr size_t kLinksShown = 6;
 constexpr size_t kSidesShown = 4;
+constexpr size_t kGroupsShown = 2;
 
 std::string operation_text(const RankOperation& at, bool with_communicator) {
   std::string text = operation_name(at.operation);
@@ -32,7 +35,7 @@ std::string operation_text(const RankOperation& at, bool with_communicator) {
   return text;
 }
 
-std::string presence_text(const RankInfo& rank) {
+std::string presence_text(const RankInfo& rank, bool ended) {
   switch (rank.presence) {
     case Presence::Gone:
       return "gone";
@@ -42,7 +45,7 @@ std::string presence_text(const RankInfo& rank) {
       return rank.snapshot->exited ? fmt::format("exited with status {}", rank.snapshot->exit_status)
                                    : "exited";
     default:
-      return "alive";
+      return ended ? "alive then" : "alive";
   }
 }
 
@@ -87,9 +90,10 @@ class Writer {
       row("ranks", heard);
     } else {
       row("waiting", fmt::format("{} ({})", ranks_text(waiting), heard));
+      write_waiters(waiting);
     }
     if (report_.verdict != Verdict::Healthy && !where.empty())
-      row("next", "hangtrace analyze " + printable(where));
+      row("next", "hangtrace analyze --stacks " + printable(where));
     return std::move(text_);
   }
 
@@ -146,10 +150,17 @@ class Writer {
     std::string text = "node " + printable(rank.snapshot->host);
     if (rank.device >= 0) text += fmt::format(", GPU {}", rank.device);
     if (device != nullptr && !device->uuid.empty()) text += " (" + printable(device->uuid) + ")";
-    text += fmt::format(", pid {}: {}", rank.snapshot->pid, presence_text(rank));
+    text += fmt::format(", pid {}: {}", rank.snapshot->pid, presence_text(rank, report_.ended));
     if (device != nullptr && !device->fault.empty()) text += ", " + printable(device->fault);
     if (!report_.chain.empty()) text += progress_text(rank, report_.chain.back().example);
     row(label, text);
+    const std::vector<const Thread*> threads = telling_threads(rank);
+    for (const Thread* thread : threads) {
+      const std::string which = threads.size() == 1                ? ""
+                                : thread->id == rank.snapshot->pid ? "main thread: "
+                                                                   : fmt::format("thread {}: ", thread->id);
+      row("", which + thread_text(*rank.snapshot->detail, *thread));
+    }
   }
 
   void write_culprits() {
@@ -169,6 +180,33 @@ class Writer {
     if (!others.empty())
       row("also", fmt::format("the wait {} at {}", report_.culprits.empty() ? "ends" : "also ends",
                               ranks_text(others)));
+  }
+
+  // The operations that the chain does not show, and where the waiting ranks' threads are.
+  void write_waiters(const std::vector<GlobalRank>& waiting) {
+    const auto meeting = [](const RankOperation& at) {
+      const bool paired = has_peer(traits(at.operation.arguments.call).flow);
+      return std::tuple(membership_of(at).id, at.operation.position,
+                        paired ? at.rank.label : GlobalRank::Unnamed);
+    };
+    std::map<std::tuple<uint64_t, uint64_t, GlobalRank>,
+             std::pair<const RankOperation*, std::vector<GlobalRank>>>
+        others;
+    for (const RankOperation& wait : report_.waits) {
+      if (!std::ranges::binary_search(waiting, wait.rank.label)) continue;
+      others.try_emplace(meeting(wait), &wait, std::vector<GlobalRank>())
+          .first->second.second.push_back(wait.rank.label);
+    }
+    for (const Link& link : report_.chain) others.erase(meeting(link.example));
+    size_t shown = 0;
+    for (auto& [key, group] : others) {
+      if (report_.mismatch || shown++ == kGroupsShown) break;
+      std::ranges::sort(group.second);
+      row("", fmt::format("{} in {}", ranks_text(group.second), operation_text(*group.first, true)));
+    }
+    const std::vector<Whereabouts> places = whereabouts(report_, waiting);
+    for (size_t i = 0; i < std::min(places.size(), kGroupsShown); ++i)
+      row("", ranks_text(places[i].ranks) + " " + places[i].text);
   }
 
   void write_errors() {

@@ -5,8 +5,10 @@
 
 #include "dump/report/json.h"
 #include "dump/report/text.h"
+#include "dump/report/threads.h"
 #include "dump/report/words.h"
 #include "tools/cli/evidence.h"
+#include "tools/cli/symbols.h"
 #include "tools/cli/verbs.h"
 
 namespace hangtrace::cli {
@@ -17,12 +19,14 @@ constexpr size_t kSkippedShown = 10;
 struct Options {
   std::vector<std::string> paths;
   bool json = false;
+  bool stacks = false;
 };
 
 int analyze(const Options& options) {
   Evidence evidence(options.paths);
-  const std::vector<Report> jobs = evidence.judge();
+  const std::vector<Report> jobs = evidence.judge(options.stacks);
   const Report& newest = jobs.back();
+  Symbols().resolve(newest, options.stacks);
   const std::vector<std::string>& skipped = evidence.skipped();
   for (size_t i = 0; i < std::min(skipped.size(), kSkippedShown); ++i)
     fmt::print(stderr, "hangtrace: skipped {}\n", printable(skipped[i]));
@@ -37,6 +41,7 @@ int analyze(const Options& options) {
     if (jobs.size() > 1)
       fmt::print("  {:<10} this is the newest of {}; {} of the others not healthy (--json lists them)\n",
                  "jobs", jobs.size(), faulty);
+    if (options.stacks) fmt::print("{}", stacks_text(newest));
   }
   return newest.verdict == Verdict::Healthy ? kExitHealthy : kExitFault;
 }
@@ -50,7 +55,9 @@ void add_analyze(CLI::App& app, int& status) {
       "hangtrace analyze --json $HANGTRACE_DIR");
   auto options = std::make_shared<Options>();
   verb->add_option("path", options->paths, "Dumps, or folders of them")->required();
-  verb->add_flag("--json", options->json, "Print the report as JSON");
+  CLI::Option* json = verb->add_flag("--json", options->json, "Print the report as JSON");
+  verb->add_flag("--stacks", options->stacks, "Also print every thread's stack, identical ones once")
+      ->excludes(json);
   verb->callback([options, &status] { status = analyze(*options); });
 }
 

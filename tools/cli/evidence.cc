@@ -126,7 +126,7 @@ void Evidence::load_detail(Source& source) try {
   skipped_.push_back(source.path + ": its history and stacks: " + error.what());
 }
 
-std::vector<Report> Evidence::judge() {
+std::vector<Report> Evidence::judge(bool all_stacks) {
   std::vector<const Snapshot*> snapshots;
   snapshots.reserve(sources_.size());
   for (const Source& source : sources_) snapshots.push_back(&source.snapshot);
@@ -136,13 +136,23 @@ std::vector<Report> Evidence::judge() {
   const Report& newest = reports.back();
   std::unordered_set<uint64_t> wanted;
   for (const Snapshot* snapshot : newest.of_interest()) wanted.insert(snapshot->session);
-  if (newest.ranks.size() <= kDetailForAllUpTo) {
+  // For a transport hang, every rank's settings matter, but no history does.
+  const bool few = newest.ranks.size() <= kDetailForAllUpTo;
+  const std::unordered_set<uint64_t> with_history = wanted;
+  if (few || all_stacks || newest.verdict == Verdict::Transport) {
     for (const RankInfo& rank : newest.ranks) wanted.insert(rank.snapshot->session);
   }
   if (wanted.empty()) return reports;
   reports.clear();
   for (Source& source : sources_) {
-    if (wanted.contains(source.snapshot.session)) load_detail(source);
+    if (!wanted.contains(source.snapshot.session)) continue;
+    load_detail(source);
+    Detail* detail = source.snapshot.detail.get();
+    if (few || detail == nullptr || with_history.contains(source.snapshot.session)) continue;
+    *detail = all_stacks ? Detail{.modules = std::move(detail->modules),
+                                  .threads = std::move(detail->threads),
+                                  .settings = std::move(detail->settings)}
+                         : Detail{.settings = std::move(detail->settings)};
   }
   return analyze(snapshots);
 }

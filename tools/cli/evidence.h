@@ -16,8 +16,8 @@ class Evidence {
   explicit Evidence(std::span<const std::string> paths);
 
   // One report per job, oldest first, valid while this object is. The newest is made with as much detail
-  // as is useful.
-  std::vector<Report> judge();
+  // as is useful, or with every rank's stacks.
+  std::vector<Report> judge(bool all_stacks);
   // "PATH: why" for each file that could not be read.
   [[nodiscard]] const std::vector<std::string>& skipped() const noexcept { return skipped_; }
 

@@ -1,0 +1,128 @@
+#include "dump/report/threads.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "dump/report/places.h"
+#include "dump/report/words.h"
+
+namespace hangtrace {
+namespace {
+
+constexpr uint32_t kComputingPercent = 20;
+
+bool is_gpu_call(std::string_view function) {
+  return std::ranges::any_of(std::initializer_list<std::string_view>{"cu", "cuda", "nccl", "pnccl"},
+                             [&](std::string_view start) {
+                               return function.size() > start.size() && function.starts_with(start) &&
+                                      function[start.size()] >= 'A' && function[start.size()] <= 'Z';
+                             });
+}
+
+// The call that the program made is the outermost; the inner ones are the library's own business.
+std::string gpu_call(const Detail& detail, const Stack& stack) {
+  std::string call;
+  for (const Frame& frame : stack.native) {
+    const std::string_view module =
+        frame.module != 0 ? std::string_view(detail.modules[frame.module - 1].path) : "";
+    if (is_gpu_call(frame.function)) {
+      call = frame.function.substr(frame.function.starts_with('p') ? 1 : 0);
+    } else if (call.empty() && module.find("/libcuda.") != std::string_view::npos) {
+      call = "the CUDA driver";
+    } else if (call.empty() && module.find("/libnccl.") != std::string_view::npos) {
+      call = "NCCL";
+    }
+  }
+  return call;
+}
+
+std::string activity_text(const Detail& detail, const Thread& thread) {
+  if (const std::string call = gpu_call(detail, thread.stack); !call.empty()) return "inside " + call;
+  // A thread that waits for the GPU spins too, and only its native frames tell the two apart.
+  if (thread.state == "R" || thread.cpu_percent >= kComputingPercent)
+    return thread.stack.native.empty() ? "running" : "computing";
+  const std::string call = thread.system_call.empty() ? "" : " in " + thread.system_call + "()";
+  if (thread.state == "D") return "blocked uninterruptibly" + call;
+  return (thread.ran ? "waiting" : "blocked") + call;
+}
+
+std::vector<Whereabouts> most_common_first(std::map<std::string, std::vector<GlobalRank>> groups) {
+  std::vector<Whereabouts> list;
+  list.reserve(groups.size());
+  for (auto& [text, ranks] : groups) list.push_back({text, std::move(ranks)});
+  std::ranges::stable_sort(list, std::greater{}, [](const Whereabouts& group) { return group.ranks.size(); });
+  return list;
+}
+
+}  // namespace
+
+std::vector<const Thread*> telling_threads(const RankInfo& rank) {
+  if (rank.snapshot == nullptr || !rank.snapshot->detail) return {};
+  const std::vector<Thread>& threads = rank.snapshot->detail->threads;
+  const auto find = [&](uint32_t id) {
+    const auto found = std::ranges::find(threads, id, &Thread::id);
+    return found != threads.end() ? &*found : nullptr;
+  };
+  const Thread* main = find(rank.snapshot->pid);
+  const Thread* caller = nullptr;
+  for (const Membership& member : rank.snapshot->memberships) {
+    if (member.device == rank.device && find(member.thread) != nullptr) caller = find(member.thread);
+  }
+  // A framework's helper thread, such as autograd's, makes calls for the main thread and then idles.
+  if (caller != nullptr && main != nullptr && !main->stack.python.empty() && caller->stack.python.empty() &&
+      !caller->ran && gpu_call(*rank.snapshot->detail, caller->stack).empty()) {
+    caller = nullptr;
+  }
+  std::vector<const Thread*> telling{caller, main != caller ? main : nullptr};
+  std::erase(telling, nullptr);
+  return telling;
+}
+
+std::string thread_text(const Detail& detail, const Thread& thread) {
+  const std::string activity = printable(activity_text(detail, thread));
+  const Frame* frame = users_frame(detail, thread.stack);
+  return frame != nullptr ? activity + ", at " + frame_text(detail, *frame) : activity;
+}
+
+std::vector<Whereabouts> whereabouts(const Report& report, const std::vector<GlobalRank>& ranks) {
+  std::map<std::string, std::vector<GlobalRank>> groups;
+  for (const RankInfo& rank : report.ranks) {
+    const std::vector<const Thread*> threads = telling_threads(rank);
+    if (threads.empty() || !std::ranges::binary_search(ranks, rank.label)) continue;
+    groups[thread_text(*rank.snapshot->detail, *threads.front())].push_back(rank.label);
+  }
+  return most_common_first(std::move(groups));
+}
+
+std::string stacks_text(const Report& report) {
+  std::map<std::string, std::vector<GlobalRank>> groups[2];  // threads that drive the job, then the rest
+  for (const RankInfo& rank : report.ranks) {
+    if (!rank.snapshot->detail) continue;
+    const Detail& detail = *rank.snapshot->detail;
+    for (const Thread& thread : detail.threads) {
+      std::string name = thread.name;
+      name.erase(name.find_last_not_of("0123456789 ") + 1);
+      std::string text = printable(fmt::format("thread {}: {}", name, activity_text(detail, thread))) + "\n";
+      for (const Frame& frame : thread.stack.python)
+        text += "    python  " + frame_text(detail, frame) + "\n";
+      for (const Frame& frame : thread.stack.native) {
+        // Where a busy thread was caught differs from one look to the next, and says little.
+        const bool chance =
+            thread.state == "R" && &frame == thread.stack.native.data() && thread.stack.native.size() > 1;
+        if (!chance) text += "    native  " + frame_text(detail, frame) + "\n";
+      }
+      std::vector<GlobalRank>& ranks = groups[thread.drives ? 0 : 1][text];
+      if (ranks.empty() || ranks.back() != rank.label) ranks.push_back(rank.label);
+    }
+  }
+  std::string text;
+  for (auto& group : groups) {
+    for (const Whereabouts& stack : most_common_first(std::move(group)))
+      text += fmt::format("\n{}, {}", ranks_text(stack.ranks), stack.text);
+  }
+  return text.empty() ? "\nno stacks: ranks save them only when a hang is reported\n" : text;
+}
+
+}  // namespace hangtrace
