@@ -13,11 +13,21 @@ shim_library = static_library(
     'record/sites.cc',
     'record/storage.cc',
     'settings.cc',
+    'stacks/activity.cc',
+    'stacks/image_symbols.cc',
+    'stacks/images.cc',
+    'stacks/instruction.cc',
     'stacks/modules.cc',
+    'stacks/prologue.cc',
     'stacks/python.cc',
     'stacks/python_caller.cc',
     'stacks/python_frames.cc',
     'stacks/python_interpreter.cc',
+    'stacks/sampler.cc',
+    'stacks/tasks.cc',
+    'stacks/threads.cc',
+    'stacks/unwind_library.cc',
+    'stacks/unwinder.cc',
     'watchdog/exchange.cc',
     'watchdog/liaison.cc',
     'watchdog/neighbours.cc',
@@ -54,3 +64,14 @@ shim = shared_library(
   link_depends: exports,
   install: true,
 )
+
+# libunwind is loaded, never linked. This copy serves machines that have none.
+foreach name : ['libunwind.so.8', 'libunwind-@0@.so.8'.format(host_machine.cpu_family())]
+  found = run_command(cxx.cmd_array(), '-print-file-name=' + name, check: true).stdout().strip()
+  real = run_command('realpath', '--canonicalize-existing', found, check: false)
+  if real.returncode() == 0
+    install_data(real.stdout().strip(), rename: name, install_dir: get_option('libdir') / 'hangtrace')
+  else
+    warning(name, 'was not found, so the installation will not have a copy')
+  endif
+endforeach
