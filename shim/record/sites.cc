@@ -4,12 +4,19 @@
 
 #include <algorithm>
 
+#include "dump/report/places.h"
+#include "shim/stacks/python.h"
+#include "shim/stacks/python_caller.h"
+
 namespace hangtrace {
 namespace {
 
 constexpr size_t kMaxFrames = 64;
 constexpr size_t kMaxKnown = 1024;
 constexpr size_t kMaxChain = 64;
+constexpr size_t kMaxPythonFrames = 32;
+// The rest of the arena is kept for native frames.
+constexpr uint32_t kPythonArenaBytes = live::kArenaBytes / 4 * 3;
 
 struct Walk {
   uintptr_t first;  // frames before this return address are hangtrace's own
@@ -45,7 +52,52 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* data) {
   return walk.count < kMaxFrames ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
+struct PythonSite {
+  std::vector<Frame> frames;
+  uint32_t shown_depth = 0;  // in the CallerStack
+};
+
+// The innermost frames, and the one that reports show even if it lies beyond them.
+PythonSite choose_frames(const python::CallerStack& caller) {
+  Stack stack;
+  std::vector<uint32_t> depths;
+  uint32_t depth = 0;
+  for (std::optional<Frame>& frame : caller.frames()) {
+    if (frame) {
+      stack.python.push_back(std::move(*frame));
+      depths.push_back(depth);
+    }
+    ++depth;
+  }
+  if (stack.python.empty()) return {};
+  const size_t shown = users_frame({}, stack) - stack.python.data();
+  if (shown > kMaxPythonFrames) stack.python[kMaxPythonFrames] = std::move(stack.python[shown]);
+  stack.python.resize(std::min(stack.python.size(), kMaxPythonFrames + (shown >= kMaxPythonFrames ? 1 : 0)));
+  return {std::move(stack.python), depths[shown]};
+}
+
 }  // namespace
+
+std::optional<uint32_t> Sites::Table::find(uint64_t key) const noexcept {
+  for (size_t i = key >> 32;; ++i) {
+    const Entry& entry = entries_[i % entries_.size()];
+    const uint64_t stored = entry.key.load(std::memory_order_acquire);
+    if (stored == (key | 1)) return entry.value;
+    if (stored == 0) return std::nullopt;
+  }
+}
+
+uint32_t Sites::Table::insert(uint64_t key, uint32_t value) noexcept {
+  if (const std::optional<uint32_t> earlier = find(key)) return *earlier;
+  for (size_t i = key >> 32;; ++i) {
+    Entry& entry = entries_[i % entries_.size()];
+    if (entry.key.load(std::memory_order_relaxed) != 0) continue;
+    entry.value = value;
+    entry.key.store(key | 1, std::memory_order_release);
+    ++size_;
+    return value;
+  }
+}
 
 // Each match proves that the next frame is laid out as it was, so the checks stay on the live stack.
 [[gnu::no_sanitize("address", "thread")]] const Sites::Known* Sites::find_native(const Caller& caller) {
@@ -65,6 +117,8 @@ _Unwind_Reason_Code visit_frame(_Unwind_Context* context, void* data) {
 }
 
 const Sites::Known* Sites::unwind(const Caller& caller, std::atomic<const Known*>& bucket, bool remember) {
+  // A program may load Python after its first call, and a call from Python then has a new native stack.
+  if (remember) python::attach();
   Walk walk{caller.return_address};
   _Unwind_Backtrace(visit_frame, &walk);
   if (walk.count == 0) walk.addresses[walk.count++] = caller.return_address;
@@ -86,6 +140,38 @@ const Sites::Known* Sites::unwind(const Caller& caller, std::atomic<const Known*
   return &known_.back();
 }
 
-uint32_t Sites::capture(const Caller& caller) { return find_native(caller)->site; }
+uint32_t Sites::add_python(const Known& known, const python::CallerStack& stack, uint64_t key) {
+  const PythonSite chosen = choose_frames(stack);
+
+  const std::lock_guard lock(mutex_);
+  if (!room_for_python_.load(std::memory_order_relaxed)) return known.site;
+  std::vector<live::PythonFrameRecord> frames;
+  frames.reserve(chosen.frames.size());
+  for (const Frame& frame : chosen.frames)
+    frames.push_back({arena_.add_text(frame.file), arena_.add_text(frame.function), frame.line});
+  live::SiteRecord record = known.native;
+  record.python = arena_.add(frames.data(), frames.size() * sizeof(live::PythonFrameRecord));
+  record.python_count = static_cast<uint32_t>(frames.size());
+  const uint32_t added = arena_.add(&record, sizeof record);
+  const uint32_t site = arena_.full() ? known.site : added;
+
+  if (!stack.key_is_unique())
+    key = combine(key, stack.contents(python_sites_.insert(key, chosen.shown_depth)));
+  python_sites_.insert(key, site);
+  if (python_sites_.crowded() || arena_.full() || added > kPythonArenaBytes)
+    room_for_python_.store(false, std::memory_order_relaxed);
+  return site;
+}
+
+uint32_t Sites::capture(const Caller& caller) {
+  const Known& known = *find_native(caller);
+  const python::CallerStack stack;
+  if (stack.size() == 0) return known.site;
+  const uint64_t key = combine(stack.key(), known.site);
+  std::optional<uint32_t> site = python_sites_.find(key);
+  if (site && !stack.key_is_unique()) site = python_sites_.find(combine(key, stack.contents(*site)));
+  if (site) return *site;
+  return room_for_python_.load(std::memory_order_relaxed) ? add_python(known, stack, key) : known.site;
+}
 
 }  // namespace hangtrace

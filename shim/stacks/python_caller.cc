@@ -66,15 +66,15 @@ uint64_t fold_bytes(const void* object, uintptr_t offset, uint64_t size) {
   for (; offset + 16 < end; offset += 16)
     hash += fold(load<uint64_t>(object, offset) + offset, load<uint64_t>(object, offset + 8));
   if (size >= 16) return hash + fold(load<uint64_t>(object, end - 16), load<uint64_t>(object, end - 8));
-  uint64_t words[2] = {};
-  for (size_t i = 0; i < size; ++i) words[i / 8] = words[i / 8] << 8 | load<uint8_t>(object, offset + i);
-  return hash + fold(words[0], words[1]);
+  if (size >= 8) return hash + fold(load<uint64_t>(object, offset), load<uint64_t>(object, end - 8));
+  if (size >= 4) return hash + fold(load<uint32_t>(object, offset), load<uint32_t>(object, end - 4));
+  for (; offset < end; ++offset) hash = hash << 8 | load<uint8_t>(object, offset);
+  return hash;
 }
 
 uint64_t fold_string(const Layout& layout, const void* string) {
   const auto [width, offset, compact] = characters_of(layout, string);
   const uint64_t size = load<uint64_t>(string, at::kObjectSize) * width;
-  if (size == 0) return 0;
   return compact ? fold_bytes(string, offset, size) : fold_bytes(load<const void*>(string, offset), 0, size);
 }
 
