@@ -46,7 +46,7 @@ TEST(Unwinder, SurvivesGarbageAndReportsOnlyCodeAddresses) {
   const Image* self = images.with_code_at(reinterpret_cast<uint64_t>(&subject_outer));
   ASSERT_TRUE(libc != nullptr && self != nullptr);
 
-  std::mt19937_64 random(1);
+  std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   std::vector<uint64_t> stack(4096);
   const auto garbage = [&]() -> uint64_t {
     const AddressRange& range = random() % 2 == 0 ? libc->extent : self->extent;
