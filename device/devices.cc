@@ -3,6 +3,17 @@
 #include <algorithm>
 
 namespace hangtrace::device {
+namespace {
+
+bool has_communicator(const live::View& view, uint64_t ordinal) {
+  const std::span records(view.tables().communicators, view.header().communicators.get());
+  return std::ranges::any_of(records, [&](const live::CommunicatorRecord& record) {
+    return record.device.get() == ordinal + 1 &&
+           record.state.get() == static_cast<uint64_t>(MemberState::Ready);
+  });
+}
+
+}  // namespace
 
 Devices::Devices(live::View view, Options options) : view_(view), options_(std::move(options)) {
   if (options_.marks == Marks::Off) return;
@@ -77,7 +88,10 @@ void Devices::release_lane(Lane& lane) {
 void Devices::poll() noexcept {
   for (const std::atomic<Gpu*>& slot : by_ordinal_) {
     Gpu* gpu = slot;
-    if (gpu == nullptr || retired_) continue;
+    // A job is free to reset a device on which it has no communicator.
+    if (gpu == nullptr || retired_ ||
+        !has_communicator(view_, static_cast<uint64_t>(&slot - by_ordinal_.data())))
+      continue;
     if (gpu->usable() && !gpu->context_lives()) gpu->retire();
     const Gpu::Relaxed relaxed(*gpu);
     const Gpu::Current current(*gpu);

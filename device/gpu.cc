@@ -139,7 +139,8 @@ bool Gpu::allocate_rings() {
   return check(result, "cuStreamQuery");
 }
 
-// All GPUs share one pinned region. Where the driver will not pin a file, the region becomes private memory.
+// All GPUs write one pinned region. A reset undoes a context's pinning, so each pins a mapping of its own.
+// Where the driver will not pin a file, the region becomes private memory.
 bool Gpu::pin() {
   constexpr unsigned kFlags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
   void* region = &view_.pinned();
@@ -147,6 +148,9 @@ bool Gpu::pin() {
     return std::ranges::all_of(view_.header().devices,
                                [](const live::DeviceRecord& device) { return device.ring.get() == 0; });
   };
+  if (void* alias = unused() ? MAP_FAILED : mremap(region, 0, view_.pinned_size(), MREMAP_MAYMOVE);
+      alias != MAP_FAILED)
+    region = alias;
   CUresult result = driver_.pin(region, view_.pinned_size(), kFlags);
   if (result != CUDA_SUCCESS && result != CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED && unused() &&
       mmap(region, view_.pinned_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,

@@ -13,7 +13,11 @@ uint64_t Lane::begin() noexcept {
 bool Lane::open(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t now,
                 std::span<const Counted> counted) noexcept {
   kernels_ = gpu_.afford_kernels(now);
-  return place(current, stream, sequence, live::reached_value(record().issued.get()), kernels_, counted);
+  const bool placed =
+      place(current, stream, sequence, live::reached_value(record().issued.get()), kernels_, counted);
+  // This mark will speak for any before it that could not be placed.
+  if (placed && record().blind_from.get() != 0) record().blind_from.set(0);
+  return placed;
 }
 
 bool Lane::close(const Gpu::Current& current, Stream stream, uint64_t sequence,

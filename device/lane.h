@@ -27,7 +27,7 @@ class Lane {
             std::span<const Counted> counted) noexcept;
   bool close(const Gpu::Current& current, Stream stream, uint64_t sequence,
              std::span<const Counted> counted) noexcept;
-  // Gives up on the launch that was begun: the lane's marks no longer say anything.
+  // Gives up on the launch that was begun: nothing is known of it until a later one is marked.
   void go_blind() noexcept;
   // Readies the lane for another communicator.
   void reset() noexcept;

@@ -48,7 +48,13 @@ shim_parts = declare_dependency(link_with: shim_library, dependencies: [device, 
 exports = meson.current_source_dir() / 'exports.map'
 shim = shared_library(
   'hangtrace',
-  files('intercept/dlsym.cc', 'intercept/exports.cc', 'intercept/symbols.cc', 'runtime.cc'),
+  files(
+    'intercept/callers.cc',
+    'intercept/dlsym.cc',
+    'intercept/exports.cc',
+    'intercept/symbols.cc',
+    'runtime.cc',
+  ),
   dependencies: shim_parts,
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdlib>
 
+#include "shim/keep_errno.h"
 #include "shim/output.h"
 #include "shim/record/recorder.h"
 #include "shim/record/storage.h"
@@ -18,17 +18,6 @@ namespace hangtrace {
 namespace {
 
 using Action = Request::Action;
-
-class KeepErrno {
- public:
-  KeepErrno() = default;
-  KeepErrno(const KeepErrno&) = delete;
-  KeepErrno& operator=(const KeepErrno&) = delete;
-  ~KeepErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
 
 // Never destroyed: the job may call NCCL from its own static destructors.
 const Settings& settings() {
@@ -162,18 +151,6 @@ bool may_trace(void* function) noexcept {
   if (is_traced_copy(function)) return true;
   if (!warned.exchange(true)) warn("a second copy of NCCL is loaded; only the first is traced");
   return false;
-}
-
-void* bind_linked(Symbol symbol, const Caller& caller) noexcept {
-  const KeepErrno keep;
-  void* real = resolve(symbol, caller.return_address);
-  if (real == nullptr) {
-    warn("the job called an NCCL function that no loaded library has");
-    return nullptr;
-  }
-  if (is_enabled()) may_trace(real);
-  real_function(Route::Linked, symbol) = real;
-  return real;
 }
 
 TracedCall::TracedCall(const Request& request, const Caller& caller) noexcept : request_(request) {

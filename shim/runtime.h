@@ -21,9 +21,6 @@ bool is_enabled() noexcept;
 // Whether calls to `function` can be traced. Warns once if it belongs to a second NCCL.
 bool may_trace(void* function) noexcept;
 
-// Finds and remembers the real function for a linked caller. Null if there is none.
-void* bind_linked(Symbol symbol, const Caller& caller) noexcept;
-
 // Records around one real call. NCCL calls its own exports, so a thread that is inside one records nothing.
 class TracedCall {
  public:

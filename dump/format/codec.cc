@@ -30,6 +30,7 @@ Preamble read_preamble(std::string_view bytes) {
   if (bytes.size() < sizeof(Preamble)) throw FormatError("truncated");
   Preamble preamble{};
   std::memcpy(&preamble, bytes.data(), sizeof preamble);
+  if (preamble.version == 0) throw FormatError("corrupt: no version");
   if (preamble.version > kVersion) {
     throw FormatError("format version " + std::to_string(preamble.version) + " needs a newer hangtrace");
   }

@@ -29,6 +29,7 @@ void* look_up_call(void* handle, const char* name) {
   } else if (is_enabled() && handle != RTLD_DEFAULT && may_trace(found)) {
     void* known = nullptr;
     if (real_function(Route::LookedUp, symbol).compare_exchange_strong(known, found) || known == found) {
+      keep_loaded(found);
       found = wrapper_of(Route::LookedUp, symbol);
     }
   }

@@ -2,7 +2,7 @@
 //
 // This code runs on the job's threads. It never throws, changes errno, a result or the current CUDA
 // context, or waits without a bound, and whatever goes wrong in it, the real call is made.
-#include "shim/intercept/symbols.h"
+#include "shim/intercept/callers.h"
 #include "shim/runtime.h"
 
 namespace hangtrace {
@@ -11,9 +11,10 @@ namespace {
 template <Route Way, Symbol Name, class Ask, class Invoke>
 [[gnu::always_inline]] inline int intercept(const Caller& caller, Ask ask, Invoke invoke) {
   void* real = real_function(Way, Name).load(std::memory_order_acquire);
-  if (real == nullptr) [[unlikely]] {
-    real = bind_linked(Name, caller);
-    if (real == nullptr) return result::kSystemError;
+  if (real == nullptr) {
+    const Target target = linked_target(Name, caller.return_address);
+    if (!target.traced) return target.function != nullptr ? invoke(target.function) : result::kSystemError;
+    real = target.function;
   }
   if (passes_through()) return invoke(real);
   const Request request = ask();

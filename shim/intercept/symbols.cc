@@ -81,9 +81,20 @@ std::optional<Symbol> symbol_named(const char* name) noexcept {
   return std::nullopt;
 }
 
+void* resolve_globally(Symbol symbol) noexcept {
+  void* function = real_dlsym()(RTLD_NEXT, name_of(symbol));
+  dlerror();
+  return function;
+}
+
+void keep_loaded(void* function) noexcept {
+  look_in(path_of(function), kLandmark, RTLD_NODELETE);
+  dlerror();
+}
+
 void* resolve(Symbol symbol, uintptr_t caller) noexcept {
   // RTLD_NEXT misses an NCCL that came in under an RTLD_LOCAL library, as it does in Python.
-  void* function = real_dlsym()(RTLD_NEXT, name_of(symbol));
+  void* function = resolve_globally(symbol);
   if (function == nullptr) function = look_in(path_of(reinterpret_cast<void*>(caller)), name_of(symbol));
   if (function == nullptr) function = look_everywhere(name_of(symbol));
   dlerror();
@@ -95,8 +106,6 @@ bool is_traced_copy(void* function) noexcept {
   void* traced = nullptr;
   const bool is_traced = landmark != nullptr &&
                          (traced_landmark.compare_exchange_strong(traced, landmark) || traced == landmark);
-  // The wrappers keep its addresses, so it has to outlast a dlclose.
-  if (is_traced) look_in(path_of(function), kLandmark, RTLD_NODELETE);
   dlerror();
   return is_traced;
 }

@@ -35,6 +35,10 @@ Dlsym real_dlsym() noexcept;
 
 // What a linked caller would have reached without this library, or null. Never loads anything.
 void* resolve(Symbol symbol, uintptr_t caller) noexcept;
+// The same, if it is the same for every caller.
+void* resolve_globally(Symbol symbol) noexcept;
+// The wrappers keep a function's address, so its library has to outlast a dlclose.
+void keep_loaded(void* function) noexcept;
 
 // Whether `function` belongs to the NCCL that is traced, which is the first that is asked about.
 bool is_traced_copy(void* function) noexcept;

@@ -59,7 +59,7 @@ void Batch::add(const Request& request, Communicator* communicator, const Caller
 void Batch::added(int result) {
   for (size_t i = births_before_; i < births_.size(); ++i) {
     if (result::is_error(result)) {
-      books_->births.fail(births_[i]);
+      books_->births.fail(births_[i], result);
     } else {
       books_->births.take_handle(births_[i], true);
     }
@@ -125,7 +125,18 @@ void Batch::lose_count(uint16_t bracket) noexcept {
   }
 }
 
-void Batch::place_marks(bool closing, uint64_t now, bool inside_call) {
+bool Batch::can_close(const Bracket& bracket, const Occasion& occasion) noexcept {
+  if (occasion.kind == Occasion::Kind::InsideCall) return true;
+  // NCCL's own thread has launched on its own per-thread stream.
+  if (bracket.stream == CU_STREAM_PER_THREAD) return false;
+  if (occasion.kind == Occasion::Kind::NextCall && occasion.stream != bracket.stream) return false;
+  // The job may have begun or ended a capture since.
+  const Gpu::Current current(*bracket.gpu);
+  return current && bracket.gpu->capture(current, bracket.stream) ==
+                        (bracket.capturing ? Gpu::Capture::Yes : Gpu::Capture::No);
+}
+
+void Batch::place_marks(bool closing, uint64_t now, const Occasion& occasion) {
   for (uint16_t index = 0; index < brackets_.size(); ++index) {
     const Bracket& bracket = brackets_[index];
     counted_.clear();
@@ -138,10 +149,7 @@ void Batch::place_marks(bool closing, uint64_t now, bool inside_call) {
           {channel.committed, signature(entry.arguments), channel.track, entry.shape, 0, channel.tag, 0});
     }
     const Gpu::Current current(*bracket.gpu);
-    // A job that did not wait for a non-blocking launch may have begun or ended a capture since.
-    const bool as_opened =
-        inside_call || (current && bracket.gpu->capture(current, bracket.stream) ==
-                                       (bracket.capturing ? Gpu::Capture::Yes : Gpu::Capture::No));
+    const bool as_opened = can_close(bracket, occasion);
     bool placed = false;
     if (bracket.lane == nullptr) {
       placed = as_opened && current && bracket.gpu->launch(current, bracket.stream, {}, counted_, closing);
@@ -160,7 +168,7 @@ void Batch::begin() {
   const uint64_t now = now_ns();
   for (Entry& entry : entries_) assign_bracket(entry);
   for (Entry& entry : entries_) record(entry, now);
-  place_marks(false, now, true);
+  place_marks(false, now, {});
   if (!births_.empty()) books_->wake_watchdog();
 }
 
@@ -168,9 +176,12 @@ void Batch::begin() {
 bool Batch::continues(int result) noexcept {
   if (result::is_error(result) || entries_.empty()) return false;
   for (Birth& birth : births_) books_->births.take_handle(birth, true);
-  return result == result::kInProgress || std::ranges::any_of(births_, [](const Birth& birth) {
-           return birth.slot != nullptr && birth.handle == nullptr;
-         });
+  return result == result::kInProgress || awaits_a_handle();
+}
+
+bool Batch::awaits_a_handle() const noexcept {
+  return std::ranges::any_of(
+      births_, [](const Birth& birth) { return birth.slot != nullptr && birth.handle == nullptr; });
 }
 
 void Batch::note_in_progress() noexcept {
@@ -201,7 +212,7 @@ void Batch::settle(const Entry& entry, int result, uint64_t now) {
 
   const Call call = entry.arguments.call;
   if (rejected || (call != Call::CommDestroy && call != Call::CommAbort)) return;
-  if (call == Call::CommDestroy) {
+  if (communicator.owner == nullptr || communicator.owner == this) {
     for (const Communicator::StreamLane& used : communicator.lanes) used.lane->reset();
   }
   books_->communicators.retire(communicator,
@@ -209,16 +220,17 @@ void Batch::settle(const Entry& entry, int result, uint64_t now) {
   if (!books_->communicators.any_open()) books_->wake_watchdog();
 }
 
-void Batch::finish(int result, bool inside_call, bool heard) {
+void Batch::finish(int result, const Occasion& occasion) {
   if (!entries_.empty()) {
-    place_marks(true, 0, inside_call);
+    place_marks(true, 0, occasion);
     const uint64_t now = now_ns();
     for (Birth& birth : births_) {
       if (result::is_error(result)) {
-        books_->births.fail(birth);
+        books_->births.fail(birth, result);
         continue;
       }
-      if (heard) books_->births.take_handle(birth, inside_call);
+      if (occasion.kind != Occasion::Kind::NextCall)
+        books_->births.take_handle(birth, occasion.kind == Occasion::Kind::InsideCall);
       books_->births.finish(birth);
     }
     for (const Entry& entry : entries_) settle(entry, result, now);
@@ -228,7 +240,7 @@ void Batch::finish(int result, bool inside_call, bool heard) {
 }
 
 void Batch::discard() {
-  for (const Birth& birth : births_) books_->births.fail(birth);
+  for (const Birth& birth : births_) books_->births.fail(birth, result::kInvalidUsage);
   each_communicator([](const Communicator& communicator) { communicator.record->grouped.set(0); });
   clear();
 }

@@ -5,6 +5,17 @@
 
 namespace hangtrace {
 
+// When a batch is finished, which decides what of the job's may still be touched.
+struct Occasion {
+  enum class Kind : uint8_t {
+    InsideCall,
+    Polled,    // NCCL has just told the job that the work is complete
+    NextCall,  // the job never asked, and may have destroyed the streams since
+  };
+  Kind kind = Kind::InsideCall;
+  std::optional<void*> stream;  // the next call's, which therefore still exists
+};
+
 // Every recorded call takes this one path: add, begin, NCCL, finish. Its vectors keep their capacity, so a
 // thread that reuses one batch does not allocate.
 class Batch {
@@ -27,9 +38,9 @@ class Batch {
     hold(*this);
     clear();
   }
-  // Places the closing marks, and leaves the batch empty. `inside_call` is false for deferred work, and
-  // `heard` then says whether NCCL has reported it complete.
-  void finish(int result, bool inside_call = true, bool heard = true);
+  // Places the closing marks, and leaves the batch empty.
+  void finish(int result, const Occasion& occasion = {});
+  [[nodiscard]] bool awaits_a_handle() const noexcept;
   // For a group that launches nothing.
   void discard();
 
@@ -68,7 +79,8 @@ class Batch {
             bool in_group);
   void assign_bracket(Entry& entry);
   void record(Entry& entry, uint64_t now);
-  void place_marks(bool closing, uint64_t now, bool inside_call);
+  [[nodiscard]] static bool can_close(const Bracket& bracket, const Occasion& occasion) noexcept;
+  void place_marks(bool closing, uint64_t now, const Occasion& occasion);
   void settle(const Entry& entry, int result, uint64_t now);
   void note_in_progress() noexcept;
   void lose_count(uint16_t bracket) noexcept;

@@ -51,12 +51,13 @@ bool shrink(Identity& child, Communicator& parent, const Request& request) {
 }  // namespace
 
 // The id holds an address and a secret, so only its hash is kept.
-uint64_t Births::hash_unique_id(const Request& request) {
+uint64_t Births::hash_unique_id(const Request& request, uint64_t& use) {
   const uint64_t hash = hash_bytes(request.unique_id, kUniqueIdSize);
   if (!ids_are_reused()) return hash;
   const uint64_t sized = combine(hash, static_cast<uint32_t>(request.size));
   const std::lock_guard lock(mutex_);
-  return combine(sized, uses_[combine(sized, static_cast<uint32_t>(request.rank))]++);
+  use = combine(sized, static_cast<uint32_t>(request.rank));
+  return combine(sized, uses_[use]++);
 }
 
 void Births::begin(const Request& request, Communicator* parent, std::vector<Birth>& births) {
@@ -64,21 +65,26 @@ void Births::begin(const Request& request, Communicator* parent, std::vector<Bir
   Identity identity{.size = request.size, .rank = request.rank, .origin = static_cast<uint16_t>(call)};
   const int device =
       parent != nullptr ? static_cast<int>(parent->record->device.get()) - 1 : devices_.current_ordinal();
+  uint64_t use = 0;
   const auto add = [&](Handle* slot, int on_device) {
     if (identity.rank < 0 || identity.rank >= identity.size) return;
     if (Communicator* communicator = communicators_.create(identity, on_device)) {
-      births.push_back({communicator, identity, slot, nullptr, on_device});
+      births.push_back({communicator, identity, slot, nullptr, on_device, parent, use});
     } else {
       static std::once_flag once;
       std::call_once(once, warn, "more than 1024 communicators are open; the rest are not traced");
     }
   };
-  if (request.created == nullptr) return;
+  const bool own_place = call == Call::CommSplit || call == Call::CommShrink ||
+                         (call == Call::CommGrow && parent != nullptr) ||
+                         (request.rank >= 0 && request.rank < request.size);
+  if (request.created == nullptr || !own_place) return;
 
   if (call == Call::CommSplit && parent != nullptr) {
     const int color = request.arguments.peer;
     descend(identity, *parent, combine(++parent->splits, static_cast<uint32_t>(color)));
-    births.push_back({nullptr, identity, color != kNoColor ? request.created : nullptr, nullptr, device});
+    births.push_back(
+        {nullptr, identity, color != kNoColor ? request.created : nullptr, nullptr, device, parent});
   } else if (call == Call::CommShrink) {
     if (parent != nullptr && shrink(identity, *parent, request)) add(request.created, device);
   } else if (call == Call::CommGrow && parent != nullptr) {
@@ -95,7 +101,7 @@ void Births::begin(const Request& request, Communicator* parent, std::vector<Bir
     }
   } else if (request.unique_id != nullptr && request.communicator == nullptr) {
     const bool grown = call == Call::CommGrow;
-    identity.id = grown ? hash_bytes(request.unique_id, kUniqueIdSize) : hash_unique_id(request);
+    identity.id = grown ? hash_bytes(request.unique_id, kUniqueIdSize) : hash_unique_id(request, use);
     identity.reused_id = !grown && ids_are_reused() ? 1 : 0;
     add(request.created, device);
   }
@@ -139,11 +145,24 @@ void Births::finish(Birth birth) {
   communicator.set_state(MemberState::Ready);
 }
 
-void Births::fail(const Birth& birth) {
+void Births::fail(const Birth& birth, int result) {
+  if (result::is_rejection(result) && birth.parent != nullptr) {
+    if (birth.communicator == nullptr) {
+      --birth.parent->splits;
+    } else if (!birth.parent->offspring.empty()) {
+      birth.parent->offspring.pop_back();
+    }
+  } else if (result::is_rejection(result) && birth.use != 0) {
+    const std::lock_guard lock(mutex_);
+    --uses_[birth.use];
+  }
   if (birth.communicator != nullptr) communicators_.retire(*birth.communicator, MemberState::Failed);
+  // The retry will have the same id.
+  if (birth.communicator != nullptr && result::is_rejection(result))
+    birth.communicator->record->serial.set(0);
 }
 
-Communicator* Births::adopt(Handle handle) {
+Communicator* Births::adopt(Handle handle, bool may_guess) {
   if (!any_orphans_ || handle == nullptr) return nullptr;
   Birth birth;
   {
@@ -151,7 +170,7 @@ Communicator* Births::adopt(Handle handle) {
     auto orphan = std::ranges::find_if(orphans_, [&](const Birth& kept) {
       return read_value<Handle>(reinterpret_cast<uintptr_t>(kept.slot)) == handle;
     });
-    if (orphan == orphans_.end() && orphans_.size() == 1) orphan = orphans_.begin();
+    if (orphan == orphans_.end() && orphans_.size() == 1 && may_guess) orphan = orphans_.begin();
     if (orphan == orphans_.end()) return nullptr;
     birth = *orphan;
     orphans_.erase(orphan);

@@ -12,6 +12,8 @@ struct Birth {
   Handle* slot = nullptr;  // where NCCL puts the handle; null if there will be none
   Handle handle = nullptr;
   int device = -1;
+  Communicator* parent = nullptr;
+  uint64_t use = 0;  // the count of NCCL_COMM_ID's uses that it raised
 };
 
 // Thread-safe.
@@ -27,12 +29,14 @@ class Births {
   void take_handle(Birth& birth, bool inside_call) noexcept;
   // A birth with no handle yet is kept until the job turns up with one.
   void finish(Birth birth);
-  void fail(const Birth& birth);
-  // The communicator of an unknown handle, if a kept birth is for it.
-  Communicator* adopt(Handle handle);
+  // A call that NCCL rejected is not counted, since the other members have not made it.
+  void fail(const Birth& birth, int result);
+  // The communicator of an unknown handle, if a kept birth is for it. `may_guess` lets a lone birth
+  // take a handle that the job has moved out of its slot.
+  Communicator* adopt(Handle handle, bool may_guess);
 
  private:
-  uint64_t hash_unique_id(const Request& request);
+  uint64_t hash_unique_id(const Request& request, uint64_t& use);
 
   Communicators& communicators_;
   device::Devices& devices_;

@@ -53,7 +53,8 @@ Communicator* Communicators::create(const live::CommunicatorRecord::Identity& id
   record.device.set(static_cast<uint64_t>(device + 1));
   record.serial.set(++serial_);
   view_.header().communicators.raise(index + 1U);
-  if (anchor_ == nullptr || identity.size > anchor_->identity.size) anchor_ = &communicator;
+  if (anchor_ == nullptr || anchor_->record->serial.get() == 0 || identity.size > anchor_->identity.size)
+    anchor_ = &communicator;
   ++open_;
   // Abort comes from any thread, so its channel has to be there already.
   communicator.by_flow[static_cast<size_t>(Flow::Teardown)] = new_channel(communicator, Flow::Teardown, 0);

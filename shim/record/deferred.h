@@ -5,26 +5,27 @@
 
 namespace hangtrace {
 
+// Thread-safe.
 class Deferred {
  public:
-  explicit Deferred(Batch batch) : batch_(std::move(batch)) {}
+  explicit Deferred(Batch batch) : awaits_a_handle_(batch.awaits_a_handle()), batch_(std::move(batch)) {}
 
   // Gives a copy of the batch to each of its communicators.
   static void hold(const Batch& batch);
-
-  // Finishes the communicator's deferred batch, if it has one. Any thread may call it, and none returns
-  // before the closing marks are placed. `heard` says that NCCL itself has reported `result`.
-  static void complete(Communicator& communicator, int result, bool heard) {
-    if (communicator.has_deferred.load(std::memory_order_acquire)) complete_held(communicator, result, heard);
+  static std::shared_ptr<Deferred> held_by(Communicator& communicator) {
+    if (!communicator.has_deferred.load(std::memory_order_acquire)) return nullptr;
+    const std::lock_guard lock(communicator.deferred_mutex);
+    return communicator.deferred;
   }
 
+  [[nodiscard]] bool awaits_a_handle() const noexcept { return awaits_a_handle_; }
   // The job is waiting for the whole batch, whichever of its communicators it asks.
-  static void note_polled(Communicator& communicator);
+  void note_polled();
+  // The first call finishes the batch, and none returns before the closing marks are placed.
+  void complete(int result, const Occasion& occasion);
 
  private:
-  static std::shared_ptr<Deferred> held_by(Communicator& communicator);
-  static void complete_held(Communicator& communicator, int result, bool heard);
-
+  bool awaits_a_handle_;
   std::mutex mutex_;
   Batch batch_;
 };

@@ -1,5 +1,7 @@
 #include "shim/record/recorder.h"
 
+#include <utility>
+
 #include "shim/clock.h"
 #include "shim/record/deferred.h"
 
@@ -7,19 +9,20 @@ namespace hangtrace {
 
 using Action = Request::Action;
 
-Communicator* Recorder::find(Handle handle) {
-  if (Communicator* known = books_.communicators.find(handle)) return known;
-  if (handle == nullptr) return nullptr;
+Communicator* Recorder::find(const Request& request) {
+  Communicator* known = books_.communicators.find(request.communicator);
+  if (known != nullptr || request.communicator == nullptr || request.action == Action::Poll) return known;
   // A job may watch for a non-blocking child's handle and never ask the parent.
   books_.communicators.each_deferred([](Communicator& parent) {
-    if (parent.splits != 0 || !parent.offspring.empty()) Deferred::complete(parent, result::kSuccess, false);
+    const std::shared_ptr<Deferred> deferred = Deferred::held_by(parent);
+    if (deferred && deferred->awaits_a_handle())
+      deferred->complete(result::kSuccess, {Occasion::Kind::NextCall});
   });
-  return books_.births.adopt(handle);
+  return books_.births.adopt(request.communicator, traits(request.arguments.call).flow != Flow::Teardown);
 }
 
 // Operations that an abort ends look finished, so what is known of them is frozen first.
 void Recorder::note_abort(Communicator& communicator) {
-  if (communicator.state() == MemberState::Aborted) return;
   live::Tables& tables = books_.view.tables();
   for (uint64_t index = 0; communicator.record->captured.get() != 0 && index < tables.header.channels.get();
        ++index) {
@@ -36,33 +39,34 @@ void Recorder::note_abort(Communicator& communicator) {
   books_.wake_watchdog();
 }
 
-void Recorder::note_poll(const Request& request) {
-  Communicator* communicator = books_.communicators.find(request.communicator);
-  if (communicator == nullptr || request.list == nullptr) return;
-  const int answer = *request.list;
-  if (answer == result::kInProgress) {
-    Deferred::note_polled(*communicator);
-    return;
-  }
-  Deferred::complete(*communicator, answer, true);
+void Recorder::note_poll(Communicator& communicator, int answer) {
+  if (deferred_ && answer == result::kInProgress) deferred_->note_polled();
+  if (answer == result::kInProgress) return;
+  if (deferred_) deferred_->complete(answer, {Occasion::Kind::Polled});
   if (result::is_error(answer) && !result::is_rejection(answer) &&
-      communicator->record->error.swap(0, static_cast<uint64_t>(answer))) {
+      communicator.record->error.swap(0, static_cast<uint64_t>(answer))) {
     books_.wake_watchdog();
   }
 }
 
 void Recorder::before(const Request& request, const Caller& caller, int depth) {
+  communicator_ = find(request);
+  // An answer speaks of the work that was in progress when it was asked for, not of any deferred since.
+  if (communicator_ != nullptr) deferred_ = Deferred::held_by(*communicator_);
+  if (request.action == Action::Poll) return;
   if (request.action == Action::Operation || request.action == Action::Create) {
-    Communicator* communicator = find(request.communicator);
-    if (communicator != nullptr) {
-      const Call call = request.arguments.call;
-      if (call == Call::CommAbort || call == Call::CommRevoke || request.aborts_parent)
-        note_abort(*communicator);
-      Deferred::complete(*communicator, result::kSuccess, false);
+    const Call call = request.arguments.call;
+    aborting_ = communicator_ != nullptr && communicator_->state() != MemberState::Aborted &&
+                (call == Call::CommAbort || call == Call::CommRevoke || request.aborts_parent);
+    if (aborting_) note_abort(*communicator_);
+    // Completing may wait for a stream, and nothing may come between an abort and NCCL.
+    if (deferred_ && !aborting_) {
+      const auto stream = on_host(traits(call).flow) ? std::nullopt : std::optional(request.stream);
+      std::exchange(deferred_, nullptr)->complete(result::kSuccess, {Occasion::Kind::NextCall, stream});
     }
-    batch_.add(request, communicator, caller, depth > 0);
+    batch_.add(request, communicator_, caller, depth > 0);
   }
-  if (depth > 0 || request.action == Action::Poll) return;
+  if (depth > 0) return;
   if (request.action == Action::GroupDiscard) {
     batch_.discard();
   } else {
@@ -72,8 +76,17 @@ void Recorder::before(const Request& request, const Caller& caller, int depth) {
 
 void Recorder::after(const Request& request, int result, int depth) {
   if (request.action == Action::Poll) {
-    if (result == result::kSuccess) note_poll(request);
-  } else if (depth > 0) {
+    if (result == result::kSuccess && communicator_ != nullptr && request.list != nullptr)
+      note_poll(*communicator_, *request.list);
+    deferred_.reset();
+    return;
+  }
+  if (deferred_) std::exchange(deferred_, nullptr)->complete(result::kSuccess, {Occasion::Kind::NextCall});
+  if (std::exchange(aborting_, false) && result::is_rejection(result)) {
+    communicator_->record->aborted.set(0);
+    communicator_->set_state(MemberState::Ready);
+  }
+  if (depth > 0) {
     if (request.action == Action::Operation || request.action == Action::Create) batch_.added(result);
   } else if (batch_.continues(result)) {
     batch_.defer(Deferred::hold);

@@ -14,12 +14,16 @@ class Recorder {
   void after(const Request& request, int result, int depth);
 
  private:
-  Communicator* find(Handle handle);
+  Communicator* find(const Request& request);
   void note_abort(Communicator& communicator);
-  void note_poll(const Request& request);
+  void note_poll(Communicator& communicator, int answer);
 
   Books& books_;
   Batch batch_;
+  // From before the real call to after it.
+  Communicator* communicator_ = nullptr;
+  std::shared_ptr<Deferred> deferred_;
+  bool aborting_ = false;
 };
 
 }  // namespace hangtrace

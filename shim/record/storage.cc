@@ -29,7 +29,7 @@ Storage::Storage(const Settings& settings, uint32_t nccl_version) {
   const uint64_t session = random_id();
   const std::string problem = map_file(session, size);
   if (!mapping_) {
-    mapping_ = Mapping(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size);
+    mapping_ = Mapping(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), size);
     if (!mapping_) throw std::bad_alloc();
     warn("cannot keep records in " + live_folder() + " (" + problem +
          "); a killed rank will leave only its last heartbeat");
