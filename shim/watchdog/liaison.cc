@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "dump/analysis/limits.h"
+#include "shim/stacks/threads.h"
 
 namespace hangtrace {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kBetweenHurries = 50ms;
+constexpr Duration kCpuWindow = 250ms;
 constexpr int32_t kSurveyAtExitUpTo = 256;  // ranks; all exit at once, and each survey reads all
 
 }  // namespace
@@ -34,6 +36,7 @@ Snapshot Liaison::own_snapshot(live::Depth depth) {
 void Liaison::save_dump(uint32_t round) {
   Snapshot snapshot = own_snapshot(live::Depth::Full);
   snapshot.round = round;
+  add_threads(snapshot, std::min<Duration>(timeout_ / 32, kCpuWindow));
   if (exchange_.put(name_ + std::string(kHangSuffix), encode(snapshot))) saved_round_ = round;
 }
 
@@ -71,6 +74,8 @@ void Liaison::obey_notice() {
 
 // Higher ranks wait longer, so that a large job does not all read everything at once.
 bool Liaison::should_survey(const Membership& anchor, Clock::time_point now) const {
+  // A rank that is cut off would take itself for the reporter. It prints a line of its own state instead.
+  if (!published_) return false;
   if (reporter_.leads()) return true;
   const Duration turn =
       static_cast<int64_t>(std::bit_width(static_cast<uint32_t>(anchor.rank))) * timeout_ / 16;
@@ -95,8 +100,8 @@ Duration Liaison::step() {
     // A process that has closed its last communicator may end without running any handler.
     const auto is_open = [](const Membership& member) { return member.state <= MemberState::Ready; };
     const bool closed = std::ranges::none_of(own.memberships, is_open);
-    exchange_.put(name_ + std::string(kDumpSuffix),
-                  encode(closed && hurried ? own_snapshot(live::Depth::Full) : own));
+    published_ = exchange_.put(name_ + std::string(kDumpSuffix),
+                               encode(closed && hurried ? own_snapshot(live::Depth::Full) : own));
     next_beat_ = now + heartbeat_period(timeout_) - timeout_ / 64;
   }
 

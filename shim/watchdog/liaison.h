@@ -41,6 +41,7 @@ class Liaison {
   uint64_t anchor_ = 0;
   std::optional<Notice> notice_;
   bool notice_trusted_ = false;
+  bool published_ = false;  // the last heartbeat reached the exchange
   bool author_gone_ = false;
   Clock::time_point notice_changed_;
   std::vector<Sighting> sightings_;

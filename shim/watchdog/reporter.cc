@@ -93,8 +93,10 @@ bool Reporter::deserves_a_report(const Report& now) {
 void Reporter::follow_episode(const Report& now) {
   Episode& episode = notice_.episode;
   if (!episode.open || episode.verdict == Verdict::Mismatch || roster_.judge(true).round != 0) return;
-  // Ranks that died in the middle of a hang have not recovered from it.
-  if (now.verdict != Verdict::Healthy && blame_of(now) == episode.blame && !is_intact(now)) return;
+  // Ranks that died in the middle of a hang have not recovered from it, and only the dumps of the report
+  // tell a new wait for the same rank from the old one.
+  const bool same_blame = now.verdict != Verdict::Healthy && blame_of(now) == episode.blame;
+  if (same_blame && (!is_intact(now) || !roster_.holds_saved(episode.round))) return;
   if (exchange_.claim(fmt::format("{:016x}-{}-over{}", now.job, episode.round, kClaimSuffix))) {
     print(fmt::format("hangtrace: recovered: the job is moving again, {} after the report\n",
                       duration_text(Clock::now() - reported_)));

@@ -134,6 +134,11 @@ bool Roster::collect(uint32_t round) {
   return all;
 }
 
+bool Roster::holds_saved(uint32_t round) const {
+  return std::ranges::any_of(
+      peers_, [&](const auto& entry) { return entry.second.saved && entry.second.saved->round == round; });
+}
+
 void Roster::load_detail(const std::vector<const Snapshot*>& wanted) {
   const bool small = static_cast<size_t>(std::ranges::count_if(
                          peers_, [](const auto& entry) { return entry.second.member; })) <= kSmallJob;

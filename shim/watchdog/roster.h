@@ -19,6 +19,7 @@ class Roster {
   void backdate(uint64_t session, Clock::time_point when) { backdated_ = {session, when}; }
   // Fetches the dumps saved for `round`. Returns whether every process that still can has saved one.
   bool collect(uint32_t round);
+  [[nodiscard]] bool holds_saved(uint32_t round) const;
   // Loads the detail of the saved dumps: all of them in a small job, else those in `wanted`.
   void load_detail(const std::vector<const Snapshot*>& wanted);
   void drop_saved(bool detail_only);
