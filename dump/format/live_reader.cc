@@ -105,7 +105,11 @@ class Reader {
     const ScannedLane* marks = lane(scanned);
     const uint64_t launch = scanned.fields.lane_launch;
     if (marks == nullptr) return GpuState::Unknown;
-    if (scanned.stamp.aborted != 0) return scanned.stamp.aborted == 2 ? GpuState::Reached : GpuState::Queued;
+    if (scanned.stamp.aborted != 0) {
+      // The GPU may get there after the abort, and stays there if the abort hangs.
+      const bool reached = scanned.stamp.aborted == 2 || marks->progress == reached_value(launch);
+      return reached ? GpuState::Reached : GpuState::Queued;
+    }
     if (marks->progress >= finished_value(launch)) return GpuState::Finished;
     if (marks->stale || (marks->blind_from != 0 && launch >= marks->blind_from) ||
         host_state(scanned) == HostState::Detached) {
