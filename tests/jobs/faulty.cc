@@ -1,6 +1,5 @@
 // Jobs in which the culprit goes wrong after "start".
 #include <bit>
-#include <stdexcept>
 
 #include "tests/jobs/kit.h"
 #include "tests/sim/controls.h"
@@ -60,7 +59,7 @@ void late_for_a_ring_exchange(const Rank& self) {
   const auto exchange = [&] {
     check(ncclGroupStart());
     self.pass_along_ring();
-    check(ncclGroupEnd());
+    self.await(ncclGroupEnd());
     self.synchronize();
   };
   exchange();
@@ -81,7 +80,7 @@ void group_left_open(const Rank& self) {
 void different_operation(const Rank& self) {
   self.warm_up();
   if (self.culprit) {
-    check(ncclBroadcast(self.input, self.output, Rank::kCount, ncclFloat32, 0, self.comm, self.stream));
+    self.await(ncclBroadcast(self.input, self.output, Rank::kCount, ncclFloat32, 0, self.comm, self.stream));
   } else {
     self.all_reduce();
   }
@@ -108,7 +107,7 @@ void stalled_second_stream_of_a_group(const Rank& self) {
 }
 
 void stopped_network(const Rank& self) {
-  if (sim_stop_network == nullptr) throw std::runtime_error("this job needs the simulation");
+  require_simulation();
   self.warm_up();
   sim_stop_network(self.culprit);
   self.all_reduce();

@@ -12,6 +12,8 @@
 #include <thread>
 #include <vector>
 
+#include "tests/sim/controls.h"
+
 namespace hangtrace::jobs {
 namespace {
 
@@ -32,20 +34,6 @@ void use_gpu(int rank) {
   check(cuCtxSetCurrent(context));
 }
 
-ncclUniqueId share_id(int rank) {
-  const std::string file = setting("JOB_DIR") + "/nccl-id";
-  ncclUniqueId id{};
-  if (rank == 0) {
-    check(ncclGetUniqueId(&id));
-    std::ofstream(file + ".new", std::ios::binary).write(id.internal, sizeof id.internal);
-    std::filesystem::rename(file + ".new", file);
-  }
-  while (!std::ifstream(file, std::ios::binary).read(id.internal, sizeof id.internal)) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  return id;
-}
-
 float* upload(const std::vector<float>& values) {
   CUdeviceptr memory = 0;
   check(cuMemAlloc(&memory, values.size() * sizeof(float)));
@@ -59,6 +47,15 @@ void check(int result, std::source_location call) {
   if (result == 0) return;
   throw std::runtime_error("error " + std::to_string(result) + " at " + call.file_name() + ":" +
                            std::to_string(call.line()));
+}
+
+std::string option(const std::string& name) {
+  const char* value = std::getenv(("JOB_" + name).c_str());
+  return value != nullptr ? value : "";
+}
+
+void require_simulation() {
+  if (sim_stop_network == nullptr) throw std::runtime_error("this job needs the simulation");
 }
 
 void say(const std::string& line) { std::cout << line << '\n' << std::flush; }
@@ -82,20 +79,60 @@ CUstream new_stream() {
   return stream;
 }
 
-Rank Rank::join() {
-  Rank self{.rank = std::stoi(setting("RANK")), .ranks = std::stoi(setting("WORLD_SIZE"))};
-  self.culprit = setting("CULPRIT") == setting("RANK");
-  use_gpu(self.rank);
+void publish_id(const std::string& name, const ncclUniqueId& id) {
+  const std::string file = setting("JOB_DIR") + "/" + name + ".id";
+  std::ofstream(file + ".new", std::ios::binary).write(id.internal, sizeof id.internal);
+  std::filesystem::rename(file + ".new", file);
+}
+
+ncclUniqueId fetch_id(const std::string& name) {
+  const std::string file = setting("JOB_DIR") + "/" + name + ".id";
+  ncclUniqueId id{};
+  while (!std::ifstream(file, std::ios::binary).read(id.internal, sizeof id.internal)) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  return id;
+}
+
+Rank Rank::alone() { return alone(std::stoi(setting("RANK")), std::stoi(setting("WORLD_SIZE"))); }
+
+Rank Rank::alone(int rank, int ranks) {
+  Rank self{.rank = rank, .ranks = ranks, .culprit = setting("CULPRIT") == std::to_string(rank)};
+  use_gpu(rank);
   self.stream = new_stream();
-  self.input = upload(std::vector(kCount * self.ranks, static_cast<float>(self.rank + 1)));
-  self.output = upload(std::vector(kCount * self.ranks, 0.0F));
+  self.input = upload(std::vector(kCount * ranks, static_cast<float>(rank + 1)));
+  self.output = upload(std::vector(kCount * ranks, 0.0F));
   check(cuCtxSynchronize());
-  check(ncclCommInitRank(&self.comm, self.ranks, share_id(self.rank), self.rank));
   return self;
 }
 
-void Rank::all_reduce() const {
-  check(ncclAllReduce(input, output, kCount, ncclFloat32, ncclSum, comm, stream));
+Rank Rank::join(const std::string& name) const {
+  if (rank == 0) {
+    ncclUniqueId id{};
+    check(ncclGetUniqueId(&id));
+    publish_id(name, id);
+  }
+  Rank member = *this;
+  if (option("NONBLOCKING").empty()) {
+    check(ncclCommInitRank(&member.comm, ranks, fetch_id(name), rank));
+  } else {
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    member.await(ncclCommInitRankConfig(&member.comm, ranks, fetch_id(name), rank, &config));
+  }
+  return member;
+}
+
+void Rank::await(ncclResult_t result, std::source_location call) const {
+  while (result == ncclInProgress) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    check(ncclCommGetAsyncError(comm, &result), call);
+  }
+  check(result, call);
+}
+
+void Rank::all_reduce(size_t count, ncclDataType_t type) const {
+  await(ncclAllReduce(input, output, count, type, ncclSum, comm, stream));
 }
 
 void Rank::pass_along_ring() const {

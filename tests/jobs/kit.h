@@ -1,5 +1,6 @@
 // What the jobs are made of. A job is one rank's program on the driver API and NCCL; it knows nothing of
 // hangtrace. It reads RANK, WORLD_SIZE, CULPRIT (the rank that goes wrong) and JOB_DIR (a new shared folder).
+// Other JOB_* variables choose a job's variant. With JOB_NONBLOCKING=1 its communicators are non-blocking.
 #pragma once
 
 #include <cuda.h>
@@ -15,6 +16,12 @@ namespace hangtrace::jobs {
 // Throws unless CUDA or NCCL returned success.
 void check(int result, std::source_location call = std::source_location::current());
 
+// The value of JOB_NAME, or nothing.
+std::string option(const std::string& name);
+
+// Throws if the job runs on the real libraries, where the controls of the simulation are null.
+void require_simulation();
+
 // Writes a line to standard output at once.
 void say(const std::string& line);
 
@@ -25,6 +32,10 @@ void wait_at(const std::string& name);
 void stall(CUstream stream);
 
 CUstream new_stream();
+
+// Hand an id to the other processes. A name serves once, and fetching blocks until it is published.
+void publish_id(const std::string& name, const ncclUniqueId& id);
+ncclUniqueId fetch_id(const std::string& name);
 
 // A member of the communicator of all ranks. Nothing is released at the end unless the job does so.
 struct Rank {
@@ -39,10 +50,17 @@ struct Rank {
   float* input = nullptr;  // every element is rank + 1
   float* output = nullptr;
 
-  // Blocks until all ranks have joined.
-  static Rank join();
+  // This process's rank with no communicator yet. NCCL is not called.
+  static Rank alone();
+  // The same for any rank. Its GPU becomes the thread's current one.
+  static Rank alone(int rank, int ranks);
+  // Blocks until all ranks have joined a new communicator of that name.
+  [[nodiscard]] Rank join(const std::string& name = "world") const;
 
-  void all_reduce() const;
+  // Checks an NCCL call's result, and polls until a non-blocking call has done its work.
+  void await(ncclResult_t result, std::source_location call = std::source_location::current()) const;
+
+  void all_reduce(size_t count = kCount, ncclDataType_t type = ncclFloat32) const;
   // Receives from the previous rank and sends to the next. It needs an open group.
   void pass_along_ring() const;
   void synchronize() const;
@@ -58,5 +76,14 @@ using Jobs = std::map<std::string, void (*)(const Rank&)>;
 Jobs healthy_jobs();
 Jobs faulty_jobs();
 Jobs ring_jobs();
+Jobs burst_jobs();
+Jobs casualty_jobs();
+Jobs chain_jobs();
+Jobs graph_jobs();
+Jobs lifetime_jobs();
+Jobs mismatch_jobs();
+// These get a rank that is alone, and create their communicators themselves.
+Jobs creation_jobs();
+Jobs shared_process_jobs();
 
 }  // namespace hangtrace::jobs

@@ -1,5 +1,6 @@
 """What the scenarios expect of a job."""
 
+import re
 import time
 
 from scenarios.harness import TIMEOUT, Job
@@ -10,21 +11,52 @@ def let_timeouts_pass(count: float) -> None:
     time.sleep(count * TIMEOUT)
 
 
-def expect_verdict(job: Job, verdict: str, culprits: list[int]) -> None:
+def expect_verdict(job: Job, verdict: str, culprits: list[int], unheard: int = 0) -> None:
     report = job.analyze()
-    assert (report["verdict"], report["culprits"]) == (verdict, culprits)
-    assert report["ranks_heard"] == len(job.ranks)
+    assert (report["verdict"], report["culprits"]) == (verdict, culprits), report["summary"]
+    assert report["ranks_heard"] == job.size - unheard
 
 
-def expect_hang(job: Job, verdict: str, culprits: list[int]) -> None:
+def expect_live_culprits(job: Job, culprits: list[int]) -> None:
+    """The first line of the live report opens with exactly these ranks."""
+    [named] = re.findall(r"^hangtrace: [a-z-]+: (?:the GPU of )?ranks? ([\d, -]*\d)", job.live_text(), re.M)
+    runs = [[int(end) for end in run.split("-")] for run in named.split(", ")]
+    assert [rank for run in runs for rank in range(run[0], run[-1] + 1)] == culprits
+
+
+def expect_hang(job: Job, verdict: str, culprits: list[int], unheard: int = 0) -> None:
     """One live report for the job, and the same verdict offline while it hangs and once it is killed."""
     assert job.wait_for_reports() == [verdict]
-    expect_verdict(job, verdict, culprits)
+    if culprits:
+        expect_live_culprits(job, culprits)
+    expect_verdict(job, verdict, culprits, unheard)
     let_timeouts_pass(1.5)
     job.kill()
     assert job.reports() == [verdict]
     assert [rank.warnings() for rank in job.ranks] == [[]] * len(job.ranks)
-    expect_verdict(job, verdict, culprits)
+    expect_verdict(job, verdict, culprits, unheard)
+
+
+def expect_recovery(job: Job, verdict: str, culprit: int) -> None:
+    """For a job whose culprit waits at "load_batch", and whose ranks then wait at "end"."""
+    assert job.wait_for_reports() == [verdict]
+    expect_verdict(job, verdict, [culprit])
+    job.release("load_batch", culprit)
+    assert job.wait_for_reports(2) == [verdict, "recovered"]
+    job.release("end")
+    job.finish()
+    assert job.reports() == [verdict, "recovered"]
+    expect_verdict(job, "healthy", [])
+
+
+def expect_no_alarm(job: Job) -> None:
+    """For a job whose ranks wait at "end": it is healthy there, after a timeout, and once it has ended."""
+    job.wait_at("end")
+    time.sleep(1.5 * job.default_timeout)
+    expect_verdict(job, "healthy", [])
+    job.release("end")
+    expect_healthy_end(job)
+    assert [rank.warnings() for rank in job.ranks] == [[]] * len(job.ranks)
 
 
 def expect_healthy_end(job: Job) -> None:
@@ -48,3 +80,14 @@ def expect_rings_to_agree(job: Job) -> None:
         times = [int(row[2]) for row in rows]
         assert times == sorted(times)
         assert times[0] < times[-1]
+
+
+def expect_stall_in_a_burst(launch, fault: str, env: dict[str, str]) -> None:
+    """A stalled GPU needs no peer to be found, and then the burst's own operation is the one named."""
+    ranks = 1 if fault == "gpu" else 2
+    env = {**env, "JOB_FAULT": fault, "NCCL_SET_THREAD_NAME": "1"}
+    job = launch("stalls_in_a_burst", ranks, culprit=ranks - 1, env=env).start()
+    expect_hang(job, *(("device-stall", [0]) if fault == "gpu" else ("transport", [])))
+    operation = job.analyze()["operation"]
+    # A lone rank's ring exchange is with itself, and took one more position before the burst.
+    assert (operation["call"], operation["position"]) == ("Send", 50_002 if ranks == 1 else 50_001)

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TIMEOUT = 1.0  # seconds, as HANGTRACE_TIMEOUT
+GPU_TIMEOUT = 3.0
 PATIENCE = 30.0  # only a failing test waits this long
 LIVE_FOLDER = Path(f"/dev/shm/hangtrace-{os.geteuid()}")
 JOBS_FOLDER = Path(__file__).parents[1] / "jobs"
@@ -33,7 +34,7 @@ def real_libraries() -> dict[str, str]:
         "LD_LIBRARY_PATH": ":".join(filter(None, folders)),
         "NCCL_SOCKET_IFNAME": "lo",
         "NCCL_IB_DISABLE": "1",
-        "HANGTRACE_TIMEOUT": "3",
+        "HANGTRACE_TIMEOUT": f"{GPU_TIMEOUT:g}",
     }
 
 
@@ -85,6 +86,7 @@ class Rank:
         self._calls = stem.with_suffix(".calls")
         self._releases: Counter[str] = Counter()
         self._started_at = 0
+        self.may_fail = False
         with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
             self.process = subprocess.Popen(
                 command,
@@ -132,6 +134,8 @@ class Job:
         self.folder = folder
         self.dumps = folder / "dumps"
         self.ranks: list[Rank] = []
+        self.default_timeout = TIMEOUT
+        self.size = 0  # in NCCL ranks, of which a process may drive several
 
     def spawn(
         self,
@@ -140,11 +144,16 @@ class Job:
         *,
         culprit: int | None = None,
         env: Mapping[str, str] = {},
+        env_of: Mapping[int, Mapping[str, str]] = {},
+        ranks_each: int = 1,
         preload: bool = True,
         launcher: Iterable[str | Path] = (),
         on_gpu: bool = False,
     ) -> None:
-        """Starts the ranks of a job, which go as far as "start". Rank N uses device N, or shares one."""
+        """Starts the ranks of a job, which go as far as "start". Rank N uses device N, or shares one.
+
+        `env_of` adds to the environment of single processes.
+        """
         shared = {
             **clean_environment(),
             "LD_LIBRARY_PATH": str(self.build.simulation),
@@ -154,22 +163,26 @@ class Job:
             "SIM_DIR": str(self.folder),
             "SIM_CALLER": "libhangtrace",
             "JOB_DIR": str(self.folder),
+            "JOB_RANKS_EACH": str(ranks_each),
             "WORLD_SIZE": str(ranks),
             "CULPRIT": str(culprit),
             **(real_libraries() if on_gpu else {}),
             **env,
         }
         self.dumps = Path(shared["HANGTRACE_DIR"])
+        self.default_timeout = GPU_TIMEOUT if on_gpu else TIMEOUT
+        self.size = ranks * ranks_each
         command = [*launcher, *self.build.job_command(name)]
         for rank in range(ranks):
             # NCCL lets ranks share a GPU only if it takes them for different hosts.
             own = {"RANK": str(rank), **({"NCCL_HOSTID": f"host{rank}"} if on_gpu else {})}
+            own.update(env_of.get(rank, {}))
             self.ranks.append(Rank(command, {**shared, **own}, self.folder / f"rank{rank}"))
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + PATIENCE
         while not condition():
-            if any(self.exits()):
+            if any(rank.process.poll() and not rank.may_fail for rank in self.ranks):
                 raise AssertionError(f"a rank failed before {what}\n{self.transcript()}")
             if time.monotonic() > deadline:
                 raise AssertionError(f"{PATIENCE:g} s passed without {what}\n{self.transcript()}")
@@ -194,6 +207,23 @@ class Job:
         """Waits until every rank has exited, and fails unless each did so with status 0."""
         self.wait_until(lambda: self.exits() == [0] * len(self.ranks), "the end of the job")
         return self
+
+    def fail_at(self, place: str, *only: int) -> None:
+        """Releases the ranks, and waits until each has exited with status 1."""
+        ranks = self.wait_at(place, *only)
+        for rank in ranks:
+            rank.may_fail = True
+            rank.release(place)
+        self.wait_until(lambda: all(rank.process.poll() == 1 for rank in ranks), f"failures after {place}")
+
+    def send(self, number: signal.Signals, *only: int) -> None:
+        """Signals the given ranks, or all of them."""
+        for rank in [self.ranks[index] for index in only] or self.ranks:
+            rank.may_fail = True
+            rank.process.send_signal(number)
+
+    def others(self, rank: int) -> list[int]:
+        return [number for number in range(len(self.ranks)) if number != rank]
 
     def exits(self) -> list[int | None]:
         return [rank.process.poll() for rank in self.ranks]

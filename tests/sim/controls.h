@@ -10,6 +10,7 @@
 //   SIM_NCCL_VERSION=N      what ncclGetVersion gives (default: the header's)
 //   SIM_LAUNCH_DELAY_MS=N   how late a non-blocking call starts its work (default: 1)
 //   SIM_EAGER_SENDS=1       a small send finishes before its receive starts, as over a buffered transport
+//   SIM_IGNORE_SIZES=1      operations finish although their ranks differ in bytes, as small ones may
 //   SIM_DESTROY_WAITS=1     Finalize and Destroy wait for every peer to call one of them
 //   SIM_ABORT_HANGS=1       Abort never returns
 #pragma once

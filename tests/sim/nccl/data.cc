@@ -109,7 +109,7 @@ void unpack(const Communicator& comm, const Operation& operation, uint64_t round
 
 void unpack(const Message& message, const Operation& receive) {
   if (receive.output != nullptr && message.bytes <= kPayloadBytes) {
-    std::memcpy(receive.output, message.payload.data(), message.bytes);
+    std::memcpy(receive.output, message.payload.data(), std::min<size_t>(message.bytes, receive.bytes()));
   }
 }
 

@@ -18,11 +18,13 @@ struct Channel {
   bool first_is_posted = false;
 };
 
+bool sizes_fit(size_t one, size_t other) { return one == other || number_setting("SIM_IGNORE_SIZES") != 0; }
+
 // Ranks that differ in kind or bytes wait for ever; no other difference is noticed.
 bool all_agree(const Communicator& comm, const Message& own, uint64_t round) {
   for (int rank = 0; rank < comm.ranks; ++rank) {
     const Message& other = comm.fabric->board(Topic::kCollective, rank).message(round);
-    if (other.kind != own.kind || other.bytes != own.bytes) return false;
+    if (other.kind != own.kind || !sizes_fit(other.bytes, own.bytes)) return false;
   }
   return true;
 }
@@ -53,7 +55,7 @@ bool step_send(const Communicator& comm, const Operation& operation, bool& poste
 
 bool step_receive(const Communicator& comm, const Operation& operation) {
   Pipe& pipe = comm.fabric->pipe(operation.peer, comm.rank);
-  if (pipe.received == pipe.sent || pipe.message.bytes != operation.bytes()) return false;
+  if (pipe.received == pipe.sent || !sizes_fit(pipe.message.bytes, operation.bytes())) return false;
   unpack(pipe.message, operation);
   ++pipe.received;
   comm.fabric->ring();

@@ -1,0 +1,140 @@
+// Jobs that replay CUDA graphs. JOB_CAPTURE is the capture mode: "global" if unset, "thread" or "relaxed".
+#include <chrono>
+#include <functional>
+#include <thread>
+
+#include "tests/jobs/kit.h"
+
+namespace hangtrace::jobs {
+namespace {
+
+constexpr size_t kCount = Rank::kCount;
+constexpr int kSteps = 50;
+
+using Step = std::function<void()>;
+
+CUstreamCaptureMode capture_mode() {
+  if (option("CAPTURE") == "thread") return CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+  return option("CAPTURE") == "relaxed" ? CU_STREAM_CAPTURE_MODE_RELAXED : CU_STREAM_CAPTURE_MODE_GLOBAL;
+}
+
+// It must be gone before its communicator is destroyed, or NCCL waits for it.
+class Graph {
+ public:
+  Graph(CUstream stream, const Step& step) : stream_(stream) {
+    CUgraph graph = nullptr;
+    check(cuStreamBeginCapture(stream, capture_mode()));
+    step();
+    // Time for another thread's CUDA call to spoil the capture.
+    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    check(cuStreamEndCapture(stream, &graph));
+    check(cuGraphInstantiateWithFlags(&executable_, graph, 0));
+    check(cuGraphDestroy(graph));
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() { cuGraphExecDestroy(executable_); }
+
+  void replay() const { check(cuGraphLaunch(executable_, stream_)); }
+
+ private:
+  CUstream stream_;
+  CUgraphExec executable_ = nullptr;
+};
+
+void order(CUstream first, CUstream second) {
+  CUevent event = nullptr;
+  check(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
+  check(cuEventRecord(event, first));
+  check(cuStreamWaitEvent(second, event, 0));
+  check(cuEventDestroy(event));
+}
+
+// Runs the step once eagerly and kSteps times more, the last of which the culprit is late for. The rank
+// that JOB_EAGER names captures nothing.
+void repeat(const Rank& self, const Step& step) {
+  step();
+  self.synchronize();
+  const auto run = [&](const Step& next) {
+    wait_at("start");
+    for (int done = 1; done < kSteps; ++done) next();
+    self.synchronize();
+    self.load_batch();
+    next();
+    self.say_result("result");
+    wait_at("end");
+  };
+  if (option("EAGER") == std::to_string(self.rank)) {
+    run(step);
+  } else {
+    const Graph graph(self.stream, step);
+    run([&] { graph.replay(); });
+  }
+  check(ncclCommDestroy(self.comm));
+}
+
+void replayed_all_reduce(const Rank& self) {
+  repeat(self, [&] { self.all_reduce(); });
+}
+
+void replayed_ring_exchange(const Rank& self) {
+  repeat(self, [&] {
+    check(ncclGroupStart());
+    self.pass_along_ring();
+    self.await(ncclGroupEnd());
+  });
+}
+
+// Nothing but NCCL orders the two branches, so their marks may run in any order.
+void replayed_on_forked_streams(const Rank& self) {
+  Rank side = self;
+  side.stream = new_stream();
+  side.output = self.output + kCount;
+  repeat(self, [&] {
+    order(self.stream, side.stream);
+    self.all_reduce();
+    side.all_reduce(kCount / 2);
+    order(side.stream, self.stream);
+  });
+}
+
+// All ranks capture two graphs, and at collective #7 the culprit replays the wrong one. JOB_DIFFERENCE is
+// "count" or "type".
+void wrong_graph(const Rank& self) {
+  self.all_reduce();
+  self.synchronize();
+  const bool count = option("DIFFERENCE") == "count";
+  const Graph usual(self.stream, [&] { self.all_reduce(); });
+  const Graph other(self.stream,
+                    [&] { self.all_reduce(count ? kCount / 2 : kCount, count ? ncclFloat32 : ncclInt32); });
+  wait_at("start");
+  for (int position = 2; position <= 500; ++position) {
+    (position == 3 || (self.culprit && position == 7) ? other : usual).replay();
+  }
+  self.synchronize();
+  wait_at("end");
+}
+
+void captured_and_never_replayed(const Rank& self) {
+  self.warm_up();
+  if (self.rank == 0) {
+    const Graph unused(self.stream, [&] { self.all_reduce(kCount / 2); });
+  }
+  self.all_reduce();
+  self.say_result("result");
+  wait_at("end");
+}
+
+}  // namespace
+
+Jobs graph_jobs() {
+  return {
+      {"replayed_all_reduce", replayed_all_reduce},
+      {"replayed_ring_exchange", replayed_ring_exchange},
+      {"replayed_on_forked_streams", replayed_on_forked_streams},
+      {"wrong_graph", wrong_graph},
+      {"captured_and_never_replayed", captured_and_never_replayed},
+  };
+}
+
+}  // namespace hangtrace::jobs
