@@ -1,7 +1,6 @@
 # Linked by path, because link_with would add an rpath: the loader chooses the real or the simulated libraries.
 executable(
   'job',
-  'bursts.cc',
   'casualties.cc',
   'chains.cc',
   'faulty.cc',
