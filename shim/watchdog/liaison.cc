@@ -125,7 +125,10 @@ bool Liaison::finish() {
   if (anchor->size <= kSurveyAtExitUpTo || reporter_.leads()) {
     read_notice(*anchor, Clock::now());
     if (notice_ && notice_->author.session != own.session) reporter_.inherit(*notice_, notice_changed_);
-    reporter_.survey_at_exit(std::move(own));
+    reporter_.survey_at_exit(own);
+    // Only a witness tells a rank that died a moment before the others from one that was killed with them.
+    own.sightings = reporter_.sightings();
+    if (!own.sightings.empty()) exchange_.put(name_ + std::string(kDumpSuffix), encode(own));
   }
   return true;
 }

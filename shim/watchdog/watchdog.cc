@@ -3,6 +3,7 @@
 #include "dump/analysis/limits.h"
 #include "dump/report/stuck_line.h"
 #include "shim/output.h"
+#include "shim/stacks/threads.h"
 
 namespace hangtrace {
 
@@ -16,6 +17,7 @@ Watchdog::Watchdog(const Storage& storage, device::Devices& devices, const Setti
       liaison_(pulse_, settings) {}
 
 void Watchdog::start() {
+  prepare_for_stacks();
   const auto poll = [this] {
     poll_events();
     return pulse_period(settings_.timeout);

@@ -76,6 +76,8 @@ using Jobs = std::map<std::string, void (*)(const Rank&)>;
 Jobs healthy_jobs();
 Jobs faulty_jobs();
 Jobs ring_jobs();
+Jobs burst_jobs();
+Jobs careless_jobs();
 Jobs casualty_jobs();
 Jobs chain_jobs();
 Jobs graph_jobs();

@@ -9,6 +9,8 @@ int main(int argc, char** argv) try {
   Jobs jobs = healthy_jobs();
   jobs.merge(faulty_jobs());
   jobs.merge(ring_jobs());
+  jobs.merge(burst_jobs());
+  jobs.merge(careless_jobs());
   jobs.merge(casualty_jobs());
   jobs.merge(chain_jobs());
   jobs.merge(graph_jobs());
