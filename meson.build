@@ -40,4 +40,5 @@ subdir('shim')
 subdir('tools')
 if get_option('tests')
   subdir('tests')
+  subdir('tools/benchmarks')
 endif

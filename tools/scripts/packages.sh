@@ -25,6 +25,7 @@ product  libzstd-dev         has_archive libzstd.a
 test     libgtest-dev        has_module gtest gtest/gtest.h
 test     libgmock-dev        has_module gmock gmock/gmock.h
 test     librapidcheck-dev   has_archive librapidcheck.a rapidcheck.h
+test     libbenchmark-dev    has_module benchmark benchmark/benchmark.h
 lint     git                 has_program git
 '
 
