@@ -178,10 +178,13 @@ void Reporter::survey_at_exit(Snapshot own) {
   roster_.refresh(std::move(own), 0);
   const Report now = roster_.judge(false);
   const bool led = leads_;
+  // Ranks that exit together must claim the same round, also one that the reporter has begun.
+  const uint32_t begun = inherited_ && inherited_->episode.collecting ? inherited_->episode.round : 0;
   take_office(now, identity);
   follow_episode(now);
   if (now.ended && !notice_.episode.open && now.verdict != Verdict::Healthy && !now.provisional) {
-    if (!notice_.episode.collecting) ++notice_.episode.round;
+    if (!notice_.episode.collecting && (begun == 0 || notice_.episode.round != begun))
+      ++notice_.episode.round;
     announce();
   }
   notice_.resigned = true;
