@@ -13,6 +13,7 @@ dump_library = static_library(
     'analysis/pinpoint.cc',
     'analysis/report.cc',
     'analysis/wait_graph.cc',
+    'analysis/wait_graph_meetings.cc',
     'format/call.cc',
     'format/codec.cc',
     'format/files.cc',

@@ -121,7 +121,9 @@ std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t 
   for (const Strand& strand : sequence.strands) {
     if (const Digest* digest = strand.digest_at(position)) {
       by_digest[sequence.key(*digest)].push_back(&strand);
-      overdue = overdue || strand.channel->quiet >= job.snapshot_of(strand.rank).timeout;
+      // A host that runs ahead makes its call long before anyone is late for it.
+      overdue = overdue || (strand.channel->finished >= position &&
+                            strand.channel->quiet >= job.snapshot_of(strand.rank).timeout);
     } else {
       ++(strand.checkpoints().empty() || strand.checkpoints().back().position < position ? to_come : unknown);
     }

@@ -3,16 +3,21 @@
 #include <algorithm>
 
 namespace hangtrace {
+namespace {
+
+using Kind = WaitGraph::Kind;
+
+enum class Keep : uint8_t { All, Sinks };
 
 // Tarjan's algorithm, without recursion: a chain may be as long as the job is large.
-std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::Node>& nodes) {
+std::vector<std::vector<uint32_t>> strong_components(const std::vector<WaitGraph::Node>& nodes, Keep keep) {
   constexpr uint32_t kUnset = ~uint32_t{0};
   std::vector<uint32_t> visit(nodes.size(), kUnset);
   std::vector<uint32_t> lowest(nodes.size());
   std::vector<uint32_t> component(nodes.size(), kUnset);
   std::vector<uint32_t> open;
   std::vector<std::pair<uint32_t, size_t>> path;  // a node and its next edge
-  std::vector<std::vector<uint32_t>> sinks;
+  std::vector<std::vector<uint32_t>> kept;
   uint32_t visits = 0;
   const auto enter = [&](uint32_t node) {
     visit[node] = lowest[node] = visits++;
@@ -28,7 +33,7 @@ std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::
     const auto stays = [&](uint32_t node) {
       return std::ranges::all_of(nodes[node].edges, [&](uint32_t to) { return component[to] == head; });
     };
-    if (std::ranges::all_of(members, stays)) sinks.push_back(std::move(members));
+    if (keep == Keep::All || std::ranges::all_of(members, stays)) kept.push_back(std::move(members));
   };
   for (uint32_t start = 0; start < nodes.size(); ++start) {
     if (visit[start] == kUnset) enter(start);
@@ -49,7 +54,27 @@ std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::
       if (lowest[node] == visit[node]) close(node);
     }
   }
-  return sinks;
+  return kept;
+}
+
+}  // namespace
+
+std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::Node>& nodes) {
+  return strong_components(nodes, Keep::Sinks);
+}
+
+std::vector<bool> on_certain_cycles(std::vector<WaitGraph::Node> nodes) {
+  for (WaitGraph::Node& node : nodes) {
+    if (node.kind == Kind::Together)
+      std::erase_if(node.edges, [&](uint32_t to) { return nodes[to].started; });
+  }
+  const auto is_absence = [&](uint32_t node) { return nodes[node].kind == Kind::Absence; };
+  std::vector<bool> certain(nodes.size());
+  for (const std::vector<uint32_t>& component : strong_components(nodes, Keep::All)) {
+    if (component.size() < 2 || std::ranges::none_of(component, is_absence)) continue;
+    for (const uint32_t node : component) certain[node] = true;
+  }
+  return certain;
 }
 
 std::vector<uint32_t> distances_to(const std::vector<WaitGraph::Node>& nodes,

@@ -10,6 +10,10 @@ namespace hangtrace {
 // The strongly connected components that no edge leaves, each as its nodes.
 std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::Node>& nodes);
 
+// For each node, whether it is on a cycle that lacks a rank even if each operation of a started group can
+// finish by itself, which no snapshot shows.
+std::vector<bool> on_certain_cycles(std::vector<WaitGraph::Node> nodes);
+
 // For each node, the number of edges to the nearest of `targets`, or kUnreachable.
 constexpr uint32_t kUnreachable = ~uint32_t{0};
 std::vector<uint32_t> distances_to(const std::vector<WaitGraph::Node>& nodes,

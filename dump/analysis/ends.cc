@@ -40,7 +40,7 @@ Verdict verdict_of(Cause cause) {
 class Classifier {
  public:
   Classifier(const Job& job, const Launches& launches, const WaitGraph& graph)
-      : job_(job), launches_(launches), nodes_(graph.nodes) {}
+      : job_(job), launches_(launches), nodes_(graph.nodes), certain_(on_certain_cycles(graph.nodes)) {}
 
   std::vector<Ending> classify() {
     std::vector<Ending> endings;
@@ -76,9 +76,11 @@ class Classifier {
   [[nodiscard]] Ending together(const std::vector<uint32_t>& component) const {
     Ending ending{.cause = Cause::NoProgress};
     for (const uint32_t node : component) {
-      if (nodes_[node].kind == Kind::Together) ending.cause = std::max(ending.cause, nodes_[node].cause);
+      if (nodes_[node].kind != Kind::Together) continue;
+      ending.cause = std::max(ending.cause, nodes_[node].cause);
+      ending.provisional = ending.provisional || nodes_[node].provisional;
     }
-    ending.provisional = ending.cause == Cause::StillMoving;
+    ending.provisional = ending.provisional || ending.cause == Cause::StillMoving;
     return ending;
   }
 
@@ -92,6 +94,22 @@ class Classifier {
                       std::ranges::count(nodes_[meeting].edges, index) != 0;
              });
     });
+  }
+
+  // The nodes of a cycle that are not merely waiting in it. A certain cycle needs no others to explain it,
+  // and a launch that it touches only through meetings that all have come to holds nobody up.
+  [[nodiscard]] std::set<uint32_t> holding_up(const std::vector<uint32_t>& component) const {
+    const bool has_certain = std::ranges::any_of(component, [&](uint32_t node) { return certain_[node]; });
+    const auto counts = [&](uint32_t node) {
+      return nodes_[node].kind != Kind::Together && (certain_[node] || !has_certain);
+    };
+    std::set<uint32_t> holding;
+    for (const uint32_t from : component) {
+      for (const uint32_t to : nodes_[from].edges) {
+        if (counts(from) && counts(to)) holding.insert({from, to});
+      }
+    }
+    return holding;
   }
 
   [[nodiscard]] Ending cycle(const std::vector<uint32_t>& component) const {
@@ -111,6 +129,7 @@ class Classifier {
       }
       if (!ending.culprits.empty()) return ending;
     }
+    const std::set<uint32_t> holding = holding_up(component);
     std::set<uint32_t> ranks;
     for (const uint32_t index : component) {
       const Node& node = nodes_[index];
@@ -120,15 +139,18 @@ class Classifier {
           launch.waited < settled_after(job_.snapshot_of(launch.rank).timeout)) {
         return {.cause = Cause::StillMoving, .provisional = true};
       }
-      ranks.insert(launch.rank);
+      if (holding.contains(index)) ranks.insert(launch.rank);
     }
     Ending ending{.cause = Cause::Cycle};
     for (const uint32_t rank : ranks) ending.culprits.push_back({job_.info(rank), Cause::Cycle});
+    std::ranges::sort(ending.culprits, {}, [](const Culprit& culprit) { return culprit.rank.label; });
     return ending;
   }
 
   // A meeting that has only just become complete is progress, unless others wait for its members elsewhere.
+  // With ranks unheard that is not certain: one of them may have seen that the last to come has stopped.
   void drop_fresh_meetings(std::vector<Ending>& endings) const {
+    if (job_.ranks.size() < job_.ranks_expected) return;
     std::vector<bool> waited_for(nodes_.size());
     std::vector<uint32_t> queue;
     for (uint32_t node = 0; node < nodes_.size(); ++node) {
@@ -190,6 +212,7 @@ class Classifier {
   const Job& job_;
   const Launches& launches_;
   const std::vector<Node>& nodes_;
+  std::vector<bool> certain_;
 };
 
 }  // namespace

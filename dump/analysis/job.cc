@@ -118,6 +118,8 @@ void Job::judge_presence(uint32_t round) {
     } else if (sighting != sightings.end()) {
       process.presence = sighting->second.gone ? Presence::Gone : Presence::Silent;
       if (process.since <= kTogether) process.since = sighting->second.since;
+      // The lag stops growing once its neighbours have exited, and the silence does not.
+      if (!sighting->second.gone) process.since = std::max(process.since, sighting->second.since);
     } else if (snapshot.gone && process.since > kTogether) {
       process.presence = Presence::Gone;
     } else if (process.since > stale_after(snapshot.timeout)) {

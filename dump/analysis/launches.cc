@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dump/analysis/limits.h"
+
 namespace hangtrace {
 namespace {
 
@@ -86,6 +88,8 @@ Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, ui
             return snapshot.channels[operation->channel].membership == member.membership;
           });
       if (same_communicator && !launches_[earlier].on_host) {
+        // A heartbeat that was cut short may have left the operation out of this very launch.
+        if (snapshot.partial && !launches_[earlier].queued) break;
         attendee.arrival = Arrival::Queued;
         attendee.launch = earlier;
         break;
@@ -131,6 +135,24 @@ const Meeting& Launches::meeting(const Launch& launch, const Operation& operatio
     for (int32_t guest = 0; guest < communicator.size; ++guest) invite(guest, flow, 0);
   }
   return meeting;
+}
+
+bool Launches::may_hold_part_of(const Launch& earlier, const Launch& group) const {
+  if (earlier.order >= group.order || earlier.on_host || group.on_host || earlier.blind || earlier.stopped)
+    return false;
+  const Snapshot& snapshot = job_.snapshot_of(group.rank);
+  if (snapshot.partial) return false;
+  for (uint32_t index = 0; index < snapshot.channels.size(); ++index) {
+    const Channel& channel = snapshot.channels[index];
+    const bool unlisted = channel.issued > channel.finished &&
+                          !launch_at_.contains(slot_key(group.rank, index, channel.issued));
+    if (!unlisted || channel.quiet > group.operations.front()->age + kTogether) continue;
+    if (std::ranges::any_of(earlier.operations, [&](const Operation* operation) {
+          return snapshot.channels[operation->channel].membership == channel.membership;
+        }))
+      return true;
+  }
+  return false;
 }
 
 bool Launches::lacks_peer(const Launch& launch) {

@@ -66,6 +66,9 @@ class Launches {
   bool waits(const Launch& launch) {
     return !launch.blind || launch.in_call || launch.failed || lacks_peer(launch);
   }
+  // A snapshot lists only a communicator's oldest launch. So where a group spans communicators, a part of it
+  // may be queued unseen behind an earlier launch of the same rank.
+  [[nodiscard]] bool may_hold_part_of(const Launch& earlier, const Launch& group) const;
 
  private:
   void add_rank(uint32_t rank);

@@ -132,17 +132,28 @@ void WaitGraph::expand_launch(Node& node) {
   } else if (launch.teardown) {
     expand_teardown(node);
   } else {
-    const bool lacks_peer = launches_.lacks_peer(launch);
-    for (const Operation* operation : launch.operations) {
-      const Meeting& meeting = launches_.meeting(launch, *operation);
-      if (!lacks_peer || !meeting.complete) {
-        node.edges.push_back(meeting_node(lacks_peer ? Kind::Absence : Kind::Together, meeting));
-      }
+    expand_reached(node);
+  }
+}
+
+void WaitGraph::expand_reached(Node& node) {
+  const Launch& launch = launches_[node.launch];
+  const bool lacks_peer = launches_.lacks_peer(launch);
+  for (const Operation* operation : launch.operations) {
+    const Meeting& meeting = launches_.meeting(launch, *operation);
+    if (!lacks_peer || !meeting.complete) {
+      node.edges.push_back(meeting_node(lacks_peer ? Kind::Absence : Kind::Together, meeting));
     }
-    // NCCL allocates and synchronises when it connects, which waits for whatever the GPU is stuck in.
-    if (!lacks_peer && launch.in_call) {
-      std::ranges::copy(earlier_gpu_work(launch, launch.rank), std::back_inserter(node.edges));
-    }
+  }
+  // NCCL allocates and synchronises when it connects, which waits for whatever the GPU is stuck in.
+  if (!lacks_peer && launch.in_call) {
+    std::ranges::copy(earlier_gpu_work(launch, launch.rank), std::back_inserter(node.edges));
+  }
+  node.started = !launch.in_call;
+  for (const uint32_t earlier : launches_.of_rank(launch.rank)) {
+    if (!launches_.may_hold_part_of(launches_[earlier], launch)) continue;
+    node.started = false;
+    if (!lacks_peer) node.edges.push_back(launch_node(earlier));
   }
 }
 
@@ -154,9 +165,15 @@ void WaitGraph::expand_queued(Node& node) {
     if (sibling != launch.rank)
       std::ranges::copy(earlier_gpu_work(launch, sibling), std::back_inserter(node.edges));
   }
+  // A GPU that was merely busy when its process went has not stalled.
+  const auto cause = casualty(launch.rank);
   if (!node.edges.empty()) {
     node.doubt = Doubt::Borrowed;
-  } else if (job_.snapshot_of(launch.rank).lost) {
+  } else if ((cause == Cause::Gone || cause == Cause::Silent) &&
+             launch.waited < job_.snapshot_of(launch.rank).timeout) {
+    node.edges = {end_node(*cause, launch.rank)};
+  } else if (job_.snapshot_of(launch.rank).lost || job_.snapshot_of(launch.rank).partial) {
+    // The work that it is queued behind may be what the snapshot lacks.
     node.edges = {end_node(Cause::Uncounted, launch.rank)};
   } else {
     node.edges = {end_node(Cause::GpuBehind, launch.rank, !settled(launch))};
@@ -202,6 +219,8 @@ void WaitGraph::expand_host(Node& node) {
   follow(rank);
   if (!node.edges.empty()) {
     if (process.snapshot->activity == Activity::Blocked) node.doubt = Doubt::HostIsFree;
+    // A launch that a heartbeat left out may lead out of what looks like a cycle.
+    if (process.snapshot->partial) node.edges.push_back(end_node(Cause::Uncounted, rank));
     return;
   }
   for (const uint32_t sibling : ranks_of(process)) {
@@ -220,103 +239,6 @@ void WaitGraph::expand_host(Node& node) {
   } else {
     node.edges = {end_node(Cause::NotCalled, rank, moving)};
   }
-}
-
-uint32_t WaitGraph::absent_from_creation(const Meeting& meeting, int32_t place) {
-  const GlobalRank label = job_.expected_at(job_.communicators[meeting.communicator], place);
-  if (const auto rank = job_.rank_labelled(label)) return host_node(*rank);
-  return intern(uint64_t{1} << 48 | static_cast<uint32_t>(label),
-                {.cause = Cause::NeverJoined, .label = label});
-}
-
-void WaitGraph::expand_absence(Node& node) {
-  const Meeting& meeting = *node.meeting;
-  // Once one member has finished creating it, all have called, and an absent one is merely not heard.
-  const bool creating =
-      meeting.flow == Flow::Creation && std::ranges::none_of(meeting.attendees, [](const Attendee& attendee) {
-        return attendee.arrival == Arrival::Finished;
-      });
-  const auto has_neighbour_waiting = [&](uint32_t rank) {
-    return std::ranges::any_of(meeting.attendees, [&](const Attendee& other) {
-      return other.launch && job_.snapshot_of(other.member->rank).host == job_.snapshot_of(rank).host;
-    });
-  };
-  for (const Attendee& attendee : meeting.attendees) {
-    if (attendee.member == nullptr) {
-      node.edges.push_back(creating ? absent_from_creation(meeting, attendee.place)
-                                    : end_node(Cause::Unheard, {}));
-      continue;
-    }
-    const uint32_t rank = attendee.member->rank;
-    const auto cause = casualty(*attendee.member);
-    if (meeting.flow == Flow::Teardown) {
-      if (attendee.arrival == Arrival::NotCalled && has_neighbour_waiting(rank))
-        node.edges.push_back(host_node(rank));
-    } else if (attendee.arrival == Arrival::NotCalled) {
-      const bool left_idle = cause == Cause::Left && launches_.of_rank(rank).empty();
-      node.edges.push_back(left_idle ? end_node(Cause::Left, rank) : host_node(rank));
-    } else if (attendee.arrival == Arrival::Uncounted) {
-      node.edges.push_back(end_node(cause.value_or(Cause::Uncounted), rank));
-    } else if (attendee.launch) {
-      const Launch& launch = launches_[*attendee.launch];
-      const bool lost = cause == Cause::GpuFault || ((cause == Cause::Gone || cause == Cause::Silent) &&
-                                                     !settled(launch) && !launch.failed);
-      if (attendee.arrival == Arrival::Queued || lost) node.edges.push_back(launch_node(*attendee.launch));
-    }
-  }
-  if (node.edges.empty()) node.edges = {end_node(Cause::InsideNccl, {})};
-}
-
-void WaitGraph::expand_together(Node& node) {
-  const Meeting& meeting = *node.meeting;
-  const auto timeout = [&](const Attendee& attendee) {
-    return job_.snapshot_of(attendee.member->rank).timeout;
-  };
-  Duration all_present = Duration::max();  // for how long, by the ranks that are still there
-  for (const Attendee& attendee : meeting.attendees) {
-    if (attendee.member != nullptr && attendee.launch && !casualty(*attendee.member)) {
-      all_present = std::min(all_present, launches_[*attendee.launch].waited);
-    }
-  }
-  node.cause = meeting.flow == Flow::OneSided ? Cause::Uncounted : Cause::NoProgress;
-  Edges ends;
-  Duration gave_up{};  // how long ago a member stopped waiting for the others
-  for (const Attendee& attendee : meeting.attendees) {
-    if (attendee.member == nullptr || attendee.arrival < Arrival::Present) {
-      node.cause = std::max(node.cause, Cause::Unheard);
-      continue;
-    }
-    const uint32_t rank = attendee.member->rank;
-    const auto cause = casualty(*attendee.member);
-    const Launch* launch = attendee.launch ? &launches_[*attendee.launch] : nullptr;
-    Duration since = job_.process_of(rank).since;
-    if (launch != nullptr && launch->stopped) since += launch->operations.front()->age - launch->waited;
-    const bool orderly = cause == Cause::Exited || cause == Cause::Left;
-    if (cause && launch != nullptr && cause != Cause::GpuFault && cause != Cause::Silent &&
-        (orderly ? settled(*launch) || launch->failed : launch->waited >= timeout(attendee))) {
-      gave_up = std::max(gave_up, since);
-    } else if (cause && (launch != nullptr || !orderly)) {
-      // One that went long after the operation had stuck did not cause that.
-      const bool afterwards = all_present != Duration::max() && all_present - since >= timeout(attendee);
-      if (!afterwards || cause == Cause::GpuFault) ends.push_back(end_node(*cause, rank));
-    } else if (launch != nullptr) {
-      node.edges.push_back(launch_node(*attendee.launch));
-      if (launch->waited < timeout(attendee) && !launch->failed) node.cause = Cause::StillMoving;
-    } else if (attendee.channel != nullptr && attendee.channel->quiet < timeout(attendee) / 2) {
-      node.cause = Cause::StillMoving;
-    }
-    if (attendee.arrival == Arrival::Unverified) node.cause = std::max(node.cause, Cause::Unmarked);
-    if (launch != nullptr && (launch->in_call || launch->on_host))
-      node.cause = std::max(node.cause, Cause::InsideNccl);
-  }
-  for (const Attendee& attendee : meeting.attendees) {
-    if (attendee.member == nullptr || !attendee.launch || casualty(*attendee.member)) continue;
-    const Launch& launch = launches_[*attendee.launch];
-    if (launch.operations.front()->age + stale_after(timeout(attendee)) / 2 < gave_up) {
-      ends.push_back(end_node(Cause::Late, launch.rank));
-    }
-  }
-  if (!ends.empty()) node.edges = std::move(ends);
 }
 
 }  // namespace hangtrace

@@ -36,6 +36,7 @@ class WaitGraph {
     GlobalRank label = GlobalRank::Unnamed;  // of an End that has no rank
     Doubt doubt = Doubt::None;
     bool provisional = false;
+    bool started = false;  // a Launch whose kernel runs, as far as can be seen
     std::vector<uint32_t> edges;
   };
 
@@ -54,6 +55,7 @@ class WaitGraph {
   uint32_t end_node(Cause cause, std::optional<uint32_t> rank, bool provisional = false);
 
   void expand_launch(Node& node);
+  void expand_reached(Node& node);
   void expand_queued(Node& node);
   void expand_teardown(Node& node);
   void expand_host(Node& node);
