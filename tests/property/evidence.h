@@ -1,0 +1,26 @@
+// The snapshots that a watchdog or the inspector would have of a world.
+#pragma once
+
+#include "tests/property/world.h"
+
+namespace hangtrace::model {
+
+using Evidence = std::vector<Snapshot>;
+
+// While the job runs. The snapshots of running ranks are up to half a timeout older than `now`.
+Evidence gather_live(const World& world, Duration now, Dice& dice);
+
+// After a scheduler has killed every rank at about `now`. Some nodes leave their live files, and the
+// others only their last heartbeats.
+Evidence gather_after_kill(const World& world, Duration now, Dice& dice);
+
+// Adds the full dumps that every rank saves for a report at about `now`.
+void add_saved_dumps(Evidence& evidence, const World& world, Duration now, Dice& dice);
+
+// Drops all that some ranks left: at least one, and not all.
+void withhold(Evidence& evidence, const World& world, Dice& dice);
+
+// Whether a process on the rank's node outlasts the job, and so can tell dead from frozen.
+bool has_neighbour(const World& world, int rank);
+
+}  // namespace hangtrace::model

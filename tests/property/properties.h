@@ -1,0 +1,32 @@
+// What must hold of the analysis for every program.
+#pragma once
+
+#include <string>
+
+#include "dump/analysis/report.h"
+#include "tests/property/fault.h"
+
+namespace hangtrace::model {
+
+// Decides a trial completely.
+struct Plan {
+  Outline outline;
+  uint64_t seed = 0;
+};
+
+struct Outcome {
+  FaultKind fault = FaultKind::None;
+  std::vector<Verdict> verdicts;  // that the analysis gave
+  std::string violation;          // empty if the property holds; otherwise with the snapshots
+};
+
+// At any moment of a program without a fault, also if the job is killed then or snapshots are lost.
+Outcome no_fault_no_alarm(const Plan& plan);
+
+// Once everything has been stuck for the timeout, also if the job is killed afterwards.
+Outcome one_fault_right_answer(const Plan& plan);
+
+// With some ranks unheard no innocent rank is blamed, and a stuck rank is not called healthy.
+Outcome withheld_right_or_unknown(const Plan& plan);
+
+}  // namespace hangtrace::model

@@ -1,0 +1,181 @@
+// The smallest snapshots that show what the properties have found.
+#include <gtest/gtest.h>
+
+#include "dump/analysis/analyze.h"
+
+namespace hangtrace {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr uint64_t kWorld = 1;
+constexpr uint64_t kPair = 2;
+constexpr uint64_t kOtherPair = 3;
+
+// A rank alone on its node, in a job whose timeout is a minute.
+struct Rank : Snapshot {
+  Rank(int32_t rank, int32_t size)
+      : Snapshot{
+            .session = 100U + rank, .launcher_rank = rank, .timeout = 60s, .clock = 1U + rank, .pulse = 1h} {
+    join(kWorld, rank, size);
+  }
+
+  // Each communicator has one channel, for collectives, with the index of its membership.
+  uint32_t join(uint64_t id, int32_t rank, int32_t size) {
+    const auto index = static_cast<uint32_t>(memberships.size());
+    memberships.push_back({.id = id, .size = size, .rank = rank, .device = 0, .state = MemberState::Ready});
+    channels.push_back({.membership = index, .quiet = 1h});
+    return index;
+  }
+
+  // The call is pending if it is its communicator's oldest unfinished one.
+  void call(uint32_t index, uint64_t launch, GpuState gpu, Duration age, uint64_t count = 8) {
+    Channel& channel = channels[index];
+    const Arguments arguments{.count = count, .call = Call::AllReduce};
+    Checkpoint head = channel.checkpoints.empty() ? Checkpoint{} : channel.checkpoints.back();
+    head.digest.add(head.position = ++channel.issued, signature(arguments));
+    channel.checkpoints.push_back(head);
+    channel.quiet = age;
+    if (gpu == GpuState::Finished) channel.finished = channel.issued;
+    if (channel.issued != channel.finished + 1) return;
+    pending.push_back({.id = launch,
+                       .launch = launch,
+                       .channel = index,
+                       .position = channel.issued,
+                       .arguments = arguments,
+                       .stream = launch,
+                       .gpu = gpu,
+                       .age = age,
+                       .waited = age});
+  }
+};
+
+Report judge(std::initializer_list<const Snapshot*> snapshots) {
+  return analyze({snapshots.begin(), snapshots.size()}).at(0);
+}
+
+void expect(const Report& report, Verdict verdict, const std::vector<int>& culprits) {
+  std::vector<int> blamed;
+  for (const GlobalRank rank : report.culprit_ranks()) blamed.push_back(static_cast<int>(rank));
+  EXPECT_EQ(name(report.verdict), name(verdict));
+  EXPECT_EQ(blamed, culprits);
+}
+
+TEST(Casualty, IsDeadAndNotStalledIfItsGpuWasMerelyBusy) {
+  Rank waiter(0, 2), killed(1, 2);
+  waiter.call(0, 1, GpuState::Reached, 90s);
+  killed.call(0, 1, GpuState::Queued, 20s);
+  waiter.sightings = {{killed.session, true, 70s}};
+  expect(judge({&waiter, &killed}), Verdict::Dead, {1});
+}
+
+TEST(Casualty, StaysStalledIfItWasKilledAfterTheTimeout) {
+  Rank waiter(0, 2), killed(1, 2);
+  waiter.call(0, 1, GpuState::Reached, 90s);
+  killed.call(0, 1, GpuState::Queued, 80s);
+  waiter.sightings = {{killed.session, true, 10s}};
+  expect(judge({&waiter, &killed}), Verdict::DeviceStall, {1});
+}
+
+TEST(Casualty, HasBeenSilentForLongerThanItsExitedNeighbourShows) {
+  Rank waiter(0, 3), frozen(1, 3), neighbour(2, 3);
+  waiter.call(waiter.join(kPair, 0, 2), 1, GpuState::Reached, 90s);
+  frozen.call(frozen.join(kPair, 1, 2), 1, GpuState::Reached, 1s);
+  neighbour.clock = frozen.clock;
+  neighbour.pulse = frozen.pulse + 2s;
+  neighbour.exited = true;
+  waiter.sightings = {{frozen.session, false, 89s}};
+  expect(judge({&waiter, &frozen, &neighbour}), Verdict::Unresponsive, {1});
+}
+
+TEST(Progress, IsNotShownByAPeerThatFinishedAndExited) {
+  Rank waiter(0, 2), peer(1, 2);
+  waiter.call(0, 1, GpuState::Reached, 10min);
+  peer.call(0, 1, GpuState::Finished, 1s);
+  peer.exited = true;
+  const Report report = judge({&waiter, &peer});
+  expect(report, Verdict::Transport, {});
+  EXPECT_TRUE(report.provisional);
+}
+
+TEST(Progress, IsShownByALateArrivalOnlyIfEveryRankIsHeard) {
+  Rank waiter(0, 3), late(1, 3), third(2, 3);
+  waiter.call(waiter.join(kPair, 0, 2), 1, GpuState::Reached, 10min);
+  late.call(late.join(kPair, 1, 2), 1, GpuState::Reached, 1s);
+  expect(judge({&waiter, &late, &third}), Verdict::Healthy, {});
+  expect(judge({&waiter, &late}), Verdict::Unknown, {});
+}
+
+TEST(Cycle, LeavesOutARankThatLacksNobodyAndThatNobodyLacks) {
+  Rank skipper(0, 3), partner(1, 3), bystander(2, 3);
+  for (Rank* rank : {&skipper, &partner, &bystander}) rank->call(0, 1, GpuState::Reached, 90s);
+  skipper.join(kPair, 0, 2);
+  partner.call(partner.join(kPair, 1, 2), 1, GpuState::Reached, 90s);
+  expect(judge({&skipper, &partner, &bystander}), Verdict::Deadlock, {0, 1});
+}
+
+TEST(Cycle, LeavesOutARankThatItReachesOnlyThroughAStartedGroup) {
+  Rank culprit(0, 3), partner(1, 3), bystander(2, 3);
+  for (Rank* rank : {&culprit, &partner, &bystander}) rank->call(0, 1, GpuState::Reached, 90s);
+  culprit.join(kPair, 0, 2);
+  partner.call(partner.join(kPair, 1, 2), 1, GpuState::Reached, 90s);
+  partner.pending.front().host = partner.pending.back().host = HostState::Entered;
+  culprit.join(kOtherPair, 0, 2);
+  bystander.call(bystander.join(kOtherPair, 1, 2), 1, GpuState::Reached, 90s);
+  expect(judge({&culprit, &partner, &bystander}), Verdict::Deadlock, {0, 1});
+}
+
+TEST(Cycle, RunsThroughThePartOfAGroupThatIsQueuedUnseen) {
+  Rank first(0, 2), second(1, 2);
+  first.join(kOtherPair, 0, 2);
+  first.call(first.join(kPair, 0, 2), 1, GpuState::Reached, 90s);
+  const uint32_t blocked = second.join(kOtherPair, 1, 2);
+  second.call(blocked, 1, GpuState::Reached, 90s);
+  second.call(blocked, 2, GpuState::Reached, 90s);
+  second.call(second.join(kPair, 1, 2), 2, GpuState::Reached, 90s);
+  expect(judge({&first, &second}), Verdict::Deadlock, {0, 1});
+}
+
+TEST(PartialHeartbeat, DoesNotShowThatAWholeGroupHasMet) {
+  Rank first(0, 2), second(1, 2);
+  for (Rank* rank : {&first, &second}) rank->call(0, 1, GpuState::Reached, 90s);
+  expect(judge({&first, &second}), Verdict::Transport, {});
+  second.partial = true;
+  expect(judge({&first, &second}), Verdict::Unknown, {});
+}
+
+TEST(PartialHeartbeat, DoesNotShowThatWhatItLeftOutIsQueued) {
+  Rank first(0, 2), second(1, 2);
+  for (Rank* rank : {&first, &second}) {
+    rank->call(0, 1, GpuState::Reached, 90s);
+    rank->call(0, 1, GpuState::Reached, 90s);
+    rank->partial = true;
+  }
+  second.pending.front().position = 2;
+  expect(judge({&first, &second}), Verdict::Unknown, {});
+}
+
+TEST(PartialHeartbeat, DoesNotShowThatAGpuHasStalled) {
+  Rank waiter(0, 2), queued(1, 2);
+  waiter.call(0, 1, GpuState::Reached, 90s);
+  queued.call(0, 1, GpuState::Queued, 90s);
+  expect(judge({&waiter, &queued}), Verdict::DeviceStall, {1});
+  queued.partial = true;
+  expect(judge({&waiter, &queued}), Verdict::Unknown, {});
+}
+
+TEST(Minority, IsNotNamedWhileTheHostsThatDisagreeRunAhead) {
+  Rank right(0, 3), wrong(1, 3), slow(2, 3);
+  for (Rank* rank : {&right, &wrong, &slow}) {
+    rank->call(0, 1, GpuState::Reached, 90s);
+    rank->pending.back().waited = 1s;
+  }
+  right.call(0, 2, GpuState::Queued, 90s);
+  wrong.call(0, 2, GpuState::Queued, 90s, 16);
+  expect(judge({&right, &wrong, &slow}), Verdict::Healthy, {});
+  slow.call(0, 2, GpuState::Queued, 0s);
+  expect(judge({&right, &wrong, &slow}), Verdict::Mismatch, {1});
+}
+
+}  // namespace
+}  // namespace hangtrace

@@ -1,0 +1,44 @@
+// A program that has run on a cluster: all that is true, of which snapshots show a part.
+#pragma once
+
+#include "tests/property/execution.h"
+#include "tests/property/fault.h"
+
+namespace hangtrace::model {
+
+struct World {
+  Program program;
+  Fault fault;
+  Execution execution;
+  Duration timeout{};
+  int ranks_per_node = 1;
+  size_t entries = 0;  // finished operations that a dump remembers
+  uint64_t salt = 0;   // for identities and clocks
+
+  [[nodiscard]] int size() const { return static_cast<int>(program.ranks.size()); }
+  [[nodiscard]] int node(int rank) const { return rank / ranks_per_node; }
+  [[nodiscard]] uint64_t session(int rank) const { return combine(salt, rank); }
+  [[nodiscard]] bool runs(int rank, Duration time) const {
+    return time < std::min(execution.ranks[rank].exited, execution.ranks[rank].halted);
+  }
+};
+
+// No wait that ends is as long as the timeout, so only a fault justifies an alarm.
+inline World make_world(const Outline& outline, bool faulty, Dice& dice) {
+  World world{generate(outline, dice)};
+  world.execution = execute(world.program);
+  Duration longest = longest_wait(world.execution, world.program);
+  if (faulty) {
+    world.fault = plant(world.program, world.execution, dice);
+    world.execution = execute(world.program);
+    longest = std::max(longest, longest_wait(world.execution, world.program));
+  }
+  world.timeout = std::chrono::seconds(dice.one_of({4, 10, 60, 600}));
+  stretch(world.execution, world.timeout * dice.one_of({0.01, 0.1, 0.4, 0.7, 0.98}) / longest);
+  world.ranks_per_node = dice.one_of({1, 2, 4, 8, 64});
+  world.entries = dice.one_of<size_t>({4, 8192, 8192});
+  world.salt = dice.word();
+  return world;
+}
+
+}  // namespace hangtrace::model
