@@ -11,7 +11,7 @@ extern "C" const unsigned long long hangtrace_fatbin[];
 namespace hangtrace::device {
 namespace {
 
-constexpr size_t kCounterBytes = sizeof(Counter) * live::kTracks;
+constexpr size_t kCounterBytes = sizeof(Counter) * kCounters;
 constexpr uint32_t kMaxEvents = 4096;
 
 // A pair of kernels costs a blocking operation about 6 us. One pair in this many nanoseconds, with a few
@@ -196,18 +196,20 @@ Mark Gpu::mark(uint16_t lane, uint64_t sequence, uint64_t value) const noexcept 
           device_pointer<uint64_t>(pinned_ + offsetof(live::Pinned, progress)) + lane, sequence, value};
 }
 
-bool Gpu::run(CUfunction kernel, unsigned threads, Stream stream, const void* argument) noexcept {
+bool Gpu::run(CUfunction kernel, unsigned threads, Stream stream, const void* argument,
+              bool early_start) noexcept {
   CUlaunchAttribute early{};
   early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   early.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config{1, 1, 1, threads, 1, 1, 0, stream, &early, dependent_launch_ ? 1U : 0U};
+  const CUlaunchConfig config{1, 1, 1,      threads, 1,
+                              1, 0, stream, &early,  dependent_launch_ && early_start ? 1U : 0U};
   void* arguments[] = {const_cast<void*>(argument)};
   const CUresult result = driver_.launch(&config, kernel, arguments, nullptr);
   return result != CUDA_ERROR_STREAM_CAPTURE_INVALIDATED && check(result, "cuLaunchKernelEx");
 }
 
 bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark) noexcept {
-  return run(mark_kernel_, 1, stream, &mark);
+  return run(mark_kernel_, 1, stream, &mark, true);
 }
 
 bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark,
@@ -228,7 +230,8 @@ bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark,
       count.operations[i].earlier = earlier;
       ++count.operations[first].run;
     }
-    if (!run(count_kernel_, size, stream, &count)) return false;
+    // An opening reads the digest that the kernel before it writes.
+    if (!run(count_kernel_, size, stream, &count, closing || begin == 0)) return false;
   }
   return true;
 }

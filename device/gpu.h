@@ -101,7 +101,8 @@ class Gpu {
   bool load_kernels();
   bool allocate_rings();
   bool pin();
-  bool run(CUfunction kernel, unsigned threads, Stream stream, const void* argument) noexcept;
+  bool run(CUfunction kernel, unsigned threads, Stream stream, const void* argument,
+           bool early_start) noexcept;
 
   const Driver& driver_;
   const Options& options_;

@@ -22,25 +22,27 @@ struct Mark {
 };
 
 // A track's state in device memory. One atomic addition to `word` takes positions and learns whether
-// another launch is open.
+// another launch is open. A counter serves one track and is never used again, so it needs no clearing.
 struct alignas(32) Counter {
-  static constexpr unsigned kOpenShift = 40;
-  static constexpr unsigned kTagShift = 56;
+  static constexpr unsigned kOpenShift = 48;
   static constexpr uint64_t kCountMask = (uint64_t{1} << kOpenShift) - 1;
 
-  uint64_t word;  // tag << 56 | operations open << 40 | operations counted
-  Digest digest;
+  uint64_t word;  // operations open << 48 | operations counted
+  Digest digest;  // `ordered` is wrong once launches have overlapped; `plain` never is
+  uint64_t overlapped;
 };
+
+constexpr uint32_t kCounters = 32768;
 
 // One operation to count. Those of one track are adjacent, and the first of them speaks for all.
 struct Counted {
   uint64_t base;  // the channel's position when its track began
   uint64_t signature;
   uint16_t track;
+  uint16_t counter;
   uint16_t shape;
   uint16_t earlier;  // this launch's operations on the track that earlier kernels counted
-  uint8_t tag;       // tells this use of the track from the last one, whose counter is never cleared
-  uint8_t run;       // how many operations of the track begin here; 0 in all but the first
+  uint16_t run;      // how many operations of the track begin here; 0 in all but the first
 };
 
 constexpr unsigned kCountedPerKernel = 8;
@@ -70,44 +72,58 @@ HANGTRACE_HOST_DEVICE inline void leave(const Mark& mark, uint64_t time) {
   *mark.progress = mark.value;
 }
 
-HANGTRACE_HOST_DEVICE inline void open_run(const Counted* run, Counter& counter, live::Track& track) {
-  const uint64_t step = (uint64_t{run->run} << Counter::kOpenShift) + run->run;
-  Digest digest = counter.digest;
-  uint64_t word = fetch_add(counter.word, step);
-  if (word >> Counter::kTagShift != run->tag) {
-    word = uint64_t{run->tag} << Counter::kTagShift;
-    counter.word = word + step;
-    digest = {};
+// A counter as a run found it when opening, or left it when closing.
+HANGTRACE_HOST_DEVICE inline Counter step(const Counted* run, Counter& counter, bool closing) {
+  const uint64_t open = uint64_t{run->run} << Counter::kOpenShift;
+  Counter seen = counter;
+  if (closing) {
+    seen.word = fetch_add(counter.word, 0 - open) - open;
+    return seen;
   }
-  if (static_cast<uint16_t>(word >> Counter::kOpenShift) != run->earlier) track.overlapped = 1;
-  uint64_t position = run->base + (word & Counter::kCountMask);
+  uint64_t signatures = 0;
+  for (unsigned i = 0; i < run->run; ++i) signatures += run[i].signature;
+  fetch_add(counter.digest.plain, signatures);
+  seen.word = fetch_add(counter.word, open + run->run);
+  Digest digest = seen.digest;
+  for (unsigned i = 0; i < run->run; ++i)
+    digest.add(run->base + (seen.word & Counter::kCountMask) + 1 + i, run[i].signature);
+  counter.digest.ordered = digest.ordered;
+  return seen;
+}
+
+HANGTRACE_HOST_DEVICE inline void publish_opening(const Counted* run, Counter seen, Counter& counter,
+                                                  live::Track& track) {
+  if (seen.word >> Counter::kOpenShift != run->earlier) counter.overlapped = track.overlapped = 1;
+  uint64_t position = run->base + (seen.word & Counter::kCountMask);
   for (unsigned i = 0; i < run->run; ++i) {
-    digest.add(++position, run[i].signature);
-    live::TrackEntry entry{position << 16 | run[i].shape, 0, digest};
+    seen.digest.add(++position, run[i].signature);
+    live::TrackEntry entry{position << 16 | run[i].shape, 0, seen.digest};
     entry.seal = entry.expected_seal();
     track.recent[position % live::kTrackHistory] = entry;
     // `recent` already holds what the low levels would.
     if (position % (live::kTrackHistory / 2) == 0) track.checkpoints[checkpoint_level(position)] = entry;
   }
-  counter.digest = digest;
 }
 
-HANGTRACE_HOST_DEVICE inline void close_run(const Counted& run, Counter& counter, live::Track& track) {
-  const uint64_t step = uint64_t{run.run} << Counter::kOpenShift;
-  const uint64_t word = fetch_add(counter.word, 0 - step) - step;
-  const auto open = static_cast<uint16_t>(word >> Counter::kOpenShift);
-  (open == 0 ? track.drained : track.finished) = run.base + (word & Counter::kCountMask) - open;
+HANGTRACE_HOST_DEVICE inline void publish_closing(const Counted& run, const Counter& seen,
+                                                  live::Track& track) {
+  const uint64_t open = seen.word >> Counter::kOpenShift;
+  if (open == 0 && seen.overlapped != 0) track.plain = seen.digest.plain;
+  (open == 0 ? track.drained : track.finished) = run.base + (seen.word & Counter::kCountMask) - open;
 }
 
-HANGTRACE_HOST_DEVICE inline void count(const Count& launch, unsigned thread, uint64_t time) {
+// `arrive` returns the time once the stream's earlier work has finished. Nothing is published before that,
+// but the trip to the counter is made first, so that the two waits overlap. It is given that trip's result,
+// because the next mark must not start its own any sooner.
+template <class Arrive>
+HANGTRACE_HOST_DEVICE inline void count(const Count& launch, unsigned thread, Arrive arrive) {
   const Counted& first = launch.operations[thread];
-  if (first.run != 0) {
-    if (launch.closing != 0) {
-      close_run(first, launch.counters[first.track], launch.tracks[first.track]);
-    } else {
-      open_run(&first, launch.counters[first.track], launch.tracks[first.track]);
-    }
-  }
+  Counter seen{};
+  if (first.run != 0) seen = step(&first, launch.counters[first.counter], launch.closing != 0);
+  const uint64_t time = arrive(seen.word);
+  if (first.run != 0 && launch.closing != 0) publish_closing(first, seen, launch.tracks[first.track]);
+  if (first.run != 0 && launch.closing == 0)
+    publish_opening(&first, seen, launch.counters[first.counter], launch.tracks[first.track]);
   if (thread == 0) leave(launch.mark, time);
 }
 

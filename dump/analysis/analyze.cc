@@ -88,7 +88,18 @@ Report judge(std::span<const Snapshot* const> snapshots, uint32_t round) {
   const auto is_overdue = [&](const Launch& launch) {
     return launch.waited >= job.snapshot_of(launch.rank).timeout;
   };
-  const bool overdue = follow(job, launches, is_overdue, [](const Ending& /*any*/) { return true; }, report);
+  const auto is_settled = [&](const Launch& launch) {
+    return launch.waited >= settled_after(job.snapshot_of(launch.rank).timeout);
+  };
+  const auto any = [](const Ending& /*ending*/) { return true; };
+  Report wider = report;
+  const bool overdue = follow(job, launches, is_overdue, any, report);
+  // Ranks that began to wait later belong in the report, unless they wait for something else.
+  if (overdue && follow(job, launches, is_settled, any, wider) && wider.verdict == report.verdict &&
+      wider.culprit_ranks() == report.culprit_ranks() && wider.others.size() == report.others.size()) {
+    report.waits = std::move(wider.waits);
+    report.chain = std::move(wider.chain);
+  }
   const bool stuck = overdue || follow_crash(job, launches, report) || follow_errors(job, launches, report);
   if (find_mismatch(job, stuck, report)) {
     std::ranges::stable_sort(report.culprits, {}, [](const Culprit& culprit) { return culprit.rank.label; });

@@ -41,6 +41,10 @@ std::vector<Operation> read_track(const Scan& scan, uint32_t index, Channel& cha
   channel.quiet = std::min(channel.quiet, waited);
   channel.unordered = peek(scanned.track->overlapped) != 0;
   if (channel.unordered) channel.checkpoints.clear();
+  // Marks that run together leave the sum right only once all of them are done.
+  if (channel.unordered && progress.reached == progress.finished && waited >= scan.timeout / 16) {
+    channel.checkpoints.push_back({progress.reached, {0, base.digest.plain + peek(scanned.track->plain)}});
+  }
 
   std::vector<Operation> operations;
   const auto add = [&](uint64_t position, const Shape& shape) {
@@ -59,8 +63,7 @@ std::vector<Operation> read_track(const Scan& scan, uint32_t index, Channel& cha
   for (const auto& [position, entry] : entries) {
     if (position == base.position) continue;
     // Until an operation finishes, a mark on another stream may yet show that it was counted out of turn.
-    const bool trusted = channel.unordered ? position == progress.reached && position == progress.finished
-                                           : position <= progress.finished || waited >= scan.timeout / 2;
+    const bool trusted = !channel.unordered && (position <= progress.finished || waited >= scan.timeout / 2);
     if (trusted) {
       channel.checkpoints.push_back(
           {position, {base.digest.ordered + entry.digest.ordered, base.digest.plain + entry.digest.plain}});
@@ -70,7 +73,7 @@ std::vector<Operation> read_track(const Scan& scan, uint32_t index, Channel& cha
     std::optional<Shape> shape = scan.shape_at(entry.position_and_shape & 0xffff);
     const auto previous = entries.find(position - 1);
     if (shape && (shape->channel != index ||
-                  (previous != entries.end() &&
+                  (previous != entries.end() && !channel.unordered &&
                    entry.digest.plain - previous->second.digest.plain != signature(shape->arguments)))) {
       shape.reset();
     }

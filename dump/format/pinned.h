@@ -41,6 +41,7 @@ struct Track {
   uint64_t drained;
   // Set once two launches were open together: marks then may not have fired in NCCL's order.
   uint64_t overlapped;
+  uint64_t plain;  // after an overlap, Digest::plain as of the last time that nothing was open
   TrackEntry recent[kTrackHistory];
   TrackEntry checkpoints[kCheckpointLevels];
 };

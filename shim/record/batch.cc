@@ -146,7 +146,7 @@ void Batch::place_marks(bool closing, uint64_t now, const Occasion& occasion) {
       if (entry.bracket != index || !channel.tracked()) continue;
       counted_.insert(
           std::ranges::upper_bound(counted_, channel.track, {}, &device::Counted::track),
-          {channel.committed, signature(entry.arguments), channel.track, entry.shape, 0, channel.tag, 0});
+          {channel.committed, signature(entry.arguments), channel.track, channel.counter, entry.shape, 0, 0});
     }
     const Gpu::Current current(*bracket.gpu);
     const bool as_opened = can_close(bracket, occasion);

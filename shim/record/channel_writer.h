@@ -14,7 +14,7 @@ struct ChannelWriter {
   uint32_t serial = 0;
   uint16_t index = 0;
   uint16_t track = live::kNone;
-  uint8_t tag = 0;
+  uint16_t counter = 0;
   Flow flow = Flow::Collective;
 
   [[nodiscard]] bool tracked() const noexcept { return track != live::kNone; }

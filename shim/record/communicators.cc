@@ -175,10 +175,9 @@ device::Lane* Communicators::lane(Communicator& communicator, device::Gpu& gpu, 
 
 bool Communicators::start_track(ChannelWriter& channel) {
   const std::lock_guard lock(mutex_);
-  channel.track = take_evicting(free_tracks_);
+  channel.track = counters_ < device::kCounters ? take_evicting(free_tracks_) : live::kNone;
   if (!channel.tracked()) return false;
-  uint8_t& tag = tags_[channel.track];
-  channel.tag = tag = static_cast<uint8_t>(tag % 255 + 1);
+  channel.counter = static_cast<uint16_t>(counters_++);
   live::poke(view_.pinned().tracks[channel.track], {});
   channel.record->track.set(channel.track + 1U);
   return true;

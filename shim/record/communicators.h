@@ -102,7 +102,7 @@ class Communicators {
   Pool free_channels_{live::kChannels};
   Pool free_checkpoints_{live::kCheckpointSets};
   Pool free_tracks_{live::kTracks};
-  std::array<uint8_t, live::kTracks> tags_{};
+  uint32_t counters_ = 0;
 };
 
 }  // namespace hangtrace

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 
+#include <thread>
+
 #include "dump/format/layout.h"
 
 namespace hangtrace::device {
@@ -19,16 +21,17 @@ class Counting : public testing::Test {
       launch.operations[i] = {.base = base,
                               .signature = 100U + earlier + i,
                               .track = track,
+                              .counter = static_cast<uint16_t>(first_counter + track),
                               .shape = static_cast<uint16_t>(7 + i),
                               .earlier = static_cast<uint16_t>(earlier + i),
-                              .tag = tag,
-                              .run = static_cast<uint8_t>(i == 0 ? size : 0)};
+                              .run = static_cast<uint16_t>(i == 0 ? size : 0)};
     }
     return launch;
   }
 
   static void open(const Count& launch) {
-    for (unsigned thread = 0; thread < kCountedPerKernel; ++thread) count(launch, thread, 1234);
+    for (unsigned thread = 0; thread < kCountedPerKernel; ++thread)
+      count(launch, thread, [](uint64_t /*counted*/) { return 1234; });
   }
 
   static void close(Count launch) {
@@ -53,7 +56,7 @@ class Counting : public testing::Test {
   Counter counters[2]{};
   live::Track tracks[2]{};
   uint64_t base = 0;
-  uint8_t tag = 1;
+  uint16_t first_counter = 0;
 };
 
 TEST_F(Counting, AMarkWritesTheRingItsPinnedCopyAndTheLane) {
@@ -123,11 +126,22 @@ TEST_F(Counting, LaunchesThatAreOpenTogetherAreFlaggedAndFinishOnlyWhenBothClose
   EXPECT_EQ(progress(), Progress(2, 2));
 }
 
+TEST_F(Counting, MarksThatRunAtTheSameMomentLoseNothing) {
+  constexpr unsigned kEach = 20'000;
+  open(kernel(1));
+  std::thread other([&] { replay(kernel(1), kEach); });
+  replay(kernel(2), kEach);
+  other.join();
+  close(kernel(1));
+  EXPECT_EQ(progress(), Progress(3 * kEach + 1, 3 * kEach + 1));
+  EXPECT_EQ(tracks[0].plain, 100 + kEach * (100 + 100 + 101));
+}
+
 TEST_F(Counting, AReusedTrackForgetsWhatItsLastOwnerLeftOpen) {
   replay(kernel(2), 9);
   open(kernel(2));
   tracks[0] = {};
-  tag = 2;
+  first_counter = 1;
   base = 3;
   replay(kernel(1), 1);
   Digest fresh;

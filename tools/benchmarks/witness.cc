@@ -24,7 +24,8 @@ namespace hangtrace::bench {
 
 SideEffects witness(const std::function<void()>& work) {
   (void)std::signal(SIGSYS, [](int /*signal*/) { system_call_filter = SYSCALL_DISPATCH_FILTER_ALLOW; });
-  const volatile bool watching = prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0, &system_call_filter) == 0;
+  const volatile bool watching =
+      prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0, &system_call_filter) == 0;
   int64_t before = 0;
   // Volatile, so that the compiler does not give each round a call site of its own.
   const volatile char filters[] = {SYSCALL_DISPATCH_FILTER_ALLOW, SYSCALL_DISPATCH_FILTER_BLOCK};

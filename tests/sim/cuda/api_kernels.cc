@@ -37,7 +37,7 @@ bool addresses_valid(const Context& context, const device::Count& launch, unsign
   for (unsigned thread = 0; thread < threads; ++thread) {
     const device::Counted& operation = launch.operations[thread];
     if (operation.run == 0) continue;
-    if (!mapped(context, launch.counters + operation.track)) return false;
+    if (!mapped(context, launch.counters + operation.counter)) return false;
     if (!mapped(context, launch.tracks + operation.track)) return false;
   }
   const device::Mark& mark = launch.mark;
@@ -63,7 +63,8 @@ std::function<void()> bind_kernel(const Function& function, const void* argument
     if (!may_run(*context, launch, threads)) return;
     const uint64_t time = global_timer();
     // Thread 0 leaves the mark. It goes last, as a warp's threads leave the branch before it together.
-    for (unsigned thread = threads; thread-- > 0;) device::count(launch, thread, time);
+    for (unsigned thread = threads; thread-- > 0;)
+      device::count(launch, thread, [&](uint64_t /*counted*/) { return time; });
   };
 }
 
