@@ -15,6 +15,11 @@ namespace hangtrace::device {
 
 using Stream = CUstream;
 
+// The legacy stream has two handles.
+inline Stream canonical(Stream stream) noexcept { return stream == CU_STREAM_LEGACY ? nullptr : stream; }
+// This one handle means another stream on every thread.
+inline bool is_per_thread(Stream stream) noexcept { return stream == CU_STREAM_PER_THREAD; }
+
 struct Options {
   Marks marks = Marks::Auto;
   bool dependent_launch = true;

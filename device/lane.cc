@@ -4,7 +4,7 @@
 
 namespace hangtrace::device {
 
-uint64_t Lane::begin() noexcept {
+uint64_t Lane::begin() const noexcept {
   const uint64_t launch = record().issued.get() + 1;
   record().issued.set(launch);
   return launch;
@@ -65,9 +65,9 @@ CUevent Lane::take_event(const Gpu::Current& current) noexcept {
   return held < kEvents ? gpu_.new_event(current) : nullptr;
 }
 
-void Lane::go_blind() noexcept { record().blind_from.swap(0, record().issued.get()); }
+void Lane::go_blind() const noexcept { record().blind_from.swap(0, record().issued.get()); }
 
-void Lane::reset() noexcept {
+void Lane::reset() const noexcept {
   record().polled.raise(live::finished_value(record().issued.get()));
   record().blind_from.set(0);
 }

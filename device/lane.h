@@ -22,15 +22,15 @@ class Lane {
 
   // Numbers the next launch. `open` and `close` then bracket it; `sequence` is its id. They return
   // whether the mark was placed.
-  uint64_t begin() noexcept;
+  [[nodiscard]] uint64_t begin() const noexcept;
   bool open(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t now,
             std::span<const Counted> counted) noexcept;
   bool close(const Gpu::Current& current, Stream stream, uint64_t sequence,
              std::span<const Counted> counted) noexcept;
   // Gives up on the launch that was begun: nothing is known of it until a later one is marked.
-  void go_blind() noexcept;
+  void go_blind() const noexcept;
   // Readies the lane for another communicator.
-  void reset() noexcept;
+  void reset() const noexcept;
 
   void poll(const Gpu::Current& current) noexcept;
 

@@ -24,7 +24,7 @@ std::vector<const Snapshot*> Report::of_interest() const {
   if (!chain.empty()) wanted.push_back(chain.back().example.rank.snapshot);
   if (mismatch) take(mismatch->sides, [](const Side& side) { return side.example.snapshot; });
   std::ranges::sort(wanted);
-  wanted.erase(std::unique(wanted.begin(), wanted.end()), wanted.end());
+  wanted.erase(std::ranges::unique(wanted).begin(), wanted.end());
   std::erase(wanted, nullptr);
   return wanted;
 }

@@ -238,22 +238,22 @@ class Reader {
 
   // Digests are sums, so the ring's operations lead from a channel's head to the positions around it.
   void extend_digests() {
-    std::vector<Checkpoint> cursors;
-    for (const ScannedChannel& channel : scan_.channels) cursors.push_back(channel.head);
-    for (auto scanned = scan_.operations.rbegin(); scanned != scan_.operations.rend(); ++scanned) {
-      Checkpoint& cursor = cursors[scanned->channel];
-      Channel& channel = snapshot_.channels[scanned->channel];
-      if (channel.flow > Flow::Recv || cursor.position <= 1 || scanned->fields.position != cursor.position)
+    std::vector<Checkpoint> cursors(scan_.channels.size());
+    std::ranges::transform(scan_.channels, cursors.begin(), &ScannedChannel::head);
+    for (const ScannedOperation& scanned : std::views::reverse(scan_.operations)) {
+      Checkpoint& cursor = cursors[scanned.channel];
+      Channel& channel = snapshot_.channels[scanned.channel];
+      if (channel.flow > Flow::Recv || cursor.position <= 1 || scanned.fields.position != cursor.position)
         continue;
       const bool recent =
-          cursor.position + kRecentCheckpoints > scan_.channels[scanned->channel].head.position;
+          cursor.position + kRecentCheckpoints > scan_.channels[scanned.channel].head.position;
       if (!recent && cursor.position <= channel.finished) continue;
-      cursor = step_back(cursor, scanned->fields.arguments);
+      cursor = step_back(cursor, scanned.fields.arguments);
       if (recent || cursor.position <= channel.finished + kRecentCheckpoints)
         channel.checkpoints.push_back(cursor);
     }
     // NCCL may still reject a call that has not returned, so only one that has stayed inside counts.
-    for (size_t i = 0; i < cursors.size(); ++i) cursors[i] = scan_.channels[i].head;
+    std::ranges::transform(scan_.channels, cursors.begin(), &ScannedChannel::head);
     for (const Operation& operation : snapshot_.pending) {
       Checkpoint& cursor = cursors[operation.channel];
       Channel& channel = snapshot_.channels[operation.channel];

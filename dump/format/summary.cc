@@ -41,6 +41,7 @@ void summarize(Snapshot& snapshot) {
   std::ranges::for_each(snapshot.channels, thin);
 
   std::vector<uint64_t> tickets;  // the lowest are kept
+  tickets.reserve(snapshot.channels.size());
   for (const Channel& channel : snapshot.channels) {
     tickets.push_back(has_peer(channel.flow) ? lottery(snapshot, channel) : 0);
   }

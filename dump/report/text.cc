@@ -176,6 +176,7 @@ class Writer {
                                    ranks_text(places)));
     }
     std::vector<GlobalRank> others;
+    others.reserve(report_.others.size());
     for (const Culprit& other : report_.others) others.push_back(other.rank.label);
     if (!others.empty())
       row("also", fmt::format("the wait {} at {}", report_.culprits.empty() ? "ends" : "also ends",

@@ -116,7 +116,7 @@ std::vector<GlobalRank> waiting_ranks(const Report& report) {
     if (!std::ranges::binary_search(culprits, wait.rank.label)) ranks.push_back(wait.rank.label);
   }
   std::ranges::sort(ranks);
-  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
   return ranks;
 }
 

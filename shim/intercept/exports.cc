@@ -33,11 +33,11 @@ template <Route Way, Symbol Name, class Ask, class Invoke>
         [&](void* real) { return reinterpret_cast<int(*) parameters>(real) arguments; }); \
   }
 
-#define HANGTRACE_WRAPPERS(name, parameters, arguments, request)                                            \
-  extern "C" [[gnu::visibility("default")]] int name parameters HANGTRACE_BODY(                             \
-      Linked, name, parameters, arguments,                                                                  \
-      request) static int looked_up_##name parameters HANGTRACE_BODY(LookedUp, name, parameters, arguments, \
-                                                                     request)
+#define HANGTRACE_WRAPPERS(name, parameters, arguments, request)                                   \
+  extern "C" [[gnu::visibility("default")]] int name parameters HANGTRACE_BODY(                    \
+      Linked, name, parameters, arguments, request) namespace {                                    \
+    int looked_up_##name parameters HANGTRACE_BODY(LookedUp, name, parameters, arguments, request) \
+  }
 
 HANGTRACE_CALLS(HANGTRACE_WRAPPERS)
 

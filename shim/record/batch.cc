@@ -31,7 +31,8 @@ void Batch::push(const Arguments& arguments, Communicator& communicator, void* s
     communicator.record->uncounted.set(1);
     return;
   }
-  entries_.push_back({arguments, &communicator, channel, static_cast<device::Stream>(stream), site});
+  entries_.push_back(
+      {arguments, &communicator, channel, device::canonical(static_cast<device::Stream>(stream)), site});
   if (in_group) communicator.record->grouped.set(communicator.record->grouped.get() + 1);
 }
 
@@ -119,7 +120,7 @@ void Batch::record(Entry& entry, uint64_t now) {
   entry.communicator->record->grouped.set(0);
 }
 
-void Batch::lose_count(uint16_t bracket) noexcept {
+void Batch::lose_count(size_t bracket) noexcept {
   for (const Entry& entry : entries_) {
     if (entry.bracket == bracket && entry.channel->tracked()) entry.communicator->record->uncounted.set(1);
   }
@@ -128,8 +129,11 @@ void Batch::lose_count(uint16_t bracket) noexcept {
 bool Batch::can_close(const Bracket& bracket, const Occasion& occasion) noexcept {
   if (occasion.kind == Occasion::Kind::InsideCall) return true;
   // NCCL's own thread has launched on its own per-thread stream.
-  if (bracket.stream == CU_STREAM_PER_THREAD) return false;
-  if (occasion.kind == Occasion::Kind::NextCall && occasion.stream != bracket.stream) return false;
+  if (device::is_per_thread(bracket.stream)) return false;
+  if (occasion.kind == Occasion::Kind::NextCall &&
+      (!occasion.stream ||
+       device::canonical(static_cast<device::Stream>(*occasion.stream)) != bracket.stream))
+    return false;
   // The job may have begun or ended a capture since.
   const Gpu::Current current(*bracket.gpu);
   return current && bracket.gpu->capture(current, bracket.stream) ==
@@ -137,7 +141,7 @@ bool Batch::can_close(const Bracket& bracket, const Occasion& occasion) noexcept
 }
 
 void Batch::place_marks(bool closing, uint64_t now, const Occasion& occasion) {
-  for (uint16_t index = 0; index < brackets_.size(); ++index) {
+  for (size_t index = 0; index < brackets_.size(); ++index) {
     const Bracket& bracket = brackets_[index];
     counted_.clear();
     for (size_t i = 0; bracket.counts && i < entries_.size(); ++i) {

@@ -83,7 +83,7 @@ class Batch {
   void place_marks(bool closing, uint64_t now, const Occasion& occasion);
   void settle(const Entry& entry, int result, uint64_t now);
   void note_in_progress() noexcept;
-  void lose_count(uint16_t bracket) noexcept;
+  void lose_count(size_t bracket) noexcept;
   void clear() noexcept;
 
   Books* books_;

@@ -138,7 +138,7 @@ void Births::finish(Birth birth) {
   Communicator& communicator = *birth.communicator;
   if (communicator.state() != MemberState::Creating) return;
   if (queries_.device(birth.handle, &birth.device) == result::kSuccess) {
-    communicator.record->device.set(static_cast<uint64_t>(birth.device + 1));
+    communicator.record->device.set(static_cast<uint64_t>(birth.device) + 1);
     communicator.gpu = devices_.prepare(birth.device);
   }
   communicators_.bind(communicator, birth.handle);

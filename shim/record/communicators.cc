@@ -28,7 +28,7 @@ Communicator* Communicators::find(Handle handle) const noexcept {
   if (handle == nullptr) return nullptr;
   uint16_t& hint = hints[scramble(reinterpret_cast<uintptr_t>(handle)) % kHints];
   if (handles_[hint].load(std::memory_order_acquire) == handle) return slots_[hint].get();
-  const uint64_t used = view_.header().communicators.get();
+  const auto used = static_cast<uint16_t>(view_.header().communicators.get());
   for (uint16_t index = 0; index < used; ++index) {
     if (handles_[index].load(std::memory_order_acquire) == handle) return slots_[hint = index].get();
   }
@@ -50,7 +50,7 @@ Communicator* Communicators::create(const live::CommunicatorRecord::Identity& id
                            &record.thread, &record.polled, &record.aborted}) {
     word->set(0);
   }
-  record.device.set(static_cast<uint64_t>(device + 1));
+  record.device.set(static_cast<uint64_t>(device) + 1);
   record.serial.set(++serial_);
   view_.header().communicators.raise(index + 1U);
   if (anchor_ == nullptr || anchor_->record->serial.get() == 0 || identity.size > anchor_->identity.size)
@@ -156,8 +156,7 @@ ChannelWriter* Communicators::channel(Communicator& communicator, Flow flow, int
 
 device::Lane* Communicators::lane(Communicator& communicator, device::Gpu& gpu, device::Stream stream,
                                   uint32_t thread) {
-  if (stream == CU_STREAM_LEGACY) stream = nullptr;
-  if (stream != CU_STREAM_PER_THREAD) thread = 0;
+  if (!device::is_per_thread(stream)) thread = 0;
   std::vector<Communicator::StreamLane>& lanes = communicator.lanes;
   for (const Communicator::StreamLane& used : lanes) {
     if (used.stream == stream && used.thread == thread) return used.lane;
