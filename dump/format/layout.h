@@ -109,7 +109,6 @@ struct Header {
   uint32_t nccl_version;
   uint64_t marks;
   char host[256];
-  char job[256];
   char command[512];
   char settings[4096];  // one per line
 
@@ -266,7 +265,7 @@ struct Pinned {
   Track tracks[kTracks];
 };
 
-static_assert(sizeof(Header) == 7552 && sizeof(OperationRecord) == 88 && sizeof(Tables) == 3677568 &&
+static_assert(sizeof(Header) == 7296 && sizeof(OperationRecord) == 88 && sizeof(Tables) == 3677312 &&
                   sizeof(Pinned) == 1597440,
               "the layout is a released format");
 

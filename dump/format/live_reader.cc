@@ -32,7 +32,6 @@ Snapshot describe_process(const Scan& scan) {
   Snapshot snapshot{.session = header.session,
                     .host = text(header.host),
                     .pid = header.pid,
-                    .job = text(header.job),
                     .launcher_rank = header.launcher_rank,
                     .launcher_size = header.launcher_size,
                     .nccl_version = header.nccl_version,

@@ -182,7 +182,6 @@ struct Schema<Snapshot> {
     visit(1, value.session);
     visit(2, value.host);
     visit(3, value.pid);
-    visit(4, value.job);
     visit(5, value.launcher_rank);
     visit(6, value.launcher_size);
     visit(7, value.nccl_version);

@@ -167,7 +167,6 @@ struct Snapshot {
   uint64_t session = 0;  // random; tells this process from all others
   std::string host;
   uint32_t pid = 0;
-  std::string job;  // the launcher's name for it
   int32_t launcher_rank = -1;
   int32_t launcher_size = 0;
   uint32_t nccl_version = 0;

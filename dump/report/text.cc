@@ -6,6 +6,7 @@
 #include <map>
 #include <tuple>
 
+#include "dump/analysis/history.h"
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
 #include "dump/report/places.h"
@@ -62,6 +63,11 @@ std::string progress_text(const RankInfo& rank, const RankOperation& at) {
     });
     if (flow == Flow::Collective && channel != snapshot.channels.end() && channel->finished != 0) {
       text += fmt::format(", last {} #{}", channel->blind ? "called" : "finished", channel->finished);
+      const History history =
+          history_of(snapshot, static_cast<uint32_t>(channel - snapshot.channels.begin()));
+      const auto last = history.find(channel->finished);
+      if (last != history.end() && last->second->gpu_time != Duration{})
+        text += " in " + duration_text(last->second->gpu_time);
     }
     if (member.grouped != 0) text += fmt::format(", {} of its calls wait for ncclGroupEnd", member.grouped);
   }

@@ -39,6 +39,8 @@ std::string printable(std::string_view text) {
 
 std::string duration_text(Duration duration) {
   const int64_t tenths = duration / std::chrono::milliseconds(100);
+  if (duration > Duration{} && duration < std::chrono::milliseconds(1))
+    return fmt::format("{} us", duration / std::chrono::microseconds(1));
   if (tenths < 10) return fmt::format("{} ms", duration / std::chrono::milliseconds(1));
   if (tenths < 100) return fmt::format("{}.{} s", tenths / 10, tenths % 10);
   if (tenths < 6000) return fmt::format("{} s", tenths / 10);

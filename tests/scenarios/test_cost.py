@@ -1,5 +1,6 @@
 """What keeps tracing cheap, short of timing it."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -42,3 +43,11 @@ def test_memory_stays_flat_as_communicators_come_and_go(build, tmp_path):
     figures = host_figures(build, tmp_path, "measure_memory", "5000000", "10000")
     assert figures["late_mib"] <= 16
     assert figures["late_mib"] - figures["early_mib"] < 2
+
+
+@pytest.mark.parametrize(("marks", "timed"), [("all", True), ("off", False)])
+def test_kernel_marks_give_durations_on_the_gpu(launch, marks, timed):
+    job = launch("one_step_short", 2, culprit=1, env={"HANGTRACE_MARKS": marks}).start()
+    job.wait_for_reports()
+    assert bool(re.search(r"last finished #4 in \d+ [um]s", job.live_text())) == timed
+    assert ("no GPU marks" in job.live_text()) != timed
