@@ -6,6 +6,7 @@ dump_library = static_library(
     'analysis/chain.cc',
     'analysis/components.cc',
     'analysis/ends.cc',
+    'analysis/episodes.cc',
     'analysis/grouping.cc',
     'analysis/history.cc',
     'analysis/job.cc',

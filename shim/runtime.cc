@@ -52,7 +52,7 @@ struct Runtime {
       : storage(settings(), nccl_version(queries)),
         devices(storage.view(), device_options(settings())),
         watchdog(storage, devices, settings()),
-        books(storage.view(), devices, queries, [this] { watchdog.wake(); }) {}
+        books(storage.view(), devices, queries, [this] { watchdog.wake(); }, [this] { watchdog.flush(); }) {}
 
   Storage storage;
   device::Devices devices;

@@ -217,8 +217,9 @@ bool find_mismatch(const Job& job, bool overdue, Report& report) {
   report.verdict = decided ? Verdict::Mismatch : Verdict::Unknown;
   report.cause = decided ? Cause::Disagrees : Cause::NoMajority;
   report.provisional = !decided;
+  // A mismatch that finished does not explain what is stuck now.
+  report.others = earliest->mismatch.finished ? report.culprits : std::vector<Culprit>();
   report.culprits.clear();
-  report.others.clear();
   for (const uint32_t rank : earliest->culprits)
     report.culprits.push_back({job.info(rank), Cause::Disagrees});
   report.omission = find_omission(earliest->mismatch);

@@ -4,6 +4,7 @@
 
 #include "dump/analysis/alignment.h"
 #include "dump/analysis/chain.h"
+#include "dump/analysis/episodes.h"
 #include "dump/analysis/grouping.h"
 #include "dump/analysis/limits.h"
 
@@ -47,8 +48,10 @@ bool follow(const Job& job, Launches& launches, IsRoot is_root, Counts counts, R
 // A crash is certain, so those who need the rank do not have to wait out the timeout first.
 bool follow_crash(const Job& job, Launches& launches, Report& report) {
   std::optional<Duration> earliest;
+  bool exited_with_error = false;
   for (uint32_t rank = 0; rank < job.ranks.size(); ++rank) {
     if (job.faulted(rank)) earliest = Duration::max();
+    exited_with_error = exited_with_error || (job.snapshot_of(rank).exited && job.info(rank).crashed());
     if (job.info(rank).crashed())
       earliest = std::max(earliest.value_or(Duration{}), job.process_of(rank).since);
   }
@@ -56,7 +59,10 @@ bool follow_crash(const Job& job, Launches& launches, Report& report) {
   const auto outlived_it = [&](const Launch& launch) {
     const Job::Process& process = job.process_of(launch.rank);
     const bool later = process.presence == Presence::Running || process.since + kTogether < *earliest;
-    return !job.faulted(launch.rank) && (launch.failed || (later && launch.waited >= kTogether));
+    // A launcher may kill the others at once, but it kills with a signal, and not before a rank has failed.
+    const bool killed_for_it = exited_with_error && process.snapshot->gone;
+    return !job.faulted(launch.rank) &&
+           (launch.failed || (later && (launch.waited >= kTogether || killed_for_it)));
   };
   const auto is_crash = [](const Ending& ending) {
     return ending.cause == Cause::GpuFault || ending.is_crash();
@@ -78,6 +84,17 @@ bool follow_errors(const Job& job, Launches& launches, Report& report) {
   return follow(job, launches, failed_for_good, explains, report);
 }
 
+bool involves(const Report& report, const std::vector<Culprit>& ranks) {
+  const auto is_one = [&](const auto& party) {
+    return std::ranges::binary_search(ranks, party.rank.label, {},
+                                      [](const Culprit& culprit) { return culprit.rank.label; });
+  };
+  return std::ranges::any_of(report.waits, is_one) || std::ranges::any_of(report.culprits, is_one) ||
+         std::ranges::any_of(report.culprits, [](const Culprit& culprit) {
+           return culprit.rank.presence != Presence::Running;
+         });
+}
+
 Report judge(std::span<const Snapshot* const> snapshots, uint32_t round) {
   const Job job(snapshots, round);
   Launches launches(job);
@@ -92,13 +109,20 @@ Report judge(std::span<const Snapshot* const> snapshots, uint32_t round) {
     return launch.waited >= settled_after(job.snapshot_of(launch.rank).timeout);
   };
   const auto any = [](const Ending& /*ending*/) { return true; };
-  Report wider = report;
+  const Report empty = report;
+  Report wider = empty;
   const bool overdue = follow(job, launches, is_overdue, any, report);
   // Ranks that began to wait later belong in the report, unless they wait for something else.
   if (overdue && follow(job, launches, is_settled, any, wider) && wider.verdict == report.verdict &&
       wider.culprit_ranks() == report.culprit_ranks() && wider.others.size() == report.others.size()) {
     report.waits = std::move(wider.waits);
     report.chain = std::move(wider.chain);
+  }
+  // A wait that is overdue, such as an idle server's, must not hide the death of a rank with no part in it.
+  if (Report crash = empty; overdue && report.verdict > Verdict::Dead && follow_crash(job, launches, crash) &&
+                            crash.verdict == Verdict::Dead && !involves(report, crash.culprits)) {
+    crash.others = std::move(report.culprits);
+    report = std::move(crash);
   }
   const bool stuck = overdue || follow_crash(job, launches, report) || follow_errors(job, launches, report);
   if (find_mismatch(job, stuck, report)) {
@@ -107,29 +131,11 @@ Report judge(std::span<const Snapshot* const> snapshots, uint32_t round) {
   return report;
 }
 
-// Whether a rank still has not got past what it waited in. An abort or a kill does not get it past.
-bool still_waits(const RankOperation& wait, const Snapshot& latest) {
-  const Snapshot& then = *wait.rank.snapshot;
-  const Channel& channel = then.channels[wait.operation.channel];
-  if (wait.operation.waited < std::min(then.timeout, kTogether) && wait.operation.host != HostState::Failed &&
-      then.memberships[channel.membership].error == 0) {
-    return false;
-  }
-  return std::ranges::any_of(latest.pending, [&](const Operation& operation) {
-    const Channel& other = latest.channels[operation.channel];
-    return operation.id == wait.operation.id && operation.position == wait.operation.position &&
-           latest.memberships[other.membership].id == then.memberships[channel.membership].id;
-  });
-}
-
-// The earliest cause wins: while the waits of a report last, the dumps saved for it speak, whatever the
-// framework or the scheduler has done to the job since.
 Report judge(const std::vector<ProcessSnapshots>& processes) {
   std::vector<const Snapshot*> snapshots;
-  std::unordered_map<uint64_t, const Snapshot*> latest;
   uint32_t round = 0;
   for (const ProcessSnapshots& process : processes) {
-    snapshots.push_back(latest[process.latest->session] = process.latest);
+    snapshots.push_back(process.latest);
     if (process.saved != nullptr) round = std::max(round, process.saved->round);
   }
   Report now = judge(snapshots, 0);
@@ -139,23 +145,7 @@ Report judge(const std::vector<ProcessSnapshots>& processes) {
     if (processes[i].saved != nullptr && processes[i].saved->round == round)
       snapshots[i] = processes[i].saved;
   }
-  Report then = judge(snapshots, round);
-  then.ended = now.ended;
-  const bool lasts = std::ranges::any_of(then.waits, [&](const RankOperation& wait) {
-    const bool unverified =
-        wait.operation.gpu == GpuState::Unknown && wait.operation.host != HostState::Entered;
-    return !(unverified && now.verdict == Verdict::Healthy) &&
-           still_waits(wait, *latest[wait.rank.snapshot->session]);
-  });
-  if (then.verdict == Verdict::Mismatch) {
-    // What hangs later, or has stopped hanging, is part of the story too.
-    if (!lasts && now.verdict == Verdict::Mismatch && now.waits.size() != then.waits.size()) {
-      then.waits = std::move(now.waits);
-      then.chain = std::move(now.chain);
-    }
-    return then;
-  }
-  return lasts && now.verdict != Verdict::Mismatch ? then : now;
+  return reconcile(judge(snapshots, round), std::move(now));
 }
 
 }  // namespace

@@ -126,6 +126,9 @@ struct Report {
   size_t ranks_expected = 0;
   uint32_t round = 0;  // if not 0, the verdict rests on the dumps saved for this report
   bool ended = false;
+  // The last report, where the verdict no longer rests on it.
+  std::optional<std::pair<Verdict, std::vector<GlobalRank>>> earlier;
+  bool supersedes = false;  // that report's waits go on, but the blame has moved
 
   [[nodiscard]] std::vector<GlobalRank> culprit_ranks() const;
   // The snapshots whose Detail would sharpen the report, if not all can be loaded.

@@ -218,7 +218,10 @@ void WaitGraph::expand_host(Node& node) {
   };
   follow(rank);
   if (!node.edges.empty()) {
-    if (process.snapshot->activity == Activity::Blocked) node.doubt = Doubt::HostIsFree;
+    const bool gave_up = !cause && std::ranges::all_of(node.edges, [&](uint32_t edge) {
+      return launches_[nodes[edge].launch].stopped;
+    });
+    if (gave_up || process.snapshot->activity == Activity::Blocked) node.doubt = Doubt::HostIsFree;
     // A launch that a heartbeat left out may lead out of what looks like a cycle.
     if (process.snapshot->partial) node.edges.push_back(end_node(Cause::Uncounted, rank));
     return;

@@ -186,7 +186,8 @@ class Reader {
   void note_progress(const ScannedOperation& scanned) {
     const ScannedChannel& channel = scan_.channels[scanned.channel];
     const bool done = is_done(scanned);
-    if (done && channel.flow != Flow::Teardown) last_success_ = scanned.fields.entered;
+    if (done ? channel.flow != Flow::Teardown : channel.flow == Flow::Creation)
+      last_success_ = scanned.fields.entered;
     if (on_host(channel.flow)) return;
     if (scanned.fields.position != 0)
       snapshot_.channels[scanned.channel].blind = gpu_state(scanned) == GpuState::Unknown;
@@ -312,7 +313,7 @@ class Reader {
   std::vector<uint64_t> lane_finished_;       // per lane, the id of its last finished operation
   std::vector<uint64_t> communicator_moved_;  // when one of its operations last finished
   uint64_t tracks_moved_ = 0;
-  uint64_t last_success_ = 0;  // when the newest call that has finished was made
+  uint64_t last_success_ = 0;  // when the newest call was made that has finished or that starts afresh
   std::vector<Operation> replays_;
 };
 

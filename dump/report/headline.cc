@@ -111,15 +111,26 @@ std::string accusation(const Report& report) {
 }  // namespace
 
 std::string headline(const Report& report) {
-  if (report.verdict == Verdict::Healthy)
-    return report.ended ? "the job has ended, with nothing stuck" : "nothing is stuck";
+  if (report.verdict == Verdict::Healthy) {
+    const auto cut_short = [](const RankInfo& rank) {
+      return rank.snapshot->gone && !rank.snapshot->pending.empty();
+    };
+    if (report.ended && std::ranges::any_of(report.ranks, cut_short))
+      return "the job was killed before any operation had waited for the timeout";
+    const char* among = report.ranks.size() < report.ranks_expected ? " among the ranks heard from" : "";
+    return fmt::format("{}{}", report.ended ? "the job has ended, with nothing stuck" : "nothing is stuck",
+                       among);
+  }
   std::string text = accusation(report);
   if (report.mismatch && report.mismatch->finished) text += "; it finished, so the data is wrong";
   if (report.waits.empty()) return text;
   const size_t count = report.verdict == Verdict::Deadlock ? 0 : waiting_ranks(report).size();
   const std::string waited = duration_text(report.waits.front().operation.waited);
   if (count == 0) return fmt::format("{}; stuck for {}", text, waited);
-  return fmt::format("{}; {} {} waited {}", text, count, count == 1 ? "rank has" : "ranks have", waited);
+  const bool uneven =
+      count > 1 && report.waits.back().operation.waited < report.waits.front().operation.waited * 3 / 4;
+  return fmt::format("{}; {} {} waited {}{}", text, count, count == 1 ? "rank has" : "ranks have",
+                     uneven ? "up to " : "", waited);
 }
 
 std::string what_is_lacking(const Report& report) {

@@ -184,6 +184,7 @@ class Writer {
     std::vector<GlobalRank> others;
     others.reserve(report_.others.size());
     for (const Culprit& other : report_.others) others.push_back(other.rank.label);
+    if (report_.mismatch && !report_.others.empty()) write_rank(report_.others.front().rank);
     if (!others.empty())
       row("also", fmt::format("the wait {} at {}", report_.culprits.empty() ? "ends" : "also ends",
                               ranks_text(others)));
@@ -250,6 +251,11 @@ class Writer {
   }
 
   void write_limits() {
+    if (report_.earlier) {
+      const auto& [verdict, culprits] = *report_.earlier;
+      row("earlier", fmt::format("a report of {}{}", name(verdict),
+                                 culprits.empty() ? "" : ", naming " + ranks_text(culprits)));
+    }
     const std::string lacking = what_is_lacking(report_);
     if (!lacking.empty()) row("lacking", lacking);
     const auto is_blind = [](const RankInfo& rank) {

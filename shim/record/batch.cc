@@ -221,7 +221,7 @@ void Batch::settle(const Entry& entry, int result, uint64_t now) {
   }
   books_->communicators.retire(communicator,
                                call == Call::CommAbort ? MemberState::Aborted : MemberState::Destroyed);
-  if (!books_->communicators.any_open()) books_->wake_watchdog();
+  if (!books_->communicators.any_open()) books_->flush();
 }
 
 void Batch::finish(int result, const Occasion& occasion) {

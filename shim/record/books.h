@@ -10,13 +10,15 @@
 namespace hangtrace {
 
 struct Books {
-  Books(live::View file, device::Devices& devices, const Queries& queries, std::function<void()> on_change)
+  Books(live::View file, device::Devices& devices, const Queries& queries, std::function<void()> on_change,
+        std::function<void()> on_last_close)
       : view(file),
         communicators(file, devices),
         births(communicators, devices, queries),
         ring(file),
         sites(file),
-        wake_watchdog(std::move(on_change)) {}
+        wake_watchdog(std::move(on_change)),
+        flush(std::move(on_last_close)) {}
 
   live::View view;
   Communicators communicators;
@@ -25,6 +27,8 @@ struct Books {
   Sites sites;
   // For what peers should hear of before the next heartbeat. Does not block.
   std::function<void()> wake_watchdog;
+  // Waits, with a bound, until the records are in the exchange.
+  std::function<void()> flush;
 };
 
 }  // namespace hangtrace

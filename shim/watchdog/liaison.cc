@@ -12,6 +12,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kBetweenHurries = 50ms;
+constexpr Duration kLookAround = 250ms;
+constexpr Duration kEagerFor = 2s;
 constexpr Duration kCpuWindow = 250ms;
 constexpr int32_t kSurveyAtExitUpTo = 256;  // ranks; all exit at once, and each survey reads all
 
@@ -77,18 +79,49 @@ bool Liaison::should_survey(const Membership& anchor, Clock::time_point now) con
   // A rank that is cut off would take itself for the reporter. It prints a line of its own state instead.
   if (!published_) return false;
   if (reporter_.leads()) return true;
-  const Duration turn =
-      static_cast<int64_t>(std::bit_width(static_cast<uint32_t>(anchor.rank))) * timeout_ / 16;
+  const Duration turn = static_cast<int64_t>(std::bit_width(static_cast<uint32_t>(anchor.rank))) *
+                        (now < eager_until_ ? std::min(kLookAround, timeout_ / 16) : timeout_ / 16);
   const Duration patience = notice_ && notice_trusted_ && !author_gone_ ? stale_after(timeout_) : Duration{};
   return now - notice_changed_ >= patience + turn;
 }
 
+// A launcher kills the survivors of a crash within seconds, and the dumps must show who went first by then.
+bool Liaison::notices_a_death() const {
+  const auto is_gone = [](const ProcessId& process) {
+    const auto file = live::File::find(process.pid, process.session);
+    return file && !file->held() && !file->exited();
+  };
+  if (reporter_.leads()) return std::ranges::any_of(reporter_.running_here(), is_gone);
+  return notice_ && !author_gone_ && is_gone(notice_->author);
+}
+
 Duration Liaison::step() {
   const Clock::time_point now = Clock::now();
+  if (now >= eager_until_ && notices_a_death()) eager_until_ = now + kEagerFor;
+  if (now >= next_work_ || hurried_ || flushed_ < flush_wanted_ || now < eager_until_)
+    next_work_ = now + work(now);
+  return std::clamp<Duration>(next_work_ - Clock::now(), 0s, kLookAround);
+}
+
+void Liaison::flush(Clock::time_point deadline, const std::function<void()>& wake) {
+  std::unique_lock lock(flush_mutex_);
+  // The last one has not come through, so the exchange is stalled.
+  if (flushed_ < flush_wanted_) return;
+  const uint64_t wanted = ++flush_wanted_;
+  wake();
+  flush_done_.wait_until(lock, deadline, [&] { return flushed_ >= wanted; });
+}
+
+Duration Liaison::work(Clock::time_point now) {
+  const uint64_t flush = flush_wanted_;
+  const bool eager = now < eager_until_;
   Snapshot own = own_snapshot(live::Depth::Summary);
   const Membership* anchor = anchor_of(own);
   Duration rest = timeout_ / 16;
-  if (anchor == nullptr) return rest;
+  if (anchor == nullptr) {
+    flushed_ = flush;
+    return rest;
+  }
 
   const Operation* wait = longest_wait(own);
   const Duration waited = wait != nullptr ? wait->waited : Duration{};
@@ -96,19 +129,20 @@ Duration Liaison::step() {
   const bool hurried = now - last_hurry_ >= kBetweenHurries && hurried_.exchange(false);
   if (hurried) last_hurry_ = now;
   if (hurried_) rest = std::min(rest, kBetweenHurries);
-  if (hurried || now >= next_beat_ || (waited > timeout_ / 2 && !was_heard())) {
-    // A process that has closed its last communicator may end without running any handler.
-    const auto is_open = [](const Membership& member) { return member.state <= MemberState::Ready; };
-    const bool closed = std::ranges::none_of(own.memberships, is_open);
+  const bool was_long = std::exchange(long_wait_, waited > timeout_ / 2);
+  if (hurried || eager || flush > flushed_ || now >= next_beat_ || (long_wait_ ? !was_heard() : was_long)) {
     published_ = exchange_.put(name_ + std::string(kDumpSuffix),
-                               encode(closed && hurried ? own_snapshot(live::Depth::Full) : own));
+                               encode(flush > flushed_ ? own_snapshot(live::Depth::Full) : own));
     next_beat_ = now + heartbeat_period(timeout_) - timeout_ / 64;
+    const std::lock_guard lock(flush_mutex_);
+    flushed_ = flush;
+    flush_done_.notify_all();
   }
 
   read_notice(*anchor, now);
   obey_notice();
   if (!should_survey(*anchor, now)) return rest;
-  if (now >= next_survey_ || (hurried && std::ranges::any_of(own.memberships, &Membership::error))) {
+  if (now >= next_survey_ || eager || (hurried && std::ranges::any_of(own.memberships, &Membership::error))) {
     if (notice_ && notice_->author.session != own.session) reporter_.inherit(*notice_, notice_changed_);
     own.sightings = sightings_;
     next_survey_ = now + reporter_.survey(std::move(own));

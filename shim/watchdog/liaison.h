@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 
 #include "shim/settings.h"
 #include "shim/watchdog/pulse.h"
@@ -9,7 +10,7 @@
 
 namespace hangtrace {
 
-// For one thread, which may block in the exchange. Only `was_heard` is for others.
+// For one thread, which may block in the exchange. Only `hurry`, `flush` and `was_heard` are for others.
 class Liaison {
  public:
   Liaison(Pulse& pulse, const Settings& settings);
@@ -18,6 +19,8 @@ class Liaison {
   Duration step();
   // Asks for a heartbeat at the next step.
   void hurry() noexcept { hurried_ = true; }
+  // Has a full dump published, and waits for that until `deadline`. `wake` rouses the liaison's thread.
+  void flush(Clock::time_point deadline, const std::function<void()>& wake);
   // Publishes the last dump. Returns whether that worked.
   bool finish();
 
@@ -25,6 +28,8 @@ class Liaison {
   [[nodiscard]] bool was_heard() const noexcept;
 
  private:
+  [[nodiscard]] bool notices_a_death() const;
+  Duration work(Clock::time_point now);
   Snapshot own_snapshot(live::Depth depth);
   void read_notice(const Membership& anchor, Clock::time_point now);
   void obey_notice();
@@ -46,9 +51,16 @@ class Liaison {
   Clock::time_point notice_changed_;
   std::vector<Sighting> sightings_;
   uint32_t saved_round_ = 0;
+  bool long_wait_ = false;
+  Clock::time_point next_work_;
+  Clock::time_point eager_until_;
   Clock::time_point next_beat_;
   Clock::time_point next_survey_;
   Clock::time_point last_hurry_;
+  std::mutex flush_mutex_;
+  std::condition_variable flush_done_;
+  std::atomic<uint64_t> flush_wanted_{0};
+  std::atomic<uint64_t> flushed_{0};
   std::atomic<bool> hurried_{false};
   std::atomic<Clock::time_point> heard_{};
 };

@@ -30,6 +30,7 @@ struct wire::Schema<Notice> {
     visit(9, value.episode.blame);
     visit(10, value.episode.site);
     visit(11, value.episode.routine);
+    visit(12, value.episode.also_stuck);
   }
 };
 

@@ -19,10 +19,11 @@ struct Episode {
   uint32_t round = 0;       // of the latest request for dumps
   bool collecting = false;  // every rank should save its dump for that round now
   bool open = false;        // a report has been printed, and the job has not recovered
+  bool also_stuck = false;  // a mismatch was reported together with a later hang
   Verdict verdict = Verdict::Healthy;
   uint64_t blame = 0;  // a hash of what was reported
   uint64_t site = 0;
-  std::vector<uint64_t> routine;  // the call sites of waits that have recovered
+  std::vector<uint64_t> routine;  // the call sites and culprits of waits that have recovered
 };
 
 struct Notice {

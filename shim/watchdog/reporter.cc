@@ -19,8 +19,9 @@ constexpr size_t kRoutineSites = 32;
 
 // Equal for two reports that would send their reader to the same place.
 uint64_t blame_of(const Report& report) {
-  uint64_t blame = combine(static_cast<uint8_t>(report.verdict),
-                           report.mismatch && report.mismatch->finished && !report.waits.empty() ? 1 : 0);
+  uint64_t blame = scramble(static_cast<uint8_t>(report.verdict) + 1U);
+  for (size_t i = 0; report.mismatch && i < report.others.size(); ++i)
+    blame = combine(blame, ~uint64_t{static_cast<uint32_t>(report.others[i].rank.label)});
   for (const GlobalRank rank : report.culprit_ranks()) blame = combine(blame, static_cast<uint32_t>(rank));
   return blame;
 }
@@ -62,7 +63,7 @@ bool Reporter::take_office(const Report& now, const Snapshot& own) {
     notice_.episode = inherited_->episode;
     notice_.episode.collecting = false;
     if (notice_.episode.open) roster_.collect(notice_.episode.round);
-    reported_ = Clock::now();
+    reported_.reset();
   }
   inherited_.reset();
   notice_.author = {own.session, own.pid};
@@ -82,25 +83,41 @@ bool Reporter::deserves_a_report(const Report& now) {
   if (suspicion_.first != blame) suspicion_ = {blame, Clock::now()};
   if (now.verdict == Verdict::Healthy || Clock::now() < rest_until_) return false;
   const Duration lasted = Clock::now() - suspicion_.second;
-  if (!episode.open)
-    return !now.provisional ||
-           lasted >= (now.verdict == Verdict::Unknown ? stale_after(timeout_) : settled_after(timeout_));
-  if (blame == episode.blame || now.verdict == Verdict::Unknown || lasted < stale_after(timeout_))
-    return false;
-  return episode.verdict == Verdict::Unknown || is_intact(now);
+  const Duration doubt = now.verdict == Verdict::Unknown ? stale_after(timeout_) : settled_after(timeout_);
+  if (!episode.open) return !now.provisional || lasted >= doubt;
+  if (blame == episode.blame || now.verdict == Verdict::Unknown) return false;
+  if (now.verdict == Verdict::Mismatch)
+    return (episode.verdict != Verdict::Mismatch || !now.others.empty()) && lasted >= doubt;
+  if (roster_.judge(true).supersedes) return now.verdict == Verdict::Dead || lasted >= doubt;
+  return lasted >= stale_after(timeout_) && (episode.verdict == Verdict::Unknown || is_intact(now));
+}
+
+void Reporter::say_recovered(const Report& now) {
+  if (!exchange_.claim(fmt::format("{:016x}-{}-over{}", now.job, notice_.episode.round, kClaimSuffix)))
+    return;
+  const std::string when =
+      reported_ ? fmt::format(", {} after the report", duration_text(Clock::now() - *reported_)) : "";
+  print(fmt::format("hangtrace: recovered: the job is moving again{}\n", when));
 }
 
 void Reporter::follow_episode(const Report& now) {
   Episode& episode = notice_.episode;
-  if (!episode.open || episode.verdict == Verdict::Mismatch || roster_.judge(true).round != 0) return;
+  if (!episode.open) return;
+  // A mismatch is never over, but a later hang that was reported with it can be.
+  if (episode.verdict == Verdict::Mismatch) {
+    if (episode.also_stuck && now.waits.empty() && is_intact(now)) {
+      say_recovered(now);
+      episode.also_stuck = false;
+      episode.blame = blame_of(now);
+    }
+    return;
+  }
+  if (const Report all = roster_.judge(true); all.round != 0 || all.supersedes) return;
   // Ranks that died in the middle of a hang have not recovered from it, and only the dumps of the report
   // tell a new wait for the same rank from the old one.
   const bool same_blame = now.verdict != Verdict::Healthy && blame_of(now) == episode.blame;
   if (same_blame && (!is_intact(now) || !roster_.holds_saved(episode.round))) return;
-  if (exchange_.claim(fmt::format("{:016x}-{}-over{}", now.job, episode.round, kClaimSuffix))) {
-    print(fmt::format("hangtrace: recovered: the job is moving again, {} after the report\n",
-                      duration_text(Clock::now() - reported_)));
-  }
+  say_recovered(now);
   episode.open = false;
   if (episode.site != 0 && std::ranges::count(episode.routine, episode.site) == 0)
     episode.routine.push_back(episode.site);
@@ -127,9 +144,12 @@ void Reporter::announce() {
     rest_until_ = Clock::now() + heartbeat_period(timeout_);
   } else {
     const RankOperation* stuck = report.chain.empty() ? nullptr : &report.chain.back().example;
-    episode.site = stuck != nullptr && report.verdict == Verdict::Missing
-                       ? site_key(*stuck->rank.snapshot, stuck->operation.site)
-                       : 0;
+    const uint64_t site = stuck != nullptr && report.verdict == Verdict::Missing
+                              ? site_key(*stuck->rank.snapshot, stuck->operation.site)
+                              : 0;
+    // A training loop has few call sites, so another rank that is late at one of them is news.
+    episode.site = site != 0 ? combine(site, blame_of(report)) : 0;
+    episode.also_stuck = report.mismatch && !report.others.empty();
     const bool routine = std::ranges::count(episode.routine, episode.site) != 0;
     if (exchange_.claim(fmt::format("{:016x}-{}{}", report.job, episode.round, kClaimSuffix))) {
       print(routine ? first_line(report) : text_report(report, exchange_.where()));
@@ -170,6 +190,10 @@ Duration Reporter::survey(Snapshot own) {
   }
   publish();
   if (episode.collecting) return timeout_ / 128;
+  // Members are still starting, and only one that has been seen can be seen to die.
+  if (now.ranks.size() != std::exchange(heard_, now.ranks.size()) || now.ranks.size() < now.ranks_expected) {
+    return std::min<Duration>(timeout_ / 32, 1s);
+  }
   return troubled ? timeout_ / 32 : heartbeat_period(timeout_);
 }
 

@@ -24,6 +24,7 @@ class Reporter {
   // A last look from a process that is exiting, for a fault in a job that ended before the next survey.
   void survey_at_exit(Snapshot own);
 
+  [[nodiscard]] const std::vector<ProcessId>& running_here() const noexcept { return roster_.running_here(); }
   [[nodiscard]] bool leads() const noexcept { return leads_; }
   [[nodiscard]] const Episode& episode() const noexcept { return notice_.episode; }
   [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept { return roster_.sightings(); }
@@ -32,6 +33,7 @@ class Reporter {
   bool take_office(const Report& now, const Snapshot& own);
   [[nodiscard]] bool deserves_a_report(const Report& now);
   void follow_episode(const Report& now);
+  void say_recovered(const Report& now);
   void begin_collecting();
   void announce();
   void publish();
@@ -41,11 +43,12 @@ class Reporter {
   Duration timeout_;
   std::function<void(uint32_t)> save_;
   bool leads_ = false;
+  size_t heard_ = 0;
   Notice notice_;
   std::optional<Notice> inherited_;
   std::vector<uint64_t> anchors_;
   Clock::time_point collect_until_;
-  Clock::time_point reported_;
+  std::optional<Clock::time_point> reported_;         // unless another process made the report
   Clock::time_point rest_until_;                      // after a round that came to nothing
   std::pair<uint64_t, Clock::time_point> suspicion_;  // what the surveys have been saying, and since when
 };

@@ -76,6 +76,8 @@ void Roster::check(Peer& peer, uint64_t own_clock, uint32_t collecting_round, Cl
   std::optional<Neighbours::News> news;
   if (late || peer.latest->clock == own_clock)
     news = neighbours_.look_for(id, collecting_round, late || peer.ended);
+  if (peer.latest->clock == own_clock && !peer.ended && !(news && news->snapshot.gone))
+    running_here_.push_back(id);
   if (news) {
     peer.latest = std::move(news->snapshot);
     peer.can_answer = !news->sighting && !peer.latest->exited;
@@ -114,6 +116,7 @@ void Roster::refresh(Snapshot own, uint32_t collecting_round) {
 
   sightings_.clear();
   silent_.clear();
+  running_here_.clear();
   for (auto& [name, peer] : peers_) {
     if (!peer.member) peer.latest.reset();
     if (peer.latest && &peer != &self) check(peer, self.latest->clock, collecting_round, now);

@@ -30,6 +30,8 @@ class Roster {
   [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept { return sightings_; }
   [[nodiscard]] const std::vector<ProcessId>& silent() const noexcept { return silent_; }
 
+  [[nodiscard]] const std::vector<ProcessId>& running_here() const noexcept { return running_here_; }
+
  private:
   struct Peer {
     std::optional<Snapshot> latest;  // dropped while the process is not linked to this job
@@ -58,6 +60,7 @@ class Roster {
   std::pair<uint64_t, Clock::time_point> backdated_;
   std::vector<Sighting> sightings_;
   std::vector<ProcessId> silent_;
+  std::vector<ProcessId> running_here_;
 };
 
 }  // namespace hangtrace

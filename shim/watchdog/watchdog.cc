@@ -38,6 +38,11 @@ void Watchdog::wake() noexcept {
   exchange_worker_.wake();
 }
 
+void Watchdog::flush() {
+  if (storage_.view().header().exited.get() == 0)
+    liaison_.flush(Clock::now() + 250ms, [this] { exchange_worker_.wake(); });
+}
+
 void Watchdog::poll_events() noexcept {
   const uint64_t began = now_ns();
   devices_.poll();

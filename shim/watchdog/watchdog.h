@@ -17,6 +17,8 @@ class Watchdog {
   void start();
   // Something happened that peers should hear of soon. Does not block.
   void wake() noexcept;
+  // The last communicator is gone, and the process may end without running any handler. Waits with a bound.
+  void flush();
 
   // Both wait with a bound, and never for a stuck operation. The first comes before CUDA is torn down; the
   // second as late as possible, since a job can hang in its destructors too.

@@ -85,6 +85,7 @@ Jobs lifetime_jobs();
 Jobs mismatch_jobs();
 // These get a rank that is alone, and create their communicators themselves.
 Jobs creation_jobs();
+Jobs scripted_jobs();
 Jobs shared_process_jobs();
 
 }  // namespace hangtrace::jobs

@@ -17,6 +17,7 @@ int main(int argc, char** argv) try {
   jobs.merge(lifetime_jobs());
   jobs.merge(mismatch_jobs());
   Jobs joining_by_themselves = creation_jobs();
+  joining_by_themselves.merge(scripted_jobs());
   joining_by_themselves.merge(shared_process_jobs());
   jobs.insert(joining_by_themselves.begin(), joining_by_themselves.end());
   if (argc != 2 || !jobs.contains(argv[1])) {

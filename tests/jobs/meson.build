@@ -13,6 +13,7 @@ executable(
   'main.cc',
   'mismatches.cc',
   'rings.cc',
+  'scripted.cc',
   'shared_processes.cc',
   include_directories: root,
   dependencies: [dump, nccl_headers, threads],

@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "dump/report/headline.h"
 #include "dump/report/json.h"
 #include "dump/report/text.h"
 #include "dump/report/threads.h"
@@ -15,6 +16,7 @@ namespace hangtrace::cli {
 namespace {
 
 constexpr size_t kSkippedShown = 10;
+constexpr size_t kOtherJobsShown = 3;
 
 struct Options {
   std::vector<std::string> paths;
@@ -41,6 +43,12 @@ int analyze(const Options& options) {
     if (jobs.size() > 1)
       fmt::print("  {:<10} this is the newest of {}; {} of the others not healthy (--json lists them)\n",
                  "jobs", jobs.size(), faulty);
+    size_t shown = 0;
+    for (auto job = jobs.rbegin() + 1; job != jobs.rend() && shown < kOtherJobsShown; ++job) {
+      if (job->verdict == Verdict::Healthy) continue;
+      fmt::print("  {:<10} {}: {}\n", "", name(job->verdict), headline(*job));
+      ++shown;
+    }
     if (options.stacks) fmt::print("{}", stacks_text(newest));
   }
   return newest.verdict == Verdict::Healthy ? kExitHealthy : kExitFault;

@@ -1,0 +1,115 @@
+#include "dump/analysis/episodes.h"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "dump/analysis/limits.h"
+
+namespace hangtrace {
+namespace {
+
+using Latest = std::unordered_map<uint64_t, const RankInfo*>;  // by session
+
+uint64_t communicator_of(const Snapshot& snapshot, const Channel& channel) {
+  return snapshot.memberships[channel.membership].id;
+}
+
+// Whether a rank still has not got past what it waited in. An abort or a kill does not get it past, unless
+// the rank goes on working for a timeout afterwards or ends well.
+bool still_waits(const RankOperation& wait, const RankInfo& now) {
+  const Snapshot& then = *wait.rank.snapshot;
+  const Snapshot& latest = *now.snapshot;
+  const Channel& channel = then.channels[wait.operation.channel];
+  if (wait.operation.waited < std::min(then.timeout, kTogether) && wait.operation.host != HostState::Failed &&
+      then.memberships[channel.membership].error == 0) {
+    return false;
+  }
+  const auto is_it = [&](const Operation& operation) {
+    return operation.id == wait.operation.id && operation.position == wait.operation.position &&
+           communicator_of(latest, latest.channels[operation.channel]) == communicator_of(then, channel);
+  };
+  const auto is_fresh_abort = [&](const Channel& other) {
+    return other.flow == Flow::Teardown && other.issued > 0 && other.quiet < latest.timeout &&
+           communicator_of(latest, other) == communicator_of(then, channel) &&
+           latest.memberships[other.membership].state == MemberState::Aborted;
+  };
+  return std::ranges::any_of(latest.pending, is_it) ||
+         (latest.exited && latest.exit_status != 0 && std::ranges::any_of(latest.channels, is_fresh_abort));
+}
+
+bool waits_last(const Report& then, const Report& now, const Latest& latest) {
+  return std::ranges::any_of(then.waits, [&](const RankOperation& wait) {
+    const bool unverified =
+        wait.operation.gpu == GpuState::Unknown && wait.operation.host != HostState::Entered;
+    return wait.rank.snapshot->round == then.round && !(unverified && now.verdict == Verdict::Healthy) &&
+           still_waits(wait, *latest.at(wait.rank.snapshot->session));
+  });
+}
+
+// With every old culprit still running, nothing has destroyed the evidence. The verdict has then moved on if
+// one of them is now only waiting, or if a rank that had no part in the hang has died.
+bool has_moved_on(const Report& then, const Report& now, const Latest& latest) {
+  if (now.provisional || now.culprits.empty() || now.verdict == Verdict::Healthy) return false;
+  std::unordered_set<GlobalRank> involved;
+  std::unordered_set<GlobalRank> waiting;
+  for (const RankOperation& wait : then.waits) involved.insert(wait.rank.label);
+  for (const RankOperation& wait : now.waits) waiting.insert(wait.rank.label);
+  for (const Culprit& culprit : now.culprits) waiting.erase(culprit.rank.label);
+  bool cleared = false;
+  for (const Culprit& culprit : then.culprits) {
+    const Snapshot* snapshot = culprit.rank.snapshot;
+    if (snapshot != nullptr && latest.at(snapshot->session)->presence != Presence::Running) return false;
+    involved.insert(culprit.rank.label);
+    cleared = cleared || (then.verdict != Verdict::Deadlock && waiting.contains(culprit.rank.label));
+  }
+  const auto is_involved = [&](const Culprit& culprit) { return involved.contains(culprit.rank.label); };
+  // A waiter that was killed later does not clear the rank that it waited for.
+  if (now.verdict == Verdict::Dead) return std::ranges::none_of(now.culprits, is_involved);
+  return cleared &&
+         std::ranges::all_of(now.culprits, [](const Culprit& culprit) { return !culprit.rank.crashed(); });
+}
+
+// The job was in trouble, the ranks that said so are not heard, and those that are have done nothing since.
+bool trouble_is_unheard(const Report& then, const Latest& latest) {
+  const auto calls = [](const Snapshot& snapshot) {
+    uint64_t count = 0;
+    for (const Channel& channel : snapshot.channels)
+      count += has_peer(channel.flow) && snapshot.partial ? 0 : channel.issued;
+    return count;
+  };
+  return then.verdict == Verdict::Healthy && then.ranks.size() < then.ranks_expected &&
+         std::ranges::all_of(
+             then.ranks,
+             [&](const RankInfo& rank) {
+               return calls(*latest.at(rank.snapshot->session)->snapshot) <= calls(*rank.snapshot);
+             });
+}
+
+}  // namespace
+
+Report reconcile(Report then, Report now) {
+  Latest latest;
+  for (const RankInfo& rank : now.ranks) latest[rank.snapshot->session] = &rank;
+  then.ended = now.ended;
+  const bool lasts = waits_last(then, now, latest);
+  if (then.verdict == Verdict::Mismatch) {
+    if (lasts || now.verdict != Verdict::Mismatch || (now.waits.empty() && then.waits.empty())) return then;
+    // What is stuck has changed since, and the dumps know the disagreement best.
+    if (then.mismatch && now.mismatch) then.mismatch->finished = now.mismatch->finished;
+    now.mismatch = std::move(then.mismatch);
+    now.omission = then.omission;
+    return now;
+  }
+  if (lasts && now.verdict != Verdict::Mismatch && !has_moved_on(then, now, latest)) return then;
+  if (now.verdict == Verdict::Healthy && trouble_is_unheard(then, latest)) {
+    then.verdict = Verdict::Unknown;
+    then.cause = Cause::Unheard;
+    return then;
+  }
+  now.supersedes = lasts;
+  if (then.verdict != Verdict::Healthy) now.earlier = {then.verdict, then.culprit_ranks()};
+  return now;
+}
+
+}  // namespace hangtrace

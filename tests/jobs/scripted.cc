@@ -1,0 +1,48 @@
+// A job whose ranks each follow the steps in JOB_STEPS, for stories that are longer than one fault.
+#include <unistd.h>
+
+#include <cstdlib>
+#include <functional>
+#include <sstream>
+
+#include "tests/jobs/kit.h"
+
+namespace hangtrace::jobs {
+namespace {
+
+// A step is a word, or "word:argument". The operations use the communicator that was last joined or used.
+void scripted(const Rank& alone) {
+  std::map<std::string, Rank> joined;
+  Rank self = alone;
+  using Text = const std::string&;
+  const std::map<std::string, std::function<void(Text)>> steps{
+      {"join", [&](Text name) { self = joined[name] = alone.join(name); }},
+      {"use", [&](Text name) { self = joined.at(name); }},
+      {"wait", wait_at},
+      {"sum", [&](Text type) { self.all_reduce(Rank::kCount, type == "int" ? ncclInt32 : ncclFloat32); }},
+      {"send",
+       [&](Text peer) {
+         check(ncclSend(self.input, 1, ncclFloat32, std::stoi(peer), self.comm, self.stream));
+       }},
+      {"recv",
+       [&](Text peer) {
+         check(ncclRecv(self.output, 1, ncclFloat32, std::stoi(peer), self.comm, self.stream));
+       }},
+      {"sync", [&](Text) { self.synchronize(); }},
+      {"abort", [&](Text) { check(ncclCommAbort(self.comm)); }},
+      {"destroy", [&](Text) { check(ncclCommDestroy(self.comm)); }},
+      {"fail", [](Text) { std::exit(1); }},
+      {"vanish", [](Text) { _exit(0); }},
+  };
+  std::istringstream script(option("STEPS"));
+  for (std::string step; script >> step;) {
+    const size_t colon = step.find(':');
+    steps.at(step.substr(0, colon))(colon == std::string::npos ? "" : step.substr(colon + 1));
+  }
+}
+
+}  // namespace
+
+Jobs scripted_jobs() { return {{"scripted", scripted}}; }
+
+}  // namespace hangtrace::jobs
