@@ -1,0 +1,49 @@
+"""Dumps that a real GPU and real NCCL left, one job for each verdict. Every later release must read them."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+JOBS = {
+    "dead": ([2], 3, ["rank 2 vanished", "AllReduce #2"]),
+    "deadlock": ([0, 1, 2], 3, ["rank 0 waits for rank 2 in Recv #1"]),
+    "device-stall": ([1], 3, ["its GPU has not reached it"]),
+    "healthy": ([], 2, ["the job has ended"]),
+    "mismatch": ([1], 3, ["1024 x int32", "1024 x float32", "the data is wrong"]),
+    "missing": ([1], 3, ["rank 1 has not called AllReduce #2"]),
+    "transport": ([], 3, ["has finished operations before", "NCCL_HOSTID"]),
+    "unresponsive": ([1], 3, ["rank 1 has had no heartbeat"]),
+}
+
+
+def analyze(build, folder):
+    done = build.hangtrace("analyze", "--json", folder)
+    assert done.stderr == ""
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("verdict", JOBS)
+def test_a_recorded_job_keeps_its_verdict(build, verdict):
+    culprits, ranks, phrases = JOBS[verdict]
+    report = analyze(build, HERE / verdict)
+    assert (report["verdict"], report["culprits"], report["ranks_heard"]) == (verdict, culprits, ranks)
+    text = build.hangtrace("analyze", HERE / verdict).stdout
+    assert [phrase for phrase in phrases if phrase not in text] == []
+
+
+def test_a_recorded_job_without_its_culprits_dumps_is_unknown(build, tmp_path):
+    [culprit] = analyze(build, HERE / "missing")["culprit_details"]
+    shutil.copytree(
+        HERE / "missing", tmp_path / "dumps", ignore=shutil.ignore_patterns(f"*-{culprit['pid']}-*")
+    )
+    report = analyze(build, tmp_path / "dumps")
+    assert (report["verdict"], report["culprits"], report["ranks_heard"]) == ("unknown", [], 2)
+    assert "dumps of some members" in report["lacking"]
+
+
+def test_jobs_in_one_folder_do_not_mix(build):
+    jobs = json.loads(build.hangtrace("analyze", "--json", HERE).stdout)["jobs"]
+    assert {job["verdict"]: job["culprits"] for job in jobs} == {name: job[0] for name, job in JOBS.items()}
