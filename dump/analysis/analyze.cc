@@ -154,7 +154,7 @@ std::vector<Report> analyze(std::span<const Snapshot* const> snapshots) {
   std::vector<Report> reports;
   for (const std::vector<ProcessSnapshots>& processes : group_into_jobs(snapshots)) {
     reports.push_back(judge(processes));
-    reports.back().job = processes.front().latest->session;
+    reports.back().job = processes.front().latest->instance;
   }
   return reports;
 }

@@ -9,7 +9,7 @@
 namespace hangtrace {
 namespace {
 
-using Latest = std::unordered_map<uint64_t, const RankInfo*>;  // by session
+using Latest = std::unordered_map<uint64_t, const RankInfo*>;  // by instance
 
 uint64_t communicator_of(const Snapshot& snapshot, const Channel& channel) {
   return snapshot.memberships[channel.membership].id;
@@ -43,7 +43,7 @@ bool waits_last(const Report& then, const Report& now, const Latest& latest) {
     const bool unverified =
         wait.operation.gpu == GpuState::Unknown && wait.operation.host != HostState::Entered;
     return wait.rank.snapshot->round == then.round && !(unverified && now.verdict == Verdict::Healthy) &&
-           still_waits(wait, *latest.at(wait.rank.snapshot->session));
+           still_waits(wait, *latest.at(wait.rank.snapshot->instance));
   });
 }
 
@@ -59,7 +59,7 @@ bool has_moved_on(const Report& then, const Report& now, const Latest& latest) {
   bool cleared = false;
   for (const Culprit& culprit : then.culprits) {
     const Snapshot* snapshot = culprit.rank.snapshot;
-    if (snapshot != nullptr && latest.at(snapshot->session)->presence != Presence::Running) return false;
+    if (snapshot != nullptr && latest.at(snapshot->instance)->presence != Presence::Running) return false;
     involved.insert(culprit.rank.label);
     cleared = cleared || (then.verdict != Verdict::Deadlock && waiting.contains(culprit.rank.label));
   }
@@ -82,7 +82,7 @@ bool trouble_is_unheard(const Report& then, const Latest& latest) {
          std::ranges::all_of(
              then.ranks,
              [&](const RankInfo& rank) {
-               return calls(*latest.at(rank.snapshot->session)->snapshot) <= calls(*rank.snapshot);
+               return calls(*latest.at(rank.snapshot->instance)->snapshot) <= calls(*rank.snapshot);
              });
 }
 
@@ -90,7 +90,7 @@ bool trouble_is_unheard(const Report& then, const Latest& latest) {
 
 Report reconcile(Report then, Report now) {
   Latest latest;
-  for (const RankInfo& rank : now.ranks) latest[rank.snapshot->session] = &rank;
+  for (const RankInfo& rank : now.ranks) latest[rank.snapshot->instance] = &rank;
   then.ended = now.ended;
   const bool lasts = waits_last(then, now, latest);
   if (then.verdict == Verdict::Mismatch) {

@@ -21,7 +21,7 @@ Processes by_process(std::span<const Snapshot* const> snapshots) {
   Processes processes;
   std::unordered_map<uint64_t, size_t> index;
   for (const Snapshot* snapshot : snapshots) {
-    const auto [entry, added] = index.try_emplace(snapshot->session, processes.size());
+    const auto [entry, added] = index.try_emplace(snapshot->instance, processes.size());
     if (added) processes.push_back({snapshot});
     ProcessSnapshots& process = processes[entry->second];
     if (recency(*snapshot) > recency(*process.latest)) process.latest = snapshot;
@@ -30,7 +30,7 @@ Processes by_process(std::span<const Snapshot* const> snapshots) {
   std::erase_if(processes,
                 [](const ProcessSnapshots& process) { return process.latest->memberships.empty(); });
   std::ranges::sort(processes, {}, [](const ProcessSnapshots& process) {
-    return std::pair(process.latest->started_wall, process.latest->session);
+    return std::pair(process.latest->started_wall, process.latest->instance);
   });
   return processes;
 }

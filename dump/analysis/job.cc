@@ -105,13 +105,13 @@ void Job::judge_presence(uint32_t round) {
       // A silence may have ended since the witness itself stopped looking.
       if (!sighting.gone && lag(witness) > stale_after(witness.timeout)) continue;
       sighting.since += lag(witness);
-      Sighting& kept = sightings.try_emplace(sighting.session, sighting).first->second;
+      Sighting& kept = sightings.try_emplace(sighting.instance, sighting).first->second;
       if (std::pair(sighting.gone, sighting.since) > std::pair(kept.gone, kept.since)) kept = sighting;
     }
   }
   for (Process& process : processes) {
     const Snapshot& snapshot = *process.snapshot;
-    const auto sighting = sightings.find(snapshot.session);
+    const auto sighting = sightings.find(snapshot.instance);
     process.since = lag(snapshot);
     if (snapshot.exited) {
       process.presence = Presence::Exited;

@@ -93,15 +93,15 @@ std::string default_folder() {
 
 std::string live_folder() { return fmt::format("/dev/shm/hangtrace-{}", geteuid()); }
 
-std::string dump_name(std::string_view host, uint32_t pid, uint64_t session) {
+std::string dump_name(std::string_view host, uint32_t pid, uint64_t instance) {
   std::string name(host.substr(0, 64));
   for (char& letter : name) {
     const bool plain = (letter >= '0' && letter <= '9') || ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z');
     if (!plain && letter != '-') letter = '_';
   }
-  return name + "-" + live_name(pid, session);
+  return name + "-" + live_name(pid, instance);
 }
 
-std::string live_name(uint32_t pid, uint64_t session) { return fmt::format("{}-{:016x}", pid, session); }
+std::string live_name(uint32_t pid, uint64_t instance) { return fmt::format("{}-{:016x}", pid, instance); }
 
 }  // namespace hangtrace

@@ -70,7 +70,7 @@ constexpr std::string_view kNoticeSuffix = ".notice";
 constexpr std::string_view kClaimSuffix = ".claim";
 
 // A file name without its suffix.
-std::string dump_name(std::string_view host, uint32_t pid, uint64_t session);
-std::string live_name(uint32_t pid, uint64_t session);
+std::string dump_name(std::string_view host, uint32_t pid, uint64_t instance);
+std::string live_name(uint32_t pid, uint64_t instance);
 
 }  // namespace hangtrace

@@ -98,7 +98,7 @@ struct Header {
   char magic[8];
   uint32_t version;
   uint32_t entries;
-  uint64_t session;
+  uint64_t instance;
   uint64_t clock;
   uint64_t started;
   uint64_t started_wall;

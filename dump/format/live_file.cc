@@ -39,10 +39,10 @@ File::File(Descriptor file) : file_(std::move(file)) {
   if (static_cast<int64_t>(view_.header().timeout) <= 0) throw FormatError("corrupt: no timeout");
 }
 
-std::optional<File> File::find(uint32_t pid, uint64_t session) try {
+std::optional<File> File::find(uint32_t pid, uint64_t instance) try {
   const Descriptor folder = open_private_folder(live_folder(), false);
   if (!folder) return std::nullopt;
-  const std::string name = live_name(pid, session).append(kLiveSuffix);
+  const std::string name = live_name(pid, instance).append(kLiveSuffix);
   Descriptor file(openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
   if (!file) return std::nullopt;
   return File(std::move(file));

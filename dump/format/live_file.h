@@ -17,7 +17,7 @@ class File {
   // Throws FormatError.
   explicit File(Descriptor file);
   // Empty if the process is on another machine, has ended cleanly or has no live file.
-  static std::optional<File> find(uint32_t pid, uint64_t session);
+  static std::optional<File> find(uint32_t pid, uint64_t instance);
 
   [[nodiscard]] bool held() const noexcept { return is_held(file_); }
   [[nodiscard]] Duration pulse() const noexcept;

@@ -29,7 +29,7 @@ Duration duration(uint64_t nanoseconds) {
 Snapshot describe_process(const Scan& scan) {
   const Header& header = scan.view.header();
   const uint64_t exited = header.exited.get();
-  Snapshot snapshot{.session = header.session,
+  Snapshot snapshot{.instance = header.instance,
                     .host = text(header.host),
                     .pid = header.pid,
                     .launcher_rank = header.launcher_rank,

@@ -98,7 +98,7 @@ struct Schema<Operation> {
 template <>
 struct Schema<Sighting> {
   static void fields(auto& value, auto&& visit) {
-    visit(1, value.session);
+    visit(1, value.instance);
     visit(2, value.gone);
     visit(3, value.since);
   }
@@ -179,7 +179,7 @@ struct Schema<Detail> {
 template <>
 struct Schema<Snapshot> {
   static void fields(auto& value, auto&& visit) {
-    visit(1, value.session);
+    visit(1, value.instance);
     visit(2, value.host);
     visit(3, value.pid);
     visit(5, value.launcher_rank);

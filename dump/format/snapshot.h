@@ -93,7 +93,7 @@ struct Operation {
 
 // What a process saw of another.
 struct Sighting {
-  uint64_t session = 0;
+  uint64_t instance = 0;
   bool gone = false;  // otherwise its heartbeat stopped
   Duration since{};
 };
@@ -164,7 +164,7 @@ struct Detail {
 };
 
 struct Snapshot {
-  uint64_t session = 0;  // random; tells this process from all others
+  uint64_t instance = 0;  // random; tells this process from all others
   std::string host;
   uint32_t pid = 0;
   int32_t launcher_rank = -1;

@@ -80,7 +80,7 @@ uint64_t random_id() noexcept {
 void describe_process(live::Header& header, const Settings& settings, uint32_t nccl_version) {
   header.version = live::kVersion;
   header.entries = settings.entries;
-  header.clock = clock_identity(header.session);
+  header.clock = clock_identity(header.instance);
   header.started = now_ns();
   header.started_wall =
       static_cast<uint64_t>(Duration(std::chrono::system_clock::now().time_since_epoch()).count());

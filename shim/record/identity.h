@@ -8,7 +8,7 @@ namespace hangtrace {
 
 uint64_t random_id() noexcept;
 
-// Fills all of a new header but its magic and session.
+// Fills all of a new header but its magic and instance.
 void describe_process(live::Header& header, const Settings& settings, uint32_t nccl_version);
 
 }  // namespace hangtrace

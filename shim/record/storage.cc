@@ -26,8 +26,8 @@ constexpr Duration kMaxLeftoverAge = std::chrono::days(7);
 
 Storage::Storage(const Settings& settings, uint32_t nccl_version) {
   const size_t size = live::View::size(settings.entries);
-  const uint64_t session = random_id();
-  const std::string problem = map_file(session, size);
+  const uint64_t instance = random_id();
+  const std::string problem = map_file(instance, size);
   if (!mapping_) {
     mapping_ = Mapping(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0), size);
     if (!mapping_) throw std::bad_alloc();
@@ -36,14 +36,14 @@ Storage::Storage(const Settings& settings, uint32_t nccl_version) {
   }
   madvise(mapping_.get(), size, MADV_DONTFORK);
   view_ = live::View(mapping_.get(), settings.entries);
-  view_.header().session = session;
+  view_.header().instance = instance;
   describe_process(view_.header(), settings, nccl_version);
   std::atomic_signal_fence(std::memory_order_release);
   live::kMagic.copy(view_.header().magic, live::kMagic.size());
 }
 
 // Returns what stood in the way, if anything did.
-std::string Storage::map_file(uint64_t session, size_t size) {
+std::string Storage::map_file(uint64_t instance, size_t size) {
   rlimit limit{};
   if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur < size)
     return "the limit on file size is too low";
@@ -53,7 +53,7 @@ std::string Storage::map_file(uint64_t session, size_t size) {
   if (space.f_blocks != 0 && space.f_bavail * space.f_frsize < size + kLeftForTheJob)
     return "too little space";
 
-  const std::string name = live_name(static_cast<uint32_t>(getpid()), session).append(kLiveSuffix);
+  const std::string name = live_name(static_cast<uint32_t>(getpid()), instance).append(kLiveSuffix);
   const Descriptor file(
       openat(folder.get(), name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!file) return std::strerror(errno);

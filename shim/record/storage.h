@@ -18,7 +18,7 @@ class Storage {
   void remove_file() const;
 
  private:
-  std::string map_file(uint64_t session, size_t size);
+  std::string map_file(uint64_t instance, size_t size);
 
   Mapping mapping_;
   live::View view_;

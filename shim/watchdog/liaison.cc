@@ -25,7 +25,7 @@ Liaison::Liaison(Pulse& pulse, const Settings& settings)
       exchange_(settings.folder),
       neighbours_(exchange_, pulse.header().clock),
       reporter_(exchange_, neighbours_, timeout_, [this](uint32_t round) { save_dump(round); }),
-      name_(dump_name(pulse.header().host, pulse.header().pid, pulse.header().session)) {}
+      name_(dump_name(pulse.header().host, pulse.header().pid, pulse.header().instance)) {}
 
 bool Liaison::was_heard() const noexcept { return Clock::now() - heard_.load() < timeout_; }
 
@@ -48,22 +48,22 @@ void Liaison::read_notice(const Membership& anchor, Clock::time_point now) {
     notice_changed_ = now;
   }
   std::optional<Notice> notice = decode_notice(exchange_.get(notice_name(anchor_)).value_or(""));
-  if (notice &&
-      (!notice_ || notice->serial != notice_->serial || notice->author.session != notice_->author.session)) {
+  if (notice && (!notice_ || notice->serial != notice_->serial ||
+                 notice->author.instance != notice_->author.instance)) {
     // Under NCCL_COMM_ID a notice that stands still may be an earlier run's.
     notice_trusted_ = notice_.has_value() || !anchor.reused_id;
     notice_changed_ = now;
     notice_ = std::move(notice);
   }
   author_gone_ = false;
-  if (notice_ && notice_->author.session != pulse_.header().session) {
-    const auto file = live::File::find(notice_->author.pid, notice_->author.session);
+  if (notice_ && notice_->author.instance != pulse_.header().instance) {
+    const auto file = live::File::find(notice_->author.pid, notice_->author.instance);
     author_gone_ = notice_->resigned || (file && !file->held());
   }
 }
 
 void Liaison::obey_notice() {
-  if (!notice_ || !notice_trusted_ || notice_->author.session == pulse_.header().session) return;
+  if (!notice_ || !notice_trusted_ || notice_->author.instance == pulse_.header().instance) return;
   const Episode& episode = notice_->episode;
   sightings_.clear();
   for (const ProcessId& process : notice_->silent) {
@@ -88,7 +88,7 @@ bool Liaison::should_survey(const Membership& anchor, Clock::time_point now) con
 // A launcher kills the survivors of a crash within seconds, and the dumps must show who went first by then.
 bool Liaison::notices_a_death() const {
   const auto is_gone = [](const ProcessId& process) {
-    const auto file = live::File::find(process.pid, process.session);
+    const auto file = live::File::find(process.pid, process.instance);
     return file && !file->held() && !file->exited();
   };
   if (reporter_.leads()) return std::ranges::any_of(reporter_.running_here(), is_gone);
@@ -143,7 +143,7 @@ Duration Liaison::work(Clock::time_point now) {
   obey_notice();
   if (!should_survey(*anchor, now)) return rest;
   if (now >= next_survey_ || eager || (hurried && std::ranges::any_of(own.memberships, &Membership::error))) {
-    if (notice_ && notice_->author.session != own.session) reporter_.inherit(*notice_, notice_changed_);
+    if (notice_ && notice_->author.instance != own.instance) reporter_.inherit(*notice_, notice_changed_);
     own.sightings = sightings_;
     next_survey_ = now + reporter_.survey(std::move(own));
     if (reporter_.leads() && (reporter_.episode().open || reporter_.episode().collecting)) heard_ = now;
@@ -158,7 +158,7 @@ bool Liaison::finish() {
   if (!exchange_.put(name_ + std::string(kDumpSuffix), encode(own))) return false;
   if (anchor->size <= kSurveyAtExitUpTo || reporter_.leads()) {
     read_notice(*anchor, Clock::now());
-    if (notice_ && notice_->author.session != own.session) reporter_.inherit(*notice_, notice_changed_);
+    if (notice_ && notice_->author.instance != own.instance) reporter_.inherit(*notice_, notice_changed_);
     reporter_.survey_at_exit(own);
     // Only a witness tells a rank that died a moment before the others from one that was killed with them.
     own.sightings = reporter_.sightings();

@@ -7,7 +7,7 @@ namespace hangtrace {
 
 std::optional<Neighbours::News> Neighbours::look_for(ProcessId process, uint32_t round,
                                                      bool even_if_running) {
-  const std::optional<live::File> file = live::File::find(process.pid, process.session);
+  const std::optional<live::File> file = live::File::find(process.pid, process.instance);
   if (!file || (!even_if_running && file->held())) return std::nullopt;
   News news{file->read(live::Depth::State)};
   const Snapshot& state = news.snapshot;
@@ -17,12 +17,12 @@ std::optional<Neighbours::News> Neighbours::look_for(ProcessId process, uint32_t
                                : Duration{};
   if (state.exited || (!state.gone && silence <= stale_after(state.timeout))) return news;
 
-  news.sighting = Sighting{process.session, state.gone, silence};
+  news.sighting = Sighting{process.instance, state.gone, silence};
   const uint64_t occasion =
       combine(combine(static_cast<uint64_t>(state.pulse.count()), round), state.gone ? 1 : 0);
-  if (std::exchange(salvaged_[process.session], occasion) == occasion) return news;
+  if (std::exchange(salvaged_[process.instance], occasion) == occasion) return news;
   Snapshot full = file->read(live::Depth::Full);
-  const std::string name = dump_name(full.host, full.pid, full.session);
+  const std::string name = dump_name(full.host, full.pid, full.instance);
   if (full.gone) exchange_.put(name + std::string(kDumpSuffix), encode(full));
   full.round = round;
   if (round != 0) exchange_.put(name + std::string(kHangSuffix), encode(full));

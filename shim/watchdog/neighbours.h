@@ -25,7 +25,7 @@ class Neighbours {
  private:
   Exchange& exchange_;
   uint64_t clock_;
-  std::unordered_map<uint64_t, uint64_t> salvaged_;  // by session: what its last saved dump was of
+  std::unordered_map<uint64_t, uint64_t> salvaged_;  // by instance: what its last saved dump was of
 };
 
 }  // namespace hangtrace

@@ -11,7 +11,7 @@ namespace hangtrace {
 template <>
 struct wire::Schema<ProcessId> {
   static void fields(auto& value, auto&& visit) {
-    visit(1, value.session);
+    visit(1, value.instance);
     visit(2, value.pid);
   }
 };
@@ -39,7 +39,7 @@ std::string encode(const Notice& notice) { return wire::serialize(notice); }
 std::optional<Notice> decode_notice(std::string_view bytes) try {
   Notice notice{.episode = {.verdict = {}}};
   wire::parse(bytes, notice);
-  if (notice.author.session == 0 || notice.episode.verdict > Verdict::Healthy) return std::nullopt;
+  if (notice.author.instance == 0 || notice.episode.verdict > Verdict::Healthy) return std::nullopt;
   return notice;
 } catch (const FormatError&) {
   return std::nullopt;

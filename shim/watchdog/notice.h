@@ -10,7 +10,7 @@
 namespace hangtrace {
 
 struct ProcessId {
-  uint64_t session = 0;
+  uint64_t instance = 0;
   uint32_t pid = 0;
 };
 

@@ -51,22 +51,22 @@ Duration longest_pending(const Report& report) {
 
 void Reporter::inherit(const Notice& notice, Clock::time_point changed) {
   inherited_ = notice;
-  roster_.backdate(notice.author.session, changed);
+  roster_.backdate(notice.author.instance, changed);
 }
 
 bool Reporter::take_office(const Report& now, const Snapshot& own) {
   const auto lowest = std::ranges::find(now.ranks, Presence::Running, &RankInfo::presence);
-  leads_ = lowest != now.ranks.end() && lowest->snapshot->session == own.session;
+  leads_ = lowest != now.ranks.end() && lowest->snapshot->instance == own.instance;
   // The notice may be left from an earlier run with the same ids.
   if (inherited_ && inherited_->episode.round >= notice_.episode.round &&
-      roster_.knows(inherited_->author.session)) {
+      roster_.knows(inherited_->author.instance)) {
     notice_.episode = inherited_->episode;
     notice_.episode.collecting = false;
     if (notice_.episode.open) roster_.collect(notice_.episode.round);
     reported_.reset();
   }
   inherited_.reset();
-  notice_.author = {own.session, own.pid};
+  notice_.author = {own.instance, own.pid};
   anchors_.clear();
   for (const RankInfo& rank : now.ranks) {
     const uint64_t anchor = anchor_of(*rank.snapshot)->id;
@@ -172,7 +172,7 @@ void Reporter::publish() {
 
 Duration Reporter::survey(Snapshot own) {
   Episode& episode = notice_.episode;
-  const Snapshot identity{.session = own.session, .pid = own.pid};
+  const Snapshot identity{.instance = own.instance, .pid = own.pid};
   roster_.refresh(std::move(own), episode.collecting ? episode.round : 0);
   const Report now = roster_.judge(false);
   if (!take_office(now, identity)) return heartbeat_period(timeout_);
@@ -198,7 +198,7 @@ Duration Reporter::survey(Snapshot own) {
 }
 
 void Reporter::survey_at_exit(Snapshot own) {
-  const Snapshot identity{.session = own.session, .pid = own.pid};
+  const Snapshot identity{.instance = own.instance, .pid = own.pid};
   roster_.refresh(std::move(own), 0);
   const Report now = roster_.judge(false);
   const bool led = leads_;

@@ -29,7 +29,7 @@ void Roster::fetch(const std::string& name, Peer& peer, Clock::time_point now) {
   if (!snapshot) return;
   if (snapshot->pulse != peer.pulse) {
     const bool first = peer.pulse == Duration{};
-    peer.changed = first && snapshot->session == backdated_.first ? backdated_.second : now;
+    peer.changed = first && snapshot->instance == backdated_.first ? backdated_.second : now;
     peer.pulse = snapshot->pulse;
   }
   peer.ended = snapshot->exited || snapshot->gone;
@@ -68,7 +68,7 @@ void Roster::link(const Snapshot& own, Clock::time_point now) {
 }
 
 void Roster::check(Peer& peer, uint64_t own_clock, uint32_t collecting_round, Clock::time_point now) {
-  const ProcessId id{peer.latest->session, peer.latest->pid};
+  const ProcessId id{peer.latest->instance, peer.latest->pid};
   peer.can_answer = !peer.ended;
   if (peer.latest->exited) return;
   const Duration silence = now - peer.changed;
@@ -86,7 +86,7 @@ void Roster::check(Peer& peer, uint64_t own_clock, uint32_t collecting_round, Cl
   }
   if (late && silent_.size() < kMaxSilent) silent_.push_back(id);
   if (silence > stale_after(peer.latest->timeout) || peer.latest->gone) {
-    sightings_.push_back({id.session, peer.latest->gone, silence});
+    sightings_.push_back({id.instance, peer.latest->gone, silence});
     peer.can_answer = false;
   }
 }
@@ -95,8 +95,8 @@ void Roster::refresh(Snapshot own, uint32_t collecting_round) {
   const Clock::time_point now = Clock::now();
   // A reporter that has not been looking has seen no silence.
   const bool was_away = now - refreshed_ > stale_after(timeout_);
-  own_session_ = own.session;
-  const std::string own_name = dump_name(own.host, own.pid, own.session);
+  own_instance_ = own.instance;
+  const std::string own_name = dump_name(own.host, own.pid, own.instance);
   for (auto& [name, peer] : peers_) peer.listed = false;
   for (std::string& name : exchange_.list()) {
     if (!name.ends_with(kDumpSuffix)) continue;
@@ -172,16 +172,16 @@ Report Roster::judge(bool with_saved) const {
     if (peer.member && peer.saved && with_saved) snapshots.push_back(&*peer.saved);
   }
   for (Report& report : analyze(snapshots)) {
-    const auto is_own = [&](const RankInfo& rank) { return rank.snapshot->session == own_session_; };
+    const auto is_own = [&](const RankInfo& rank) { return rank.snapshot->instance == own_instance_; };
     if (std::ranges::any_of(report.ranks, is_own)) return std::move(report);
   }
   return {};
 }
 
-bool Roster::knows(uint64_t session) const {
+bool Roster::knows(uint64_t instance) const {
   const Report report = judge(false);
   return std::ranges::any_of(report.ranks,
-                             [&](const RankInfo& rank) { return rank.snapshot->session == session; });
+                             [&](const RankInfo& rank) { return rank.snapshot->instance == instance; });
 }
 
 }  // namespace hangtrace

@@ -16,7 +16,7 @@ class Roster {
   // Reads the job's heartbeats. Silences are timed on this process's clock, from when it saw each change.
   void refresh(Snapshot own, uint32_t collecting_round);
   // The process was last heard of at `when`, which may be before this roster first looked.
-  void backdate(uint64_t session, Clock::time_point when) { backdated_ = {session, when}; }
+  void backdate(uint64_t instance, Clock::time_point when) { backdated_ = {instance, when}; }
   // Fetches the dumps saved for `round`. Returns whether every process that still can has saved one.
   bool collect(uint32_t round);
   [[nodiscard]] bool holds_saved(uint32_t round) const;
@@ -26,7 +26,7 @@ class Roster {
 
   // The report on this process's job, which is valid until the roster changes.
   [[nodiscard]] Report judge(bool with_saved) const;
-  [[nodiscard]] bool knows(uint64_t session) const;
+  [[nodiscard]] bool knows(uint64_t instance) const;
   [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept { return sightings_; }
   [[nodiscard]] const std::vector<ProcessId>& silent() const noexcept { return silent_; }
 
@@ -54,7 +54,7 @@ class Roster {
   Neighbours& neighbours_;
   Duration timeout_;
   std::map<std::string, Peer> peers_;  // by file name without the suffix
-  uint64_t own_session_ = 0;
+  uint64_t own_instance_ = 0;
   bool complete_ = false;  // every communicator's members are known, so other jobs need not be read again
   Clock::time_point refreshed_;
   std::pair<uint64_t, Clock::time_point> backdated_;

@@ -82,7 +82,7 @@ class Gatherer {
     const bool gone = checked && world_.fault.kind == FaultKind::Killed;
     const Duration silence = time - (checked ? last_pulse_ : last_heartbeat_);
     if (gone || ((checked || rank == reporter_) && silence > stale_after(world_.timeout)))
-      snapshot.sightings.push_back({world_.session(casualty_), gone, silence});
+      snapshot.sightings.push_back({world_.instance(casualty_), gone, silence});
   }
 
   bool add_if_ended(int rank) {

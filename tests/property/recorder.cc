@@ -49,7 +49,7 @@ class Recorder {
     const uint64_t clock = combine(~world_.salt, world_.node(rank_));
     const Duration boot = std::chrono::seconds(1 + clock % 1'000'000);
     const bool exited = line_.exited <= now_;
-    snapshot_ = {.session = world_.session(rank_),
+    snapshot_ = {.instance = world_.instance(rank_),
                  .host = "node" + std::to_string(world_.node(rank_)),
                  .pid = static_cast<uint32_t>(100 + rank_),
                  .launcher_rank = rank_,

@@ -16,7 +16,7 @@ constexpr uint64_t kOtherPair = 3;
 struct Rank : Snapshot {
   Rank(int32_t rank, int32_t size)
       : Snapshot{
-            .session = 100U + rank, .launcher_rank = rank, .timeout = 60s, .clock = 1U + rank, .pulse = 1h} {
+            .instance = 100U + rank, .launcher_rank = rank, .timeout = 60s, .clock = 1U + rank, .pulse = 1h} {
     join(kWorld, rank, size);
   }
 
@@ -65,7 +65,7 @@ TEST(Casualty, IsDeadAndNotStalledIfItsGpuWasMerelyBusy) {
   Rank waiter(0, 2), killed(1, 2);
   waiter.call(0, 1, GpuState::Reached, 90s);
   killed.call(0, 1, GpuState::Queued, 20s);
-  waiter.sightings = {{killed.session, true, 70s}};
+  waiter.sightings = {{killed.instance, true, 70s}};
   expect(judge({&waiter, &killed}), Verdict::Dead, {1});
 }
 
@@ -73,7 +73,7 @@ TEST(Casualty, StaysStalledIfItWasKilledAfterTheTimeout) {
   Rank waiter(0, 2), killed(1, 2);
   waiter.call(0, 1, GpuState::Reached, 90s);
   killed.call(0, 1, GpuState::Queued, 80s);
-  waiter.sightings = {{killed.session, true, 10s}};
+  waiter.sightings = {{killed.instance, true, 10s}};
   expect(judge({&waiter, &killed}), Verdict::DeviceStall, {1});
 }
 
@@ -84,7 +84,7 @@ TEST(Casualty, HasBeenSilentForLongerThanItsExitedNeighbourShows) {
   neighbour.clock = frozen.clock;
   neighbour.pulse = frozen.pulse + 2s;
   neighbour.exited = true;
-  waiter.sightings = {{frozen.session, false, 89s}};
+  waiter.sightings = {{frozen.instance, false, 89s}};
   expect(judge({&waiter, &frozen, &neighbour}), Verdict::Unresponsive, {1});
 }
 

@@ -17,7 +17,7 @@ struct World {
 
   [[nodiscard]] int size() const { return static_cast<int>(program.ranks.size()); }
   [[nodiscard]] int node(int rank) const { return rank / ranks_per_node; }
-  [[nodiscard]] uint64_t session(int rank) const { return combine(salt, rank); }
+  [[nodiscard]] uint64_t instance(int rank) const { return combine(salt, rank); }
   [[nodiscard]] bool runs(int rank, Duration time) const {
     return time < std::min(execution.ranks[rank].exited, execution.ranks[rank].halted);
   }

@@ -31,7 +31,7 @@ MEMBERS(Checkpoint, position, digest)
 MEMBERS(Channel, membership, flow, peer, issued, finished, quiet, blind, replayed, unordered, checkpoints)
 MEMBERS(Operation, id, launch, channel, position, arguments, stream, thread, site, host, gpu, aborted, result,
         age, waited, host_time, gpu_time)
-MEMBERS(Sighting, session, gone, since)
+MEMBERS(Sighting, instance, gone, since)
 MEMBERS(Module, path, build_id)
 MEMBERS(Frame, in_module, offset, function, file, line)
 MEMBERS(Stack, native, python)
@@ -39,7 +39,7 @@ MEMBERS(Site, id, stack)
 MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack)
 MEMBERS(Shape, channel, arguments, site, first)
 MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command)
-MEMBERS(Snapshot, session, host, pid, launcher_rank, launcher_size, nccl_version, driver_version, timeout,
+MEMBERS(Snapshot, instance, host, pid, launcher_rank, launcher_size, nccl_version, driver_version, timeout,
         marks, clock, started, pulse, started_wall, round, exited, exit_status, gone, partial, lost, activity,
         devices, memberships, channels, pending, sightings, detail)
 
@@ -239,7 +239,7 @@ TEST(Codec, PassesOnWhyAFileCannotBeRead) {
 TEST(Codec, RefusesMalformedContentsWhoseChecksumIsTrue) {
   ASSERT_EQ(refusal(dump_of(kTimeoutOfOneNanosecond)), "accepted");
   EXPECT_EQ(refusal(dump_of("\x10\x01")), "corrupt: bad field") << "a number for the host";
-  EXPECT_EQ(refusal(dump_of("\x0a\x01x")), "corrupt: bad field") << "text for the session";
+  EXPECT_EQ(refusal(dump_of("\x0a\x01x")), "corrupt: bad field") << "text for the instance";
   EXPECT_TRUE(refusal(dump_of("\x12\x7fx")).starts_with("corrupt: ")) << "text longer than the section";
 }
 

@@ -90,18 +90,18 @@ void Evidence::add_live_files() {
     names.insert(std::move(name));
   for (size_t i = 0, count = sources_.size(); i < count && !names.empty(); ++i) {
     const Snapshot& known = sources_[i].snapshot;
-    if (names.erase(live_name(known.pid, known.session).append(kLiveSuffix)) == 0) continue;
-    if (const auto file = live::File::find(known.pid, known.session))
+    if (names.erase(live_name(known.pid, known.instance).append(kLiveSuffix)) == 0) continue;
+    if (const auto file = live::File::find(known.pid, known.instance))
       sources_.push_back({file->read(live::Depth::State), {}, true});
   }
   // What a process saw of its peers is in its heartbeats alone.
   std::unordered_map<uint64_t, const Snapshot*> heartbeats;
   for (const Source& source : sources_) {
     if (!source.live && source.snapshot.round == 0 && !source.snapshot.sightings.empty())
-      heartbeats[source.snapshot.session] = &source.snapshot;
+      heartbeats[source.snapshot.instance] = &source.snapshot;
   }
   for (Source& source : sources_) {
-    const auto heartbeat = heartbeats.find(source.snapshot.session);
+    const auto heartbeat = heartbeats.find(source.snapshot.instance);
     if (!source.live || heartbeat == heartbeats.end()) continue;
     source.snapshot.sightings = heartbeat->second->sightings;
     for (Sighting& sighting : source.snapshot.sightings)
@@ -116,7 +116,7 @@ void Evidence::load_detail(Source& source) try {
     if (full.detail) snapshot = std::move(full);
     return;
   }
-  const auto file = source.path.empty() ? live::File::find(snapshot.pid, snapshot.session)
+  const auto file = source.path.empty() ? live::File::find(snapshot.pid, snapshot.instance)
                                         : live::File(open_input(source.path));
   if (!file) return;
   std::vector<Sighting> sightings = std::move(snapshot.sightings);
@@ -135,20 +135,20 @@ std::vector<Report> Evidence::judge(bool all_stacks) {
 
   const Report& newest = reports.back();
   std::unordered_set<uint64_t> wanted;
-  for (const Snapshot* snapshot : newest.of_interest()) wanted.insert(snapshot->session);
+  for (const Snapshot* snapshot : newest.of_interest()) wanted.insert(snapshot->instance);
   // For a transport hang, every rank's settings matter, but no history does.
   const bool few = newest.ranks.size() <= kDetailForAllUpTo;
   const std::unordered_set<uint64_t> with_history = wanted;
   if (few || all_stacks || newest.verdict == Verdict::Transport) {
-    for (const RankInfo& rank : newest.ranks) wanted.insert(rank.snapshot->session);
+    for (const RankInfo& rank : newest.ranks) wanted.insert(rank.snapshot->instance);
   }
   if (wanted.empty()) return reports;
   reports.clear();
   for (Source& source : sources_) {
-    if (!wanted.contains(source.snapshot.session)) continue;
+    if (!wanted.contains(source.snapshot.instance)) continue;
     load_detail(source);
     Detail* detail = source.snapshot.detail.get();
-    if (few || detail == nullptr || with_history.contains(source.snapshot.session)) continue;
+    if (few || detail == nullptr || with_history.contains(source.snapshot.instance)) continue;
     *detail = all_stacks ? Detail{.modules = std::move(detail->modules),
                                   .threads = std::move(detail->threads),
                                   .settings = std::move(detail->settings)}

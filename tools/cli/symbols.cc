@@ -67,7 +67,7 @@ std::vector<Frame> frames_at(Dwfl_Module* module, uint64_t address) {
 
 }  // namespace
 
-void Symbols::Closer::operator()(Dwfl* session) const noexcept { dwfl_end(session); }
+void Symbols::Closer::operator()(Dwfl* library) const noexcept { dwfl_end(library); }
 
 // libdw would otherwise send the build ids of a private job to a server, and wait for it.
 Symbols::Symbols() { unsetenv("DEBUGINFOD_URLS"); }
@@ -77,11 +77,11 @@ Symbols::File& Symbols::open(const Module& module) {
   File& file = entry->second;
   std::error_code error;
   if (!added || module.build_id.empty() || !std::filesystem::is_regular_file(module.path, error)) return file;
-  file.session.reset(dwfl_begin(&kCallbacks));
-  if (!file.session) return file;
+  file.library.reset(dwfl_begin(&kCallbacks));
+  if (!file.library) return file;
   Dwfl_Module* opened =
-      dwfl_report_elf(file.session.get(), module.path.c_str(), module.path.c_str(), -1, 0, true);
-  dwfl_report_end(file.session.get(), nullptr, nullptr);
+      dwfl_report_elf(file.library.get(), module.path.c_str(), module.path.c_str(), -1, 0, true);
+  dwfl_report_end(file.library.get(), nullptr, nullptr);
   if (opened != nullptr && build_id_of(opened) == module.build_id) file.module = opened;
   return file;
 }

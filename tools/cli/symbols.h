@@ -21,10 +21,10 @@ class Symbols {
 
  private:
   struct Closer {
-    void operator()(Dwfl* session) const noexcept;
+    void operator()(Dwfl* library) const noexcept;
   };
   struct File {
-    std::unique_ptr<Dwfl, Closer> session;
+    std::unique_ptr<Dwfl, Closer> library;
     Dwfl_Module* module = nullptr;
     std::map<uint64_t, std::vector<Frame>> known;
   };
