@@ -13,7 +13,11 @@ JOBS = {
     "device-stall": ([1], 3, ["its GPU has not reached it"]),
     "healthy": ([], 2, ["the job has ended"]),
     "mismatch": ([1], 3, ["1024 x int32", "1024 x float32", "the data is wrong"]),
-    "missing": ([1], 3, ["rank 1 has not called AllReduce #2"]),
+    "missing": (
+        [1],
+        3,
+        ["rank 1 has not called AllReduce #2", "in load_batch", "ranks 0, 2 inside cudaDeviceSynchronize"],
+    ),
     "transport": ([], 3, ["has finished operations before", "NCCL_HOSTID"]),
     "unresponsive": ([1], 3, ["rank 1 has had no heartbeat"]),
 }
