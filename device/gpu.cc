@@ -254,9 +254,16 @@ bool Gpu::has_fired(const Current& /*current*/, CUevent event) noexcept {
   return result != CUDA_ERROR_NOT_READY && check(result, "cuEventQuery");
 }
 
-void Gpu::probe(const Current& /*current*/) noexcept {
+void Gpu::probe(const Current& /*current*/) noexcept try {
   const CUresult result = driver_.stream_query(own_stream_);
   if (is_fault(result)) fail(result, "cuStreamQuery");
+  // The marks do not depend on this call, so they stay on.
+  if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY && result != CUDA_ERROR_DEINITIALIZED &&
+      usable()) {
+    options_.warn("cuStreamQuery gave " + driver_.describe(result) + "; a GPU fault may go unnoticed");
+  }
+} catch (...) {
+  usable_ = false;
 }
 
 }  // namespace hangtrace::device

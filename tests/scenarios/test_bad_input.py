@@ -113,3 +113,9 @@ def test_analyze_says_why_a_path_is_unreadable(build, tmp_path, options, name, c
     assert (done.returncode, done.stdout) == (2, "")
     assert str(tmp_path / name) in done.stderr
     assert any(cause in done.stderr.lower() for cause in causes), done.stderr
+
+
+def test_a_failure_of_the_fault_probe_gets_one_warning(launch):
+    job = launch("late_rank", 2, env={"SIM_FAIL": "cuStreamQuery:20"})
+    job.wait_until(lambda: all(rank.warnings() for rank in job.ranks), "a warning from each rank")
+    expect_one_warning_per_rank(job, "cuStreamQuery")
