@@ -35,6 +35,7 @@ shim_library = static_library(
     'watchdog/pulse.cc',
     'watchdog/reporter.cc',
     'watchdog/roster.cc',
+    'watchdog/speaker.cc',
     'watchdog/watchdog.cc',
     'watchdog/worker.cc',
   ),

@@ -107,12 +107,15 @@ struct Header {
   int32_t launcher_rank;
   int32_t launcher_size;
   uint32_t nccl_version;
-  uint64_t marks;
+  uint32_t marks;
+  uint32_t restart;
+  char job_name[128];
   char host[256];
   char command[512];
   char settings[4096];  // one per line
 
   Word driver_version;
+  Word home;
   Word pulse;
   Word resumed;           // when the process last ran again after standing still; no wait is older
   Word polled;            // when events were last queried
@@ -265,7 +268,7 @@ struct Pinned {
   Track tracks[kTracks];
 };
 
-static_assert(sizeof(Header) == 7296 && sizeof(OperationRecord) == 88 && sizeof(Tables) == 3677312 &&
+static_assert(sizeof(Header) == 7424 && sizeof(OperationRecord) == 88 && sizeof(Tables) == 3677440 &&
                   sizeof(Pinned) == 1597440,
               "the layout is a released format");
 

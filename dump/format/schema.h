@@ -182,6 +182,7 @@ struct Schema<Snapshot> {
     visit(1, value.instance);
     visit(2, value.host);
     visit(3, value.pid);
+    visit(4, value.job_name);
     visit(5, value.launcher_rank);
     visit(6, value.launcher_size);
     visit(7, value.nccl_version);
@@ -204,6 +205,9 @@ struct Schema<Snapshot> {
     visit(24, value.channels);
     visit(25, value.pending);
     visit(26, value.sightings);
+    visit(27, value.restart);
+    visit(28, value.home);
+    visit(29, value.logged);
   }
 };
 

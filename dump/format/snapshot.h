@@ -167,6 +167,9 @@ struct Snapshot {
   uint64_t instance = 0;  // random; tells this process from all others
   std::string host;
   uint32_t pid = 0;
+  std::string job_name;  // as its launcher has it; it labels a job and never decides who is in one
+  uint32_t restart = 0;  // how often the launcher has started the job before
+  uint64_t home = 0;     // its first communicator, under which the store keeps its dumps
   int32_t launcher_rank = -1;
   int32_t launcher_size = 0;
   uint32_t nccl_version = 0;
@@ -185,6 +188,7 @@ struct Snapshot {
   bool gone = false;     // set by a reader that found the process vanished
   bool partial = false;  // channels or pending operations were left out
   bool lost = false;     // unfinished operations have no record
+  bool logged = false;   // read from a line in a log, which holds less than a heartbeat
   Activity activity = Activity::Unknown;
 
   std::vector<Device> devices;

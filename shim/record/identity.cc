@@ -87,7 +87,7 @@ void describe_process(live::Header& header, const Settings& settings, uint32_t n
   header.timeout = static_cast<uint64_t>(settings.timeout.count());
   header.pid = static_cast<uint32_t>(getpid());
   header.nccl_version = nccl_version;
-  header.marks = static_cast<uint64_t>(settings.marks);
+  header.marks = static_cast<uint32_t>(settings.marks);
   header.launcher_rank = -1;
   for (const Launcher& launcher : kLaunchers) {
     header.launcher_rank = number_from(launcher.rank, -1);

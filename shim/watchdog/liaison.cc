@@ -29,6 +29,11 @@ Liaison::Liaison(Pulse& pulse, const Settings& settings)
 
 bool Liaison::was_heard() const noexcept { return Clock::now() - heard_.load() < timeout_; }
 
+Contact Liaison::contact() const noexcept {
+  if (Clock::now() - last_published_.load() > stale_after(timeout_)) return Contact::Broken;
+  return was_heard() ? Contact::Reported : Contact::Good;
+}
+
 Snapshot Liaison::own_snapshot(live::Depth depth) {
   Snapshot snapshot = pulse_.snapshot(depth);
   snapshot.sightings = reporter_.leads() ? reporter_.sightings() : sightings_;
@@ -133,6 +138,7 @@ Duration Liaison::work(Clock::time_point now) {
   if (hurried || eager || flush > flushed_ || now >= next_beat_ || (long_wait_ ? !was_heard() : was_long)) {
     published_ = exchange_.put(name_ + std::string(kDumpSuffix),
                                encode(flush > flushed_ ? own_snapshot(live::Depth::Full) : own));
+    if (published_) last_published_ = Clock::now();
     next_beat_ = now + heartbeat_period(timeout_) - timeout_ / 64;
     const std::lock_guard lock(flush_mutex_);
     flushed_ = flush;

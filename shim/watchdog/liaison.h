@@ -5,12 +5,13 @@
 #include <condition_variable>
 
 #include "shim/settings.h"
+#include "shim/watchdog/contact.h"
 #include "shim/watchdog/pulse.h"
 #include "shim/watchdog/reporter.h"
 
 namespace hangtrace {
 
-// For one thread, which may block in the exchange. Only `hurry`, `flush` and `was_heard` are for others.
+// For one thread, which may block in the exchange. Only `hurry`, `flush` and `contact` are for others.
 class Liaison {
  public:
   Liaison(Pulse& pulse, const Settings& settings);
@@ -24,10 +25,11 @@ class Liaison {
   // Publishes the last dump. Returns whether that worked.
   bool finish();
 
-  // Whether a reporter has lately been seen to have this job's trouble in hand.
-  [[nodiscard]] bool was_heard() const noexcept;
+  [[nodiscard]] Contact contact() const noexcept;
 
  private:
+  // Whether a reporter has lately been seen to have this job's trouble in hand.
+  [[nodiscard]] bool was_heard() const noexcept;
   [[nodiscard]] bool notices_a_death() const;
   Duration work(Clock::time_point now);
   Snapshot own_snapshot(live::Depth depth);
@@ -63,6 +65,7 @@ class Liaison {
   std::atomic<uint64_t> flushed_{0};
   std::atomic<bool> hurried_{false};
   std::atomic<Clock::time_point> heard_{};
+  std::atomic<Clock::time_point> last_published_{Clock::now()};
 };
 
 }  // namespace hangtrace

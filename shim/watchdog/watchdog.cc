@@ -1,7 +1,6 @@
 #include "shim/watchdog/watchdog.h"
 
 #include "dump/analysis/limits.h"
-#include "dump/report/stuck_line.h"
 #include "shim/output.h"
 #include "shim/stacks/threads.h"
 
@@ -14,7 +13,8 @@ Watchdog::Watchdog(const Storage& storage, device::Devices& devices, const Setti
       devices_(devices),
       settings_(settings),
       pulse_(storage.view()),
-      liaison_(pulse_, settings) {}
+      liaison_(pulse_, settings),
+      speaker_(pulse_, settings.timeout) {}
 
 void Watchdog::start() {
   prepare_for_stacks();
@@ -49,23 +49,11 @@ void Watchdog::poll_events() noexcept {
   storage_.view().header().polled.set(began);
 }
 
-// A stuck rank speaks for itself when no reporter has: the exchange may be what hung.
 Duration Watchdog::keep_pulse() {
   pulse_.beat();
   if (!std::exchange(swept_, true)) sweep_leftovers();
-  const Duration timeout = settings_.timeout;
-  if (Clock::now() < next_check_) return pulse_period(timeout);
-  const Duration patience = timeout + 2 * stale_after(timeout) + 2s;
-  const Snapshot own = pulse_.snapshot(live::Depth::Summary);
-  const Operation* wait = longest_wait(own);
-  const Duration waited = wait != nullptr ? wait->waited : Duration{};
-  next_check_ = Clock::now() + std::max(patience - waited, timeout / 4);
-  if (waited >= patience && !liaison_.was_heard() && spoken_of_ != combine(wait->id, wait->position)) {
-    spoken_of_ = combine(wait->id, wait->position);
-    const Snapshot full = pulse_.snapshot(live::Depth::Full);
-    if (const Operation* still = longest_wait(full)) print(stuck_line(full, *still));
-  }
-  return pulse_period(timeout);
+  speaker_.step(liaison_.contact());
+  return pulse_period(settings_.timeout);
 }
 
 void Watchdog::begin_exit(int status) noexcept {

@@ -4,6 +4,7 @@
 #include "device/devices.h"
 #include "shim/record/storage.h"
 #include "shim/watchdog/liaison.h"
+#include "shim/watchdog/speaker.h"
 #include "shim/watchdog/worker.h"
 
 namespace hangtrace {
@@ -34,13 +35,12 @@ class Watchdog {
   const Settings& settings_;
   Pulse pulse_;
   Liaison liaison_;
+  Speaker speaker_;
   Worker pulse_worker_;
   Worker exchange_worker_;
   Worker event_worker_;
   std::atomic<int> exit_status_{0};
   bool swept_ = false;
-  Clock::time_point next_check_;
-  uint64_t spoken_of_ = 0;  // the wait that this process has reported by itself
 };
 
 }  // namespace hangtrace

@@ -39,8 +39,8 @@ MEMBERS(Site, id, stack)
 MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack)
 MEMBERS(Shape, channel, arguments, site, first)
 MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command)
-MEMBERS(Snapshot, instance, host, pid, launcher_rank, launcher_size, nccl_version, driver_version, timeout,
-        marks, clock, started, pulse, started_wall, round, exited, exit_status, gone, partial, lost, activity,
+MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, launcher_size, nccl_version, driver_version, timeout,
+        marks, clock, started, pulse, started_wall, round, exited, exit_status, gone, partial, lost, logged, activity,
         devices, memberships, channels, pending, sightings, detail)
 
 auto members(Arguments& value) {
