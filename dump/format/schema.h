@@ -101,6 +101,8 @@ struct Schema<Sighting> {
     visit(1, value.instance);
     visit(2, value.gone);
     visit(3, value.since);
+    visit(4, value.pulse);
+    visit(5, value.working);
   }
 };
 
@@ -208,6 +210,7 @@ struct Schema<Snapshot> {
     visit(27, value.restart);
     visit(28, value.home);
     visit(29, value.logged);
+    visit(30, value.cut_off);
   }
 };
 

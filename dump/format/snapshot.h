@@ -96,6 +96,8 @@ struct Sighting {
   uint64_t instance = 0;
   bool gone = false;  // otherwise its heartbeat stopped
   Duration since{};
+  Duration pulse{};      // the last that was heard of it, on its own clock
+  bool working = false;  // operations that need it have finished since, so only its heartbeats are lost
 };
 
 // What the threads that drive the job were doing, where stacks were taken.
@@ -188,6 +190,7 @@ struct Snapshot {
   bool gone = false;     // set by a reader that found the process vanished
   bool partial = false;  // channels or pending operations were left out
   bool lost = false;     // unfinished operations have no record
+  bool cut_off = false;  // its heartbeats were not reaching the exchange
   bool logged = false;   // read from a line in a log, which holds less than a heartbeat
   Activity activity = Activity::Unknown;
 

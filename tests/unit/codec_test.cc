@@ -31,7 +31,7 @@ MEMBERS(Checkpoint, position, digest)
 MEMBERS(Channel, membership, flow, peer, issued, finished, quiet, blind, replayed, unordered, checkpoints)
 MEMBERS(Operation, id, launch, channel, position, arguments, stream, thread, site, host, gpu, aborted, result,
         age, waited, host_time, gpu_time)
-MEMBERS(Sighting, instance, gone, since)
+MEMBERS(Sighting, instance, gone, since, pulse, working)
 MEMBERS(Module, path, build_id)
 MEMBERS(Frame, in_module, offset, function, file, line)
 MEMBERS(Stack, native, python)
@@ -40,7 +40,7 @@ MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack)
 MEMBERS(Shape, channel, arguments, site, first)
 MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command)
 MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, launcher_size, nccl_version, driver_version, timeout,
-        marks, clock, started, pulse, started_wall, round, exited, exit_status, gone, partial, lost, logged, activity,
+        marks, clock, started, pulse, started_wall, round, exited, exit_status, gone, partial, lost, cut_off, logged, activity,
         devices, memberships, channels, pending, sightings, detail)
 
 auto members(Arguments& value) {
