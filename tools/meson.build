@@ -12,4 +12,16 @@ inspector = executable(
   install: true,
 )
 
+# These need none of the tests' libraries, so that `tools/bench synth` builds without them.
+synthetic = declare_dependency(
+  link_with: static_library(
+    'synthetic',
+    files('benchmarks/synthetic.cc', 'benchmarks/synthetic_detail.cc'),
+    dependencies: dump,
+    build_by_default: false,
+  ),
+  dependencies: dump,
+)
+executable('synth', 'benchmarks/synth.cc', dependencies: synthetic, build_by_default: get_option('tests'))
+
 subdir('example')
