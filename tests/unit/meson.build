@@ -4,6 +4,7 @@ test(
     'unit_tests',
     'codec_test.cc',
     'comparison_test.cc',
+    'hook_test.cc',
     'marks_test.cc',
     'ring_test.cc',
     'words_test.cc',
