@@ -1,3 +1,5 @@
+hiredis = cxx.find_library('hiredis', static: true, has_headers: 'hiredis/hiredis.h')
+
 dump_library = static_library(
   'dump',
   files(
@@ -32,9 +34,13 @@ dump_library = static_library(
     'report/text.cc',
     'report/threads.cc',
     'report/words.cc',
+    'store/address.cc',
+    'store/connection.cc',
+    'store/shelves.cc',
+    'store/shorten.cc',
   ),
   include_directories: root,
-  dependencies: fmt,
+  dependencies: [fmt, hiredis],
   gnu_symbol_visibility: 'inlineshidden',
 )
 dump = declare_dependency(link_with: dump_library, include_directories: root, dependencies: fmt)

@@ -15,6 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view kPrefix = "HANGTRACE_";
+constexpr std::string_view kDurationForm = "a duration from 100ms, such as 90, 90s or 5m";
 
 template <class T>
 bool choose(std::string_view text, std::initializer_list<std::pair<std::string_view, T>> choices, T& value) {
@@ -23,7 +24,7 @@ bool choose(std::string_view text, std::initializer_list<std::pair<std::string_v
   return choice != choices.end();
 }
 
-bool parse_timeout(std::string_view text, Settings& settings) {
+bool parse_duration(std::string_view text, Duration& duration) {
   double number = 0;
   const auto [rest, error] =
       std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
@@ -35,7 +36,7 @@ bool parse_timeout(std::string_view text, Settings& settings) {
   }
   const auto timeout = number * unit;
   if (!(number > 0) || timeout < 100ms || timeout > 1000h) return false;
-  settings.timeout = std::chrono::duration_cast<Duration>(timeout);
+  duration = std::chrono::duration_cast<Duration>(timeout);
   return true;
 }
 
@@ -53,6 +54,7 @@ struct Variable {
   std::string_view name;
   std::string_view expected;
   bool (*parse)(std::string_view, Settings&);
+  bool secret = false;  // a malformed value may have its password anywhere
 };
 
 constexpr Variable kVariables[] = {
@@ -62,10 +64,11 @@ constexpr Variable kVariables[] = {
      }},
     {"DIR", "a folder",
      [](std::string_view text, Settings& settings) {
-       settings.folder = text;
-       return true;
+       if (!store::is_url(text)) settings.folder = text;
+       return !store::is_url(text);
      }},
-    {"TIMEOUT", "a duration from 100ms, such as 90, 90s or 5m", parse_timeout},
+    {"TIMEOUT", kDurationForm,
+     [](std::string_view text, Settings& settings) { return parse_duration(text, settings.timeout); }},
     {"MARKS", "auto, all or off",
      [](std::string_view text, Settings& settings) {
        return choose(text, {{"auto", Marks::Auto}, {"all", Marks::All}, {"off", Marks::Off}}, settings.marks);
@@ -75,6 +78,23 @@ constexpr Variable kVariables[] = {
        return choose(text, {{"auto", true}, {"plain", false}}, settings.dependent_launch);
      }},
     {"ENTRIES", "a whole number from 1 to 1048576", parse_entries},
+    {"STORE", store::kAddressForm,
+     [](std::string_view text, Settings& settings) {
+       settings.store = store::parse_address(text);
+       return settings.store.has_value();
+     },
+     true},
+    {"ON_HANG", "report or abort",
+     [](std::string_view text, Settings& settings) {
+       return choose(text, {{"report", false}, {"abort", true}}, settings.abort_on_hang);
+     }},
+    {"HOOK", "a program",
+     [](std::string_view text, Settings& settings) {
+       settings.hook = text;
+       return true;
+     }},
+    {"HOOK_TIMEOUT", kDurationForm,
+     [](std::string_view text, Settings& settings) { return parse_duration(text, settings.hook_timeout); }},
 };
 
 size_t edit_distance(std::string_view from, std::string_view to) {
@@ -112,8 +132,9 @@ Settings read_settings(const char* const* environment) {
     if (variable == std::end(kVariables)) {
       settings.warnings.push_back(unknown_name(name));
     } else if (!value.empty() && !variable->parse(value, settings)) {
+      const std::string shown = variable->secret ? "" : "=" + store::hide_password(value);
       settings.warnings.push_back(
-          fmt::format("{}{}={} is not {}; using the default", kPrefix, name, value, variable->expected));
+          fmt::format("{}{}{} is not {}; using the default", kPrefix, name, shown, variable->expected));
     }
   }
   return settings;

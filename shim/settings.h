@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "dump/format/snapshot.h"
+#include "dump/store/address.h"
 
 namespace hangtrace {
 
@@ -15,6 +16,10 @@ struct Settings {
   Marks marks = Marks::Auto;
   bool dependent_launch = true;
   uint32_t entries = 8192;
+  std::optional<store::Address> store;
+  bool abort_on_hang = false;
+  std::string hook;  // empty for none
+  Duration hook_timeout = std::chrono::seconds(30);
 
   std::vector<std::string> warnings;  // one for each variable that was ignored
 };

@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("scenarios.checks")
 
 from scenarios.harness import Build, Job  # noqa: E402
+from scenarios.store import Store  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -31,3 +32,22 @@ def launch(build: Build, tmp_path: Path) -> Iterator[Callable[..., Job]]:
             return job
 
         yield spawn
+
+
+@pytest.fixture
+def story(launch: Callable[..., Job]) -> Callable[..., Job]:
+    """Takes each rank's steps, and starts the job; see tests/jobs/scripted.cc."""
+
+    def spawn(*steps: str, first: str = "join:world sum sync wait:start ", env_of={}, start=True, **options) -> Job:
+        env_of = {rank: {"JOB_STEPS": first + own, **env_of.get(rank, {})} for rank, own in enumerate(steps)}
+        job = launch("scripted", len(steps), env_of=env_of, **options)
+        return job.start() if start else job
+
+    return spawn
+
+
+@pytest.fixture
+def store(tmp_path: Path) -> Iterator[Store]:
+    """A running Redis on loopback."""
+    with contextlib.closing(Store(tmp_path)) as server:
+        yield server.start()

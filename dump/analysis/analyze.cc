@@ -1,6 +1,7 @@
 #include "dump/analysis/analyze.h"
 
 #include <algorithm>
+#include <set>
 
 #include "dump/analysis/alignment.h"
 #include "dump/analysis/chain.h"
@@ -131,7 +132,25 @@ Report judge(std::span<const Snapshot* const> snapshots, uint32_t round) {
   return report;
 }
 
-Report judge(const std::vector<ProcessSnapshots>& processes) {
+// A process that has worked on since its last heartbeat is not what that heartbeat shows.
+void drop_outdated(std::vector<ProcessSnapshots>& processes) {
+  std::set<std::pair<uint64_t, Duration>> outdated;
+  for (const ProcessSnapshots& process : processes) {
+    for (const Snapshot* witness : {process.latest, process.saved}) {
+      if (witness == nullptr) continue;
+      for (const Sighting& sighting : witness->sightings) {
+        if (sighting.working) outdated.emplace(sighting.instance, sighting.pulse);
+      }
+    }
+  }
+  const auto is_outdated = [&](const ProcessSnapshots& process) {
+    return outdated.contains({process.latest->instance, process.latest->pulse});
+  };
+  if (!std::ranges::all_of(processes, is_outdated)) std::erase_if(processes, is_outdated);
+}
+
+Report judge(std::vector<ProcessSnapshots> processes) {
+  drop_outdated(processes);
   std::vector<const Snapshot*> snapshots;
   uint32_t round = 0;
   for (const ProcessSnapshots& process : processes) {

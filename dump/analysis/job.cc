@@ -21,6 +21,12 @@ bool closed_everything(const Snapshot& snapshot) {
                              [](const Membership& member) { return member.state == MemberState::Destroyed; });
 }
 
+// A process that is heard of later was not frozen for good. If it was cut off, it was not frozen at all.
+bool refutes(const Snapshot& snapshot, const Sighting& sighting, uint32_t round) {
+  return !sighting.gone && sighting.pulse != Duration{} && (round == 0 || snapshot.cut_off) &&
+         snapshot.pulse - sighting.pulse > stale_after(snapshot.timeout);
+}
+
 }  // namespace
 
 const Job::Member* Job::Communicator::at(int32_t place) const {
@@ -102,6 +108,7 @@ void Job::judge_presence(uint32_t round) {
     const Snapshot& witness = *process.snapshot;
     if (round != 0 && witness.round != round) continue;
     for (Sighting sighting : witness.sightings) {
+      if (sighting.working) continue;
       // A silence may have ended since the witness itself stopped looking.
       if (!sighting.gone && lag(witness) > stale_after(witness.timeout)) continue;
       sighting.since += lag(witness);
@@ -115,7 +122,7 @@ void Job::judge_presence(uint32_t round) {
     process.since = lag(snapshot);
     if (snapshot.exited) {
       process.presence = Presence::Exited;
-    } else if (sighting != sightings.end()) {
+    } else if (sighting != sightings.end() && !refutes(snapshot, sighting->second, round)) {
       process.presence = sighting->second.gone ? Presence::Gone : Presence::Silent;
       if (process.since <= kTogether) process.since = sighting->second.since;
       // The lag stops growing once its neighbours have exited, and the silence does not.

@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "dump/format/snapshot.h"
+
 namespace hangtrace {
 
 Descriptor::~Descriptor() {
@@ -100,6 +102,11 @@ std::string dump_name(std::string_view host, uint32_t pid, uint64_t instance) {
     if (!plain && letter != '-') letter = '_';
   }
   return name + "-" + live_name(pid, instance);
+}
+
+std::string file_name(const Snapshot& snapshot) {
+  return dump_name(snapshot.host, snapshot.pid, snapshot.instance)
+      .append(snapshot.round != 0 ? kHangSuffix : kDumpSuffix);
 }
 
 std::string live_name(uint32_t pid, uint64_t instance) { return fmt::format("{}-{:016x}", pid, instance); }

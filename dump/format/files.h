@@ -10,6 +10,8 @@
 
 namespace hangtrace {
 
+struct Snapshot;
+
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) noexcept : number_(number) {}
@@ -72,5 +74,7 @@ constexpr std::string_view kClaimSuffix = ".claim";
 // A file name without its suffix.
 std::string dump_name(std::string_view host, uint32_t pid, uint64_t instance);
 std::string live_name(uint32_t pid, uint64_t instance);
+// With its suffix.
+std::string file_name(const Snapshot& snapshot);
 
 }  // namespace hangtrace

@@ -1,7 +1,9 @@
-// Where ranks meet: named pieces of bytes in HANGTRACE_DIR.
+// Where ranks meet: a folder, or a store.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -9,31 +11,48 @@
 
 namespace hangtrace {
 
-// For one thread. Any call may block for as long as the file system does. The first failure to write gets
-// a warning, and every call tries afresh.
+// For one thread, except `hasten`. Any call may block. The first failure gets a warning, and later calls
+// try afresh. Dumps go by their file names.
 class Exchange {
  public:
-  // An empty `folder` is the default, which must be private.
-  explicit Exchange(const std::string& folder);
+  using Take = std::function<void(size_t index, Snapshot snapshot)>;
 
-  [[nodiscard]] const std::string& where() const noexcept { return path_; }
-  // Readers see the old bytes or the new, never a mixture.
-  bool put(const std::string& name, std::string_view bytes);
-  // True for only one of all who ask for the name.
-  bool claim(const std::string& name);
-  std::optional<std::string> get(const std::string& name);
-  std::optional<Snapshot> get_dump(const std::string& name, Want want);
-  std::vector<std::string> list();
-  void remove(const std::string& name);
+  Exchange() = default;
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  virtual ~Exchange() = default;
+
+  // As the inspector takes it.
+  [[nodiscard]] virtual std::string where() const = 0;
+
+  // Readers see the old dump or the new, never a mixture. A process's first is its own.
+  virtual bool put(const Snapshot& snapshot) = 0;
+  // Names that include this job's dumps, as far as `follow` has led.
+  virtual std::vector<std::string> list() = 0;
+  // Looks for more members of these communicators. Returns whether `list` may now say more.
+  virtual bool follow(std::span<const uint64_t> /*communicators*/) { return false; }
+  // Calls `take` for each dump that can be read.
+  virtual void get(std::span<const std::string> names, Want want, const Take& take) = 0;
+
+  virtual void put_note(std::span<const std::string> names, std::string_view bytes) = 0;
+  virtual std::optional<std::string> get_note(const std::string& name) = 0;
+  // True for only one of all who ask for the name. If that cannot be told, speaking twice beats silence.
+  virtual bool claim(const std::string& name) = 0;
+
+  // No call follows for a while.
+  virtual void pause() noexcept {}
+  // The process is exiting, so calls should not wait long.
+  virtual void hasten() noexcept {}
+
+  // Grows whenever a call fails. Others may then have failed too, and their silence proves nothing.
+  [[nodiscard]] uint64_t failures() const noexcept { return failures_; }
+
+ protected:
+  // Returns whether it is the first.
+  bool count_failure() noexcept { return failures_++ == 0; }
 
  private:
-  [[nodiscard]] Descriptor open_folder(bool create) const;
-  [[nodiscard]] Descriptor open_file(const std::string& name) const;
-
-  bool is_default_;
-  std::string path_;
-  std::string temporary_;
-  bool warned_ = false;
+  uint64_t failures_ = 0;
 };
 
 }  // namespace hangtrace

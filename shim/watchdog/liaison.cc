@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "dump/analysis/limits.h"
-#include "shim/stacks/threads.h"
 
 namespace hangtrace {
 namespace {
@@ -14,37 +13,29 @@ using namespace std::chrono_literals;
 constexpr Duration kBetweenHurries = 50ms;
 constexpr Duration kLookAround = 250ms;
 constexpr Duration kEagerFor = 2s;
-constexpr Duration kCpuWindow = 250ms;
 constexpr int32_t kSurveyAtExitUpTo = 256;  // ranks; all exit at once, and each survey reads all
 
 }  // namespace
 
-Liaison::Liaison(Pulse& pulse, const Settings& settings)
+Liaison::Liaison(Pulse& pulse, Exchange& exchange, Actions& actions, Duration timeout)
     : pulse_(pulse),
-      timeout_(settings.timeout),
-      exchange_(settings.folder),
-      neighbours_(exchange_, pulse.header().clock),
-      reporter_(exchange_, neighbours_, timeout_, [this](uint32_t round) { save_dump(round); }),
-      name_(dump_name(pulse.header().host, pulse.header().pid, pulse.header().instance)) {}
+      exchange_(exchange),
+      actions_(actions),
+      timeout_(timeout),
+      publisher_(pulse, exchange, timeout),
+      neighbours_(exchange, pulse.header().clock),
+      reporter_(exchange, neighbours_, actions, timeout,
+                [this](uint32_t round) { publisher_.save(round, sightings()); }) {}
 
 bool Liaison::was_heard() const noexcept { return Clock::now() - heard_.load() < timeout_; }
 
 Contact Liaison::contact() const noexcept {
-  if (Clock::now() - last_published_.load() > stale_after(timeout_)) return Contact::Broken;
+  if (half_blind_ || Clock::now() - publisher_.last_success() > stale_after(timeout_)) return Contact::Broken;
   return was_heard() ? Contact::Reported : Contact::Good;
 }
 
-Snapshot Liaison::own_snapshot(live::Depth depth) {
-  Snapshot snapshot = pulse_.snapshot(depth);
-  snapshot.sightings = reporter_.leads() ? reporter_.sightings() : sightings_;
-  return snapshot;
-}
-
-void Liaison::save_dump(uint32_t round) {
-  Snapshot snapshot = own_snapshot(live::Depth::Full);
-  snapshot.round = round;
-  add_threads(snapshot, std::min<Duration>(timeout_ / 32, kCpuWindow));
-  if (exchange_.put(name_ + std::string(kHangSuffix), encode(snapshot))) saved_round_ = round;
+const std::vector<Sighting>& Liaison::sightings() const noexcept {
+  return reporter_.leads() ? reporter_.sightings() : sightings_;
 }
 
 void Liaison::read_notice(const Membership& anchor, Clock::time_point now) {
@@ -52,7 +43,7 @@ void Liaison::read_notice(const Membership& anchor, Clock::time_point now) {
     notice_.reset();
     notice_changed_ = now;
   }
-  std::optional<Notice> notice = decode_notice(exchange_.get(notice_name(anchor_)).value_or(""));
+  std::optional<Notice> notice = decode_notice(exchange_.get_note(notice_name(anchor_)).value_or(""));
   if (notice && (!notice_ || notice->serial != notice_->serial ||
                  notice->author.instance != notice_->author.instance)) {
     // Under NCCL_COMM_ID a notice that stands still may be an earlier run's.
@@ -60,6 +51,9 @@ void Liaison::read_notice(const Membership& anchor, Clock::time_point now) {
     notice_changed_ = now;
     notice_ = std::move(notice);
   }
+  // What keeps this process from the exchange may keep the reporter from it too.
+  if (std::exchange(failures_, exchange_.failures()) != exchange_.failures()) notice_changed_ = now;
+  ids_reused_ = anchor.reused_id;
   author_gone_ = false;
   if (notice_ && notice_->author.instance != pulse_.header().instance) {
     const auto file = live::File::find(notice_->author.pid, notice_->author.instance);
@@ -75,14 +69,19 @@ void Liaison::obey_notice() {
     const auto news = neighbours_.look_for(process, episode.collecting ? episode.round : 0, true);
     if (news && news->sighting) sightings_.push_back(*news->sighting);
   }
-  if (episode.collecting && episode.round != saved_round_ && !author_gone_) save_dump(episode.round);
+  const bool saved = episode.round == publisher_.saved_round();
+  if (episode.collecting && !saved && !author_gone_) publisher_.save(episode.round, sightings());
   if (episode.collecting || episode.open) heard_ = std::max(heard_.load(), notice_changed_);
+  half_blind_ = notice_->half_blind && !author_gone_;
+  // With ids that are reused, the notice may be about the run before this one.
+  if (notice_->aborting && (saved || !ids_reused_))
+    actions_.abort_in(notice_->abort_in - (Clock::now() - notice_changed_));
 }
 
 // Higher ranks wait longer, so that a large job does not all read everything at once.
 bool Liaison::should_survey(const Membership& anchor, Clock::time_point now) const {
   // A rank that is cut off would take itself for the reporter. It prints a line of its own state instead.
-  if (!published_) return false;
+  if (!publisher_.arrives()) return false;
   if (reporter_.leads()) return true;
   const Duration turn = static_cast<int64_t>(std::bit_width(static_cast<uint32_t>(anchor.rank))) *
                         (now < eager_until_ ? std::min(kLookAround, timeout_ / 16) : timeout_ / 16);
@@ -103,8 +102,10 @@ bool Liaison::notices_a_death() const {
 Duration Liaison::step() {
   const Clock::time_point now = Clock::now();
   if (now >= eager_until_ && notices_a_death()) eager_until_ = now + kEagerFor;
-  if (now >= next_work_ || hurried_ || flushed_ < flush_wanted_ || now < eager_until_)
+  if (now >= next_work_ || hurried_ || flushed_ < flush_wanted_ || now < eager_until_) {
     next_work_ = now + work(now);
+    exchange_.pause();
+  }
   return std::clamp<Duration>(next_work_ - Clock::now(), 0s, kLookAround);
 }
 
@@ -117,10 +118,23 @@ void Liaison::flush(Clock::time_point deadline, const std::function<void()>& wak
   flush_done_.wait_until(lock, deadline, [&] { return flushed_ >= wanted; });
 }
 
+void Liaison::publish(Snapshot own, uint64_t flush, Clock::time_point now) {
+  if (flush > flushed_) {
+    publisher_.beat_in_full(sightings());
+  } else {
+    own.sightings = sightings();
+    publisher_.beat(std::move(own));
+  }
+  next_beat_ = publisher_.arrives() ? now + heartbeat_period(timeout_) - timeout_ / 64 : now;
+  const std::lock_guard lock(flush_mutex_);
+  flushed_ = flush;
+  flush_done_.notify_all();
+}
+
 Duration Liaison::work(Clock::time_point now) {
   const uint64_t flush = flush_wanted_;
   const bool eager = now < eager_until_;
-  Snapshot own = own_snapshot(live::Depth::Summary);
+  Snapshot own = pulse_.snapshot(live::Depth::Summary);
   const Membership* anchor = anchor_of(own);
   Duration rest = timeout_ / 16;
   if (anchor == nullptr) {
@@ -135,17 +149,11 @@ Duration Liaison::work(Clock::time_point now) {
   if (hurried) last_hurry_ = now;
   if (hurried_) rest = std::min(rest, kBetweenHurries);
   const bool was_long = std::exchange(long_wait_, waited > timeout_ / 2);
-  if (hurried || eager || flush > flushed_ || now >= next_beat_ || (long_wait_ ? !was_heard() : was_long)) {
-    published_ = exchange_.put(name_ + std::string(kDumpSuffix),
-                               encode(flush > flushed_ ? own_snapshot(live::Depth::Full) : own));
-    if (published_) last_published_ = Clock::now();
-    next_beat_ = now + heartbeat_period(timeout_) - timeout_ / 64;
-    const std::lock_guard lock(flush_mutex_);
-    flushed_ = flush;
-    flush_done_.notify_all();
-  }
+  publisher_.watch_for_stillness(contact() == Contact::Broken);
+  if (hurried || eager || flush > flushed_ || now >= next_beat_ || (long_wait_ ? !was_heard() : was_long))
+    publish(own, flush, now);
 
-  read_notice(*anchor, now);
+  read_notice(*anchor, Clock::now());
   obey_notice();
   if (!should_survey(*anchor, now)) return rest;
   if (now >= next_survey_ || eager || (hurried && std::ranges::any_of(own.memberships, &Membership::error))) {
@@ -153,23 +161,27 @@ Duration Liaison::work(Clock::time_point now) {
     own.sightings = sightings_;
     next_survey_ = now + reporter_.survey(std::move(own));
     if (reporter_.leads() && (reporter_.episode().open || reporter_.episode().collecting)) heard_ = now;
+    if (reporter_.leads()) half_blind_ = reporter_.half_blind();
   }
   return std::clamp<Duration>(next_survey_ - Clock::now(), 0s, rest);
 }
 
 bool Liaison::finish() {
-  Snapshot own = own_snapshot(live::Depth::Full);
+  const Snapshot own = pulse_.snapshot(live::Depth::Summary);
   const Membership* anchor = anchor_of(own);
   if (anchor == nullptr) return true;
-  if (!exchange_.put(name_ + std::string(kDumpSuffix), encode(own))) return false;
-  if (anchor->size <= kSurveyAtExitUpTo || reporter_.leads()) {
+  if (actions_.aborts_in()) publisher_.take_stacks_now();
+  if (!publisher_.beat_in_full(sightings())) return false;
+  if (!actions_.aborts_in() && (anchor->size <= kSurveyAtExitUpTo || reporter_.leads())) {
     read_notice(*anchor, Clock::now());
     if (notice_ && notice_->author.instance != own.instance) reporter_.inherit(*notice_, notice_changed_);
-    reporter_.survey_at_exit(own);
+    Snapshot full = pulse_.snapshot(live::Depth::Full);
+    full.sightings = sightings();
+    reporter_.survey_at_exit(std::move(full));
     // Only a witness tells a rank that died a moment before the others from one that was killed with them.
-    own.sightings = reporter_.sightings();
-    if (!own.sightings.empty()) exchange_.put(name_ + std::string(kDumpSuffix), encode(own));
+    if (!reporter_.sightings().empty()) publisher_.beat_in_full(reporter_.sightings());
   }
+  exchange_.pause();
   return true;
 }
 

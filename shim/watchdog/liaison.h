@@ -4,9 +4,8 @@
 #include <atomic>
 #include <condition_variable>
 
-#include "shim/settings.h"
 #include "shim/watchdog/contact.h"
-#include "shim/watchdog/pulse.h"
+#include "shim/watchdog/publisher.h"
 #include "shim/watchdog/reporter.h"
 
 namespace hangtrace {
@@ -14,7 +13,7 @@ namespace hangtrace {
 // For one thread, which may block in the exchange. Only `hurry`, `flush` and `contact` are for others.
 class Liaison {
  public:
-  Liaison(Pulse& pulse, const Settings& settings);
+  Liaison(Pulse& pulse, Exchange& exchange, Actions& actions, Duration timeout);
 
   // Returns how long to rest.
   Duration step();
@@ -32,27 +31,28 @@ class Liaison {
   [[nodiscard]] bool was_heard() const noexcept;
   [[nodiscard]] bool notices_a_death() const;
   Duration work(Clock::time_point now);
-  Snapshot own_snapshot(live::Depth depth);
+  void publish(Snapshot own, uint64_t flush, Clock::time_point now);
+  [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept;
   void read_notice(const Membership& anchor, Clock::time_point now);
   void obey_notice();
   [[nodiscard]] bool should_survey(const Membership& anchor, Clock::time_point now) const;
-  void save_dump(uint32_t round);
 
   Pulse& pulse_;
+  Exchange& exchange_;
+  Actions& actions_;
   Duration timeout_;
-  Exchange exchange_;
+  Publisher publisher_;
   Neighbours neighbours_;
   Reporter reporter_;
-  std::string name_;
 
   uint64_t anchor_ = 0;
   std::optional<Notice> notice_;
   bool notice_trusted_ = false;
-  bool published_ = false;  // the last heartbeat reached the exchange
+  bool ids_reused_ = false;
   bool author_gone_ = false;
   Clock::time_point notice_changed_;
+  uint64_t failures_ = 0;
   std::vector<Sighting> sightings_;
-  uint32_t saved_round_ = 0;
   bool long_wait_ = false;
   Clock::time_point next_work_;
   Clock::time_point eager_until_;
@@ -64,8 +64,8 @@ class Liaison {
   std::atomic<uint64_t> flush_wanted_{0};
   std::atomic<uint64_t> flushed_{0};
   std::atomic<bool> hurried_{false};
+  std::atomic<bool> half_blind_{false};
   std::atomic<Clock::time_point> heard_{};
-  std::atomic<Clock::time_point> last_published_{Clock::now()};
 };
 
 }  // namespace hangtrace

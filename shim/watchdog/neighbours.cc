@@ -17,15 +17,14 @@ std::optional<Neighbours::News> Neighbours::look_for(ProcessId process, uint32_t
                                : Duration{};
   if (state.exited || (!state.gone && silence <= stale_after(state.timeout))) return news;
 
-  news.sighting = Sighting{process.instance, state.gone, silence};
+  news.sighting = Sighting{process.instance, state.gone, silence, state.pulse};
   const uint64_t occasion =
       combine(combine(static_cast<uint64_t>(state.pulse.count()), round), state.gone ? 1 : 0);
   if (std::exchange(salvaged_[process.instance], occasion) == occasion) return news;
   Snapshot full = file->read(live::Depth::Full);
-  const std::string name = dump_name(full.host, full.pid, full.instance);
-  if (full.gone) exchange_.put(name + std::string(kDumpSuffix), encode(full));
+  if (full.gone) exchange_.put(full);
   full.round = round;
-  if (round != 0) exchange_.put(name + std::string(kHangSuffix), encode(full));
+  if (round != 0) exchange_.put(full);
   return news;
 }
 

@@ -31,6 +31,9 @@ struct wire::Schema<Notice> {
     visit(10, value.episode.site);
     visit(11, value.episode.routine);
     visit(12, value.episode.also_stuck);
+    visit(13, value.half_blind);
+    visit(14, value.aborting);
+    visit(15, value.abort_in);
   }
 };
 

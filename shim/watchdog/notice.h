@@ -30,6 +30,9 @@ struct Notice {
   ProcessId author;
   uint64_t serial = 0;  // changes with every heartbeat
   bool resigned = false;
+  bool half_blind = false;  // it hears half of the job at most, as when nodes do not share the folder
+  bool aborting = false;
+  Duration abort_in{};  // all ranks end together, or the last would fail on the errors that the first cause
   Episode episode;
   std::vector<ProcessId> silent;  // whoever shares a machine with one should look for it
 };

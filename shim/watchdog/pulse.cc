@@ -37,7 +37,12 @@ void Pulse::beat() noexcept {
 
 Snapshot Pulse::snapshot(live::Depth depth) {
   beat();
-  return live::read(view_, depth);
+  Snapshot snapshot = live::read(view_, depth);
+  if (snapshot.home == 0 && !snapshot.memberships.empty()) {
+    view_.header().home.swap(0, snapshot.memberships.front().id);
+    snapshot.home = view_.header().home.get();
+  }
+  return snapshot;
 }
 
 const Operation* longest_wait(const Snapshot& snapshot) noexcept {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "dump/analysis/history.h"
 #include "dump/analysis/limits.h"
@@ -37,6 +38,20 @@ bool is_intact(const Report& report) {
   });
 }
 
+bool is_being_created(const Report& report) {
+  return std::ranges::any_of(report.ranks, [](const RankInfo& rank) {
+    return anchor_of(*rank.snapshot)->state == MemberState::Creating;
+  });
+}
+
+// Without marks, a call that has returned may have finished long ago.
+bool is_hung(const Report& report) {
+  return std::ranges::any_of(report.waits, [&](const RankOperation& wait) {
+    return report.verdict != Verdict::Unknown || wait.operation.gpu != GpuState::Unknown ||
+           wait.operation.host == HostState::Entered;
+  });
+}
+
 Duration longest_pending(const Report& report) {
   Duration longest{};
   for (const RankInfo& rank : report.ranks) {
@@ -67,12 +82,14 @@ bool Reporter::take_office(const Report& now, const Snapshot& own) {
   }
   inherited_.reset();
   notice_.author = {own.instance, own.pid};
-  anchors_.clear();
+  // Half of a job that is still being created may simply not have started.
+  notice_.half_blind = 2 * now.ranks.size() + (is_being_created(now) ? 1 : 0) <= now.ranks_expected;
+  std::set<uint64_t> anchors;
   for (const RankInfo& rank : now.ranks) {
-    const uint64_t anchor = anchor_of(*rank.snapshot)->id;
-    if (rank.presence != Presence::Gone && std::ranges::count(anchors_, anchor) == 0)
-      anchors_.push_back(anchor);
+    if (rank.presence != Presence::Gone) anchors.insert(anchor_of(*rank.snapshot)->id);
   }
+  notice_names_.clear();
+  for (const uint64_t anchor : anchors) notice_names_.push_back(notice_name(anchor));
   return leads_;
 }
 
@@ -83,8 +100,14 @@ bool Reporter::deserves_a_report(const Report& now) {
   if (suspicion_.first != blame) suspicion_ = {blame, Clock::now()};
   if (now.verdict == Verdict::Healthy || Clock::now() < rest_until_) return false;
   const Duration lasted = Clock::now() - suspicion_.second;
-  const Duration doubt = now.verdict == Verdict::Unknown ? stale_after(timeout_) : settled_after(timeout_);
-  if (!episode.open) return !now.provisional || lasted >= doubt;
+  // A disagreement or a death is a fact, however old the rest of the evidence.
+  const bool is_fact = now.verdict <= Verdict::Dead;
+  const bool may_hear_more = now.ranks.size() < now.ranks_expected &&
+                             std::max(roster_.calm_for(), lasted) < stale_after(timeout_);
+  if (!is_fact && (!roster_.is_current() || may_hear_more)) return false;
+  if (!episode.open)
+    return !now.provisional || lasted >= (now.cause == Cause::StillMoving ? stale_after(timeout_) : timeout_ / 12);
+  const Duration doubt = settled_after(timeout_);
   if (blame == episode.blame || now.verdict == Verdict::Unknown) return false;
   if (now.verdict == Verdict::Mismatch)
     return (episode.verdict != Verdict::Mismatch || !now.others.empty()) && lasted >= doubt;
@@ -112,7 +135,7 @@ void Reporter::follow_episode(const Report& now) {
     }
     return;
   }
-  if (const Report all = roster_.judge(true); all.round != 0 || all.supersedes) return;
+  if (const Report& all = roster_.judge(true); all.round != 0 || all.supersedes) return;
   // Ranks that died in the middle of a hang have not recovered from it, and only the dumps of the report
   // tell a new wait for the same rank from the old one.
   const bool same_blame = now.verdict != Verdict::Healthy && blame_of(now) == episode.blame;
@@ -136,10 +159,10 @@ void Reporter::begin_collecting() {
 void Reporter::announce() {
   Episode& episode = notice_.episode;
   episode.collecting = false;
-  const Report heartbeats = roster_.judge(false);
+  const Report& heartbeats = roster_.judge(false);
   const uint64_t expected = heartbeats.verdict != Verdict::Healthy ? blame_of(heartbeats) : 0;
   roster_.load_detail(roster_.judge(true).of_interest());
-  const Report report = roster_.judge(true);
+  const Report& report = roster_.judge(true);
   if (report.verdict == Verdict::Healthy) {
     rest_until_ = Clock::now() + heartbeat_period(timeout_);
   } else {
@@ -153,6 +176,7 @@ void Reporter::announce() {
     const bool routine = std::ranges::count(episode.routine, episode.site) != 0;
     if (exchange_.claim(fmt::format("{:016x}-{}{}", report.job, episode.round, kClaimSuffix))) {
       print(routine ? first_line(report) : text_report(report, exchange_.where()));
+      actions_.run_hook(report);
     }
     // Later surveys see heartbeats alone, which may say less than the dumps did.
     episode.blame = expected != 0 ? expected : blame_of(report);
@@ -163,21 +187,39 @@ void Reporter::announce() {
   roster_.drop_saved(episode.open);
 }
 
+// The report and its dumps are out by now. Every rank reads the notice once more before the end.
+void Reporter::consider_aborting() {
+  if (!notice_.episode.open || notice_.episode.collecting || !actions_.may_abort() || actions_.aborts_in() ||
+      !is_hung(roster_.judge(true))) {
+    return;
+  }
+  actions_.abort_in(timeout_ / 8 + 750ms);
+  print(fmt::format("hangtrace: abort: the dumps are saved; ending every rank with exit code {}\n", kAbortStatus));
+}
+
 void Reporter::publish() {
+  notice_.aborting = actions_.aborts_in().has_value();
+  notice_.abort_in = actions_.aborts_in().value_or(0s);
   ++notice_.serial;
   notice_.silent = roster_.silent();
-  const std::string bytes = encode(notice_);
-  for (const uint64_t anchor : anchors_) exchange_.put(notice_name(anchor), bytes);
+  exchange_.put_note(notice_names_, encode(notice_));
 }
 
 Duration Reporter::survey(Snapshot own) {
   Episode& episode = notice_.episode;
+  if (actions_.aborts_in()) {
+    if (leads_) publish();
+    return timeout_ / 128;
+  }
   const Snapshot identity{.instance = own.instance, .pid = own.pid};
   roster_.refresh(std::move(own), episode.collecting ? episode.round : 0);
-  const Report now = roster_.judge(false);
+  const Report& now = roster_.judge(false);
   if (!take_office(now, identity)) return heartbeat_period(timeout_);
 
   const bool troubled = now.verdict != Verdict::Healthy || longest_pending(now) > timeout_ / 2;
+  // Members are still starting, and only one that has been seen can be seen to die.
+  const bool growing =
+      now.ranks.size() != std::exchange(heard_, now.ranks.size()) || now.ranks.size() < now.ranks_expected;
   if (!episode.collecting) {
     follow_episode(now);
     if (deserves_a_report(now)) {
@@ -188,19 +230,17 @@ Duration Reporter::survey(Snapshot own) {
   } else if (roster_.collect(episode.round) || Clock::now() > collect_until_) {
     announce();
   }
+  consider_aborting();
   publish();
-  if (episode.collecting) return timeout_ / 128;
-  // Members are still starting, and only one that has been seen can be seen to die.
-  if (now.ranks.size() != std::exchange(heard_, now.ranks.size()) || now.ranks.size() < now.ranks_expected) {
-    return std::min<Duration>(timeout_ / 32, 1s);
-  }
+  if (episode.collecting || notice_.aborting) return timeout_ / 128;
+  if (growing) return std::min<Duration>(timeout_ / 32, 1s);
   return troubled ? timeout_ / 32 : heartbeat_period(timeout_);
 }
 
 void Reporter::survey_at_exit(Snapshot own) {
   const Snapshot identity{.instance = own.instance, .pid = own.pid};
   roster_.refresh(std::move(own), 0);
-  const Report now = roster_.judge(false);
+  const Report& now = roster_.judge(false);
   const bool led = leads_;
   // Ranks that exit together must claim the same round, also one that the reporter has begun.
   const uint32_t begun = inherited_ && inherited_->episode.collecting ? inherited_->episode.round : 0;

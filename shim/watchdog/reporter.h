@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "shim/watchdog/actions.h"
 #include "shim/watchdog/roster.h"
 
 namespace hangtrace {
@@ -11,8 +12,9 @@ namespace hangtrace {
 class Reporter {
  public:
   // `save` saves this process's own dump for a round.
-  Reporter(Exchange& exchange, Neighbours& neighbours, Duration timeout, std::function<void(uint32_t)> save)
+  Reporter(Exchange& exchange, Neighbours& neighbours, Actions& actions, Duration timeout, std::function<void(uint32_t)> save)
       : exchange_(exchange),
+        actions_(actions),
         roster_(exchange, neighbours, timeout),
         timeout_(timeout),
         save_(std::move(save)) {}
@@ -26,6 +28,7 @@ class Reporter {
 
   [[nodiscard]] const std::vector<ProcessId>& running_here() const noexcept { return roster_.running_here(); }
   [[nodiscard]] bool leads() const noexcept { return leads_; }
+  [[nodiscard]] bool half_blind() const noexcept { return notice_.half_blind; }
   [[nodiscard]] const Episode& episode() const noexcept { return notice_.episode; }
   [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept { return roster_.sightings(); }
 
@@ -36,9 +39,11 @@ class Reporter {
   void say_recovered(const Report& now);
   void begin_collecting();
   void announce();
+  void consider_aborting();
   void publish();
 
   Exchange& exchange_;
+  Actions& actions_;
   Roster roster_;
   Duration timeout_;
   std::function<void(uint32_t)> save_;
@@ -46,7 +51,7 @@ class Reporter {
   size_t heard_ = 0;
   Notice notice_;
   std::optional<Notice> inherited_;
-  std::vector<uint64_t> anchors_;
+  std::vector<std::string> notice_names_;
   Clock::time_point collect_until_;
   std::optional<Clock::time_point> reported_;         // unless another process made the report
   Clock::time_point rest_until_;                      // after a round that came to nothing

@@ -24,15 +24,22 @@ class Roster {
   void load_detail(const std::vector<const Snapshot*>& wanted);
   void drop_saved(bool detail_only);
 
-  // The report on this process's job, which is valid until the roster changes.
-  [[nodiscard]] Report judge(bool with_saved) const;
-  [[nodiscard]] bool knows(uint64_t instance) const;
+  // The report on this process's job. `refresh` and `load_detail` end the life of either kind; `collect`
+  // and `drop_saved` that of one made with the saved dumps.
+  const Report& judge(bool with_saved);
+  bool knows(uint64_t instance);
+  // Whether each heartbeat is known either to be fresh or to have stopped. One that has been seen only once,
+  // or not since the exchange failed, may be of any age, and would show a rank that is waiting as one behind.
+  [[nodiscard]] bool is_current() const noexcept { return current_; }
+  // Since a member was added or the exchange failed, either of which means that more may yet be heard.
+  [[nodiscard]] Duration calm_for() const noexcept { return Clock::now() - disturbed_; }
+
   [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept { return sightings_; }
   [[nodiscard]] const std::vector<ProcessId>& silent() const noexcept { return silent_; }
-
   [[nodiscard]] const std::vector<ProcessId>& running_here() const noexcept { return running_here_; }
 
  private:
+  enum class Freshness : uint8_t { Unseen, SeenOnce, Fresh };
   struct Peer {
     std::optional<Snapshot> latest;  // dropped while the process is not linked to this job
     std::optional<Snapshot> saved;
@@ -40,15 +47,23 @@ class Roster {
     Duration pulse{};
     Clock::time_point changed;
     Clock::time_point fetched;
+    std::optional<uint64_t> progress_at_silence;  // set while its heartbeat is stale
+    Freshness freshness = Freshness::Unseen;
     bool member = false;
     bool ended = false;
     bool listed = false;
     bool can_answer = true;
   };
+  using Entry = std::pair<const std::string, Peer>;
+  using Progress = std::unordered_map<uint64_t, uint64_t>;  // finished collectives by communicator
 
-  void fetch(const std::string& name, Peer& peer, Clock::time_point now);
-  void link(const Snapshot& own, Clock::time_point now);
-  void check(Peer& peer, uint64_t own_clock, uint32_t collecting_round, Clock::time_point now);
+  void excuse_silences(Clock::time_point now);
+  void read_heartbeats(const std::string& own_name, Clock::time_point now);
+  void fetch(std::span<Entry* const> entries, Clock::time_point now);
+  // Returns the job's communicators.
+  std::vector<uint64_t> link(const Snapshot& own, Clock::time_point now);
+  void check(Peer& peer, const Snapshot& own, uint32_t collecting_round, Clock::time_point now);
+  bool works_unheard(Peer& peer);
 
   Exchange& exchange_;
   Neighbours& neighbours_;
@@ -56,8 +71,14 @@ class Roster {
   std::map<std::string, Peer> peers_;  // by file name without the suffix
   uint64_t own_instance_ = 0;
   bool complete_ = false;  // every communicator's members are known, so other jobs need not be read again
+  bool current_ = false;
+  uint64_t failures_ = 0;
   Clock::time_point refreshed_;
+  Clock::time_point disturbed_;
   std::pair<uint64_t, Clock::time_point> backdated_;
+  std::optional<Progress> progress_;
+  std::optional<Report> on_heartbeats_;
+  std::optional<Report> on_saved_;
   std::vector<Sighting> sightings_;
   std::vector<ProcessId> silent_;
   std::vector<ProcessId> running_here_;

@@ -1,35 +1,58 @@
 #include "shim/watchdog/watchdog.h"
 
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <thread>
+
 #include "dump/analysis/limits.h"
 #include "shim/output.h"
 #include "shim/stacks/threads.h"
+#include "shim/watchdog/folder_exchange.h"
+#include "shim/watchdog/store_exchange.h"
 
 namespace hangtrace {
+namespace {
 
 using namespace std::chrono_literals;
+
+constexpr Duration kExitBound = 2s;
+constexpr Duration kLastDumpBeforeAbort = 400ms;
+constexpr Duration kSlowestPoll = 250ms;
+
+}  // namespace
 
 Watchdog::Watchdog(const Storage& storage, device::Devices& devices, const Settings& settings)
     : storage_(storage),
       devices_(devices),
       settings_(settings),
       pulse_(storage.view()),
-      liaison_(pulse_, settings),
+      actions_(settings),
+      exchange_(make_exchange()),
+      liaison_(pulse_, *exchange_, actions_, settings.timeout),
       speaker_(pulse_, settings.timeout) {}
+
+std::unique_ptr<Exchange> Watchdog::make_exchange() {
+  if (!settings_.store) return std::make_unique<FolderExchange>(settings_.folder);
+  const auto keep_copy = [&mirror = mirror_.emplace(settings_.folder)](const Snapshot& snapshot) {
+    mirror.put(file_name(snapshot), encode(snapshot));
+  };
+  return std::make_unique<StoreExchange>(*settings_.store, settings_.timeout, keep_copy);
+}
 
 void Watchdog::start() {
   prepare_for_stacks();
   const auto poll = [this] {
     poll_events();
-    return pulse_period(settings_.timeout);
+    return std::min(settings_.timeout / 32, kSlowestPoll);
   };
-  const auto last_dump = [this] {
-    if (liaison_.finish()) storage_.remove_file();
-  };
+  const auto last_dump = [this] { last_dump_ = liaison_.finish() ? LastDump::Published : LastDump::Made; };
   const bool started = pulse_worker_.start("hangtrace-pulse", [this] { return keep_pulse(); }) &&
                        exchange_worker_.start(
                            "hangtrace-peers", [this] { return liaison_.step(); }, last_dump) &&
                        (settings_.marks == Marks::Off ||
-                        event_worker_.start("hangtrace-gpu", poll, [this] { poll_events(); }));
+                        event_worker_.start("hangtrace-gpu", poll, [this] { poll_events(); })) &&
+                       (!mirror_ || mirror_->start()) && actions_.start();
   if (!started) warn("cannot start a thread; this rank is recorded, but may not be compared with the others");
 }
 
@@ -39,8 +62,9 @@ void Watchdog::wake() noexcept {
 }
 
 void Watchdog::flush() {
-  if (storage_.view().header().exited.get() == 0)
-    liaison_.flush(Clock::now() + 250ms, [this] { exchange_worker_.wake(); });
+  if (storage_.view().header().exited.get() != 0) return;
+  const Duration patience = liaison_.contact() == Contact::Broken ? 0ms : 250ms;
+  liaison_.flush(Clock::now() + patience, [this] { exchange_worker_.wake(); });
 }
 
 void Watchdog::poll_events() noexcept {
@@ -49,24 +73,62 @@ void Watchdog::poll_events() noexcept {
   storage_.view().header().polled.set(began);
 }
 
+// With no reporter to give the word, a stuck rank leaves the others time to print their lines, and ends.
+void Watchdog::consider_aborting_alone(bool has_just_spoken) {
+  if (has_just_spoken && !abort_alone_at_) abort_alone_at_ = Clock::now() + stale_after(settings_.timeout);
+  if (!abort_alone_at_ || Clock::now() < *abort_alone_at_ || !actions_.may_abort()) return;
+  const Snapshot own = pulse_.snapshot(live::Depth::Summary);
+  const Operation* wait = longest_wait(own);
+  const bool stuck = wait != nullptr && wait->waited >= settings_.timeout;
+  abort_alone_at_.reset();
+  if (!stuck || actions_.aborts_in()) return;
+  if (liaison_.contact() == Contact::Reported) {
+    abort_alone_at_ = Clock::now() + stale_after(settings_.timeout);
+    return;
+  }
+  actions_.abort_in(0s);
+  print(fmt::format("hangtrace: abort: no reporter can be reached; ending this process with exit code {}\n",
+                    kAbortStatus));
+}
+
 Duration Watchdog::keep_pulse() {
   pulse_.beat();
   if (!std::exchange(swept_, true)) sweep_leftovers();
-  speaker_.step(liaison_.contact());
-  return pulse_period(settings_.timeout);
+  consider_aborting_alone(speaker_.step(liaison_.contact()));
+  const Duration left = actions_.aborts_in().value_or(Duration::max());
+  if (left > kLastDumpBeforeAbort) return std::min(left - kLastDumpBeforeAbort, pulse_period(settings_.timeout));
+  abort_process();
+}
+
+void Watchdog::abort_process() noexcept {
+  save_last_dump(kAbortStatus);
+  std::this_thread::sleep_for(actions_.aborts_in().value_or(0s));
+  // No handler runs: those of CUDA and of the frameworks would wait for what is stuck.
+  _exit(kAbortStatus);
 }
 
 void Watchdog::begin_exit(int status) noexcept {
+  // The job may be failing on the errors that the end of its other ranks causes. The pulse's thread ends it.
+  if (const auto left = actions_.aborts_in()) std::this_thread::sleep_for(*left + 2 * kExitBound);
   exit_status_ = status;
   event_worker_.stop(Clock::now() + 250ms);
   devices_.retire();
 }
 
-void Watchdog::finish_exit() noexcept {
-  storage_.view().header().exited.set(uint64_t{1} << 32 | static_cast<uint8_t>(exit_status_.load()));
-  const Clock::time_point deadline = Clock::now() + 2s;
+void Watchdog::save_last_dump(int status) noexcept {
+  storage_.view().header().exited.set(uint64_t{1} << 32 | static_cast<uint8_t>(status));
+  const Clock::time_point deadline = Clock::now() + kExitBound;
+  exchange_->hasten();
   exchange_worker_.stop(deadline);
-  pulse_worker_.stop(std::max(deadline, Clock::now() + 100ms));
+  const LastDump last_dump = last_dump_;
+  const bool mirrored = mirror_ && mirror_->stop(deadline);
+  if (last_dump == LastDump::Published || (last_dump == LastDump::Made && mirrored)) storage_.remove_file();
+  actions_.stop(std::max(deadline, Clock::now() + 100ms));
+}
+
+void Watchdog::finish_exit() noexcept {
+  save_last_dump(exit_status_);
+  pulse_worker_.stop(Clock::now() + 250ms);
 }
 
 }  // namespace hangtrace

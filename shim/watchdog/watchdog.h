@@ -4,13 +4,13 @@
 #include "device/devices.h"
 #include "shim/record/storage.h"
 #include "shim/watchdog/liaison.h"
+#include "shim/watchdog/mirror.h"
 #include "shim/watchdog/speaker.h"
-#include "shim/watchdog/worker.h"
 
 namespace hangtrace {
 
-// Three threads, because two of its jobs can block for good: one keeps the pulse and reads only memory, one
-// works in the exchange, and one asks CUDA about events.
+// Whatever can block for good has a thread of its own: the exchange, CUDA's events, and where they are used,
+// the folder beside a store and the hook. One more keeps the pulse, and reads only memory.
 class Watchdog {
  public:
   Watchdog(const Storage& storage, device::Devices& devices, const Settings& settings);
@@ -27,20 +27,30 @@ class Watchdog {
   void finish_exit() noexcept;
 
  private:
+  std::unique_ptr<Exchange> make_exchange();
   Duration keep_pulse();
+  void consider_aborting_alone(bool has_just_spoken);
+  [[noreturn]] void abort_process() noexcept;
   void poll_events() noexcept;
+  void save_last_dump(int status) noexcept;
 
   const Storage& storage_;
   device::Devices& devices_;
   const Settings& settings_;
   Pulse pulse_;
+  Actions actions_;
+  std::optional<Mirror> mirror_;
+  std::unique_ptr<Exchange> exchange_;
   Liaison liaison_;
   Speaker speaker_;
   Worker pulse_worker_;
   Worker exchange_worker_;
   Worker event_worker_;
   std::atomic<int> exit_status_{0};
+  enum class LastDump : uint8_t { None, Made, Published };
+  std::atomic<LastDump> last_dump_{LastDump::None};
   bool swept_ = false;
+  std::optional<Clock::time_point> abort_alone_at_;
 };
 
 }  // namespace hangtrace

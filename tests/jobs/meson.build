@@ -28,3 +28,5 @@ shared_module(
   link_args: sim_nccl.full_path(),
   link_depends: sim_nccl,
 )
+
+shared_module('staller', 'staller.cc', dependencies: dl)

@@ -17,6 +17,12 @@ void scripted(const Rank& alone) {
   using Text = const std::string&;
   const std::map<std::string, std::function<void(Text)>> steps{
       {"join", [&](Text name) { self = joined[name] = alone.join(name); }},
+      {"solo",
+       [&](Text) {
+         const int device = self.rank;
+         ncclComm_t own = nullptr;
+         check(ncclCommInitAll(&own, 1, &device));
+       }},
       {"use", [&](Text name) { self = joined.at(name); }},
       {"wait", wait_at},
       {"sum", [&](Text type) { self.all_reduce(Rank::kCount, type == "int" ? ncclInt32 : ncclFloat32); }},

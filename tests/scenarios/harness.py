@@ -54,16 +54,20 @@ class Build:
     def simulation(self) -> Path:
         return self._built("tests/sim/libnccl.so.2").parent
 
+    @property
+    def staller(self) -> Path:
+        return self._built("tests/jobs/libstaller.so")
+
     def job_command(self, name: str) -> list[str | Path]:
         if name.endswith(".py"):
             return [sys.executable, JOBS_FOLDER / name]
         return [self._built("tests/jobs/job"), name]
 
     def hangtrace(
-        self, *arguments: str | Path, env: Mapping[str, str] = {}, patience: float = PATIENCE
+        self, *arguments: str | Path, env: Mapping[str, str] = {}, patience: float = PATIENCE, launcher: Iterable[str] = ()
     ) -> subprocess.CompletedProcess:
         return subprocess.run(
-            [self.cli, *arguments],
+            [*launcher, self.cli, *arguments],
             env={**clean_environment(), **env},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -148,11 +152,12 @@ class Job:
         ranks_each: int = 1,
         preload: bool = True,
         launcher: Iterable[str | Path] = (),
+        launcher_of: Mapping[int, Iterable[str | Path]] = {},
         on_gpu: bool = False,
     ) -> None:
         """Starts the ranks of a job, which go as far as "start". Rank N uses device N, or shares one.
 
-        `env_of` adds to the environment of single processes.
+        `env_of` adds to the environment of single processes, and `launcher_of` goes before their command.
         """
         shared = {
             **clean_environment(),
@@ -177,7 +182,8 @@ class Job:
             # NCCL lets ranks share a GPU only if it takes them for different hosts.
             own = {"RANK": str(rank), **({"NCCL_HOSTID": f"host{rank}"} if on_gpu else {})}
             own.update(env_of.get(rank, {}))
-            self.ranks.append(Rank(command, {**shared, **own}, self.folder / f"rank{rank}"))
+            words = [*launcher_of.get(rank, ()), *command]
+            self.ranks.append(Rank(words, {**shared, **own}, self.folder / f"rank{rank}"))
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + PATIENCE
@@ -207,6 +213,14 @@ class Job:
         """Waits until every rank has exited, and fails unless each did so with status 0."""
         self.wait_until(lambda: self.exits() == [0] * len(self.ranks), "the end of the job")
         return self
+
+    def wait_for_exits(self, *only: int) -> list[int | None]:
+        """The exit statuses of the given ranks, or of all, whatever they are."""
+        ranks = [self.ranks[number] for number in only] or self.ranks
+        for rank in ranks:
+            rank.may_fail = True
+        self.wait_until(lambda: all(rank.process.poll() is not None for rank in ranks), "the ranks' exits")
+        return [rank.process.poll() for rank in ranks]
 
     def fail_at(self, place: str, *only: int) -> None:
         """Releases the ranks, and waits until each has exited with status 1."""
@@ -243,9 +257,17 @@ class Job:
         self.wait_until(lambda: len(self.reports()) >= count, f"live report number {count}")
         return self.reports()
 
-    def analyze(self, folder: Path | None = None) -> dict:
+    def verdicts(self) -> list[str]:
+        """The same, less the lines in which single ranks speak for themselves."""
+        return [word for word in self.reports() if word not in ("stuck", "idle")]
+
+    def wait_for_verdicts(self, count: int = 1) -> list[str]:
+        self.wait_until(lambda: len(self.verdicts()) >= count, f"verdict number {count}")
+        return self.verdicts()
+
+    def analyze(self, folder: Path | str | None = None, launcher: Iterable[str] = ()) -> dict:
         """The JSON report. It fails unless the exit status fits the verdict."""
-        done = self.build.hangtrace("analyze", "--json", folder or self.dumps)
+        done = self.build.hangtrace("analyze", "--json", folder or self.dumps, launcher=launcher)
         if done.returncode not in (0, 1):
             raise AssertionError(f"analyze exited {done.returncode}: {done.stderr}\n{self.transcript()}")
         report = json.loads(done.stdout)

@@ -3,23 +3,7 @@
 import signal
 import time
 
-import pytest
-
 from scenarios.checks import expect_verdict, let_timeouts_pass
-
-WARM = "join:world sum sync wait:start "
-
-
-@pytest.fixture
-def story(launch):
-    """Takes each rank's steps; see tests/jobs/scripted.cc."""
-
-    def start(*steps, first=WARM, **options):
-        env_of = {rank: {"JOB_STEPS": first + own} for rank, own in enumerate(steps)}
-        return launch("scripted", len(steps), env_of=env_of, **options).start()
-
-    return start
-
 
 def test_a_rank_that_was_late_to_join_does_not_keep_that_episode_alive(story):
     rest = "join:world sum sync wait:joined "

@@ -15,6 +15,7 @@ product  libfmt-dev          has_header fmt/format.h
 product  libcli11-dev        has_header CLI/CLI.hpp
 product  nlohmann-json3-dev  has_header nlohmann/json.hpp
 product  libprotozero-dev    has_header protozero/pbf_reader.hpp
+product  libhiredis-dev      has_archive libhiredis.a hiredis/hiredis.h
 product  libunwind-dev       has_header libunwind.h
 product  libdw-dev           has_archive libdw.a elfutils/libdwfl.h
 product  libelf-dev          has_archive libelf.a libelf.h
@@ -26,6 +27,9 @@ test     libgtest-dev        has_module gtest gtest/gtest.h
 test     libgmock-dev        has_module gmock gmock/gmock.h
 test     librapidcheck-dev   has_archive librapidcheck.a rapidcheck.h
 test     libbenchmark-dev    has_module benchmark benchmark/benchmark.h
+test     redis-server        has_program redis-server
+test     iproute2            has_program ip
+test     libfaketime         has_archive faketime/libfaketime.so.1
 lint     git                 has_program git
 '
 

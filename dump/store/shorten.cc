@@ -1,0 +1,56 @@
+#include "dump/store/shorten.h"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+namespace hangtrace::store {
+namespace {
+
+constexpr size_t kOperationsPerJob = size_t{1} << 20;
+constexpr size_t kFewestOperations = 64;
+constexpr size_t kAllThreadsUpTo = 1024;  // ranks
+
+size_t job_size(const Snapshot& snapshot) {
+  int32_t size = std::max(snapshot.launcher_size, 1);
+  for (const Membership& member : snapshot.memberships) size = std::max(size, member.size);
+  return static_cast<size_t>(size);
+}
+
+void cut_history(const std::vector<Operation>& pending, size_t kept, Detail& detail) {
+  std::unordered_set<uint64_t> pending_ids;
+  for (const Operation& operation : pending) pending_ids.insert(operation.id);
+  const auto is_pending = [&](const Operation& operation) {
+    return operation.id != 0 && pending_ids.contains(operation.id);
+  };
+  const std::vector<Operation> whole = std::exchange(detail.history, {});
+  const auto oldest = static_cast<size_t>(std::ranges::find_if(whole, is_pending) - whole.begin());
+  const size_t end = std::clamp(oldest + kept / 2, kept, whole.size());
+  for (size_t i = 0; i < whole.size(); ++i) {
+    if ((i + kept >= end && i < end) || is_pending(whole[i])) detail.history.push_back(whole[i]);
+  }
+  if (detail.shapes.size() > kept)
+    detail.shapes.erase(detail.shapes.begin(), detail.shapes.end() - static_cast<ptrdiff_t>(kept));
+
+  std::unordered_set<uint32_t> sites;
+  for (const Operation& operation : pending) sites.insert(operation.site);
+  for (const Operation& operation : detail.history) sites.insert(operation.site);
+  for (const Shape& shape : detail.shapes) sites.insert(shape.site);
+  std::erase_if(detail.sites, [&](const Site& site) { return !sites.contains(site.id); });
+}
+
+}  // namespace
+
+Snapshot shortened(const Snapshot& snapshot) {
+  Snapshot shorter = snapshot;
+  if (!snapshot.detail) return shorter;
+  shorter.detail = std::make_shared<Detail>(*snapshot.detail);
+  const size_t ranks = job_size(snapshot);
+  const size_t kept = std::max(kOperationsPerJob / ranks, kFewestOperations);
+  if (shorter.detail->history.size() > kept) cut_history(snapshot.pending, kept, *shorter.detail);
+  if (ranks > kAllThreadsUpTo)
+    std::erase_if(shorter.detail->threads, [](const Thread& thread) { return !thread.drives && !thread.ran; });
+  return shorter;
+}
+
+}  // namespace hangtrace::store

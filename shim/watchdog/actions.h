@@ -1,0 +1,50 @@
+// What the user has asked for beyond a report: HANGTRACE_HOOK and HANGTRACE_ON_HANG.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "dump/analysis/report.h"
+#include "shim/settings.h"
+#include "shim/watchdog/hook.h"
+#include "shim/watchdog/worker.h"
+
+namespace hangtrace {
+
+// EX_TEMPFAIL of sysexits.h: the job may work if it is started again.
+constexpr int kAbortStatus = 75;
+
+// Thread-safe, and only `stop` blocks. Hooks run one after another on a thread of their own.
+class Actions {
+ public:
+  explicit Actions(const Settings& settings);
+
+  // Returns false if a thread is needed and none can be had.
+  bool start();
+  // Waits until `deadline` for the hooks to have started, and leaves them running.
+  void stop(Clock::time_point deadline) noexcept;
+
+  void run_hook(const Report& report);
+
+  // Whether the user wants it, and no hook is at work: the end of the job may take the hook with it.
+  [[nodiscard]] bool may_abort() const noexcept { return abort_wanted_ && unfinished_hooks_ == 0; }
+  // Does nothing unless the user wants it. The earliest end wins.
+  void abort_in(Duration time) noexcept;
+  [[nodiscard]] std::optional<Duration> aborts_in() const noexcept;
+
+ private:
+  void run_next_hook();
+
+  bool abort_wanted_;
+  std::atomic<Clock::time_point> end_{Clock::time_point::max()};
+
+  std::optional<Hook> hook_;
+  Worker worker_;
+  std::mutex mutex_;
+  std::deque<std::string> inputs_;
+  std::atomic<bool> has_thread_{false};
+  std::atomic<bool> started_{true};  // the hook that was last taken from the queue
+  std::atomic<size_t> unfinished_hooks_{0};
+};
+
+}  // namespace hangtrace

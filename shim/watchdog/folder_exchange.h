@@ -1,0 +1,28 @@
+// Ranks meet in HANGTRACE_DIR.
+#pragma once
+
+#include "shim/watchdog/exchange.h"
+#include "shim/watchdog/folder.h"
+
+namespace hangtrace {
+
+class FolderExchange final : public Exchange {
+ public:
+  explicit FolderExchange(const std::string& path)
+      : folder_(path, "ranks cannot be compared, and each will speak for itself") {}
+
+  [[nodiscard]] std::string where() const override { return folder_.path(); }
+  bool put(const Snapshot& snapshot) override { return write(file_name(snapshot), encode(snapshot)); }
+  std::vector<std::string> list() override;
+  void get(std::span<const std::string> names, Want want, const Take& take) override;
+  void put_note(std::span<const std::string> names, std::string_view bytes) override;
+  std::optional<std::string> get_note(const std::string& name) override;
+  bool claim(const std::string& name) override;
+
+ private:
+  bool write(const std::string& name, std::string_view bytes);
+
+  Folder folder_;
+};
+
+}  // namespace hangtrace

@@ -1,0 +1,39 @@
+#include "shim/watchdog/mirror.h"
+
+namespace hangtrace {
+
+bool Mirror::start() {
+  const auto step = [this] {
+    write_waiting();
+    return std::chrono::hours(1);
+  };
+  return worker_.start("hangtrace-dumps", step, [this] { write_waiting(); });
+}
+
+void Mirror::put(std::string name, std::string bytes) {
+  {
+    const std::lock_guard lock(mutex_);
+    waiting_[std::move(name)] = std::move(bytes);
+    complete_ = false;
+  }
+  worker_.wake();
+}
+
+void Mirror::write_waiting() {
+  std::unique_lock lock(mutex_);
+  const std::map<std::string, std::string> taken = std::exchange(waiting_, {});
+  if (taken.empty()) return;
+  lock.unlock();
+  bool all = true;
+  for (const auto& [name, bytes] : taken) all = folder_.write(name, bytes) && all;
+  lock.lock();
+  complete_ = all && waiting_.empty();
+}
+
+bool Mirror::stop(Clock::time_point deadline) noexcept {
+  worker_.stop(deadline);
+  const std::lock_guard lock(mutex_);
+  return complete_;
+}
+
+}  // namespace hangtrace

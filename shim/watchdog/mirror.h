@@ -1,0 +1,33 @@
+// Copies dumps to HANGTRACE_DIR while ranks meet in a store, so that evidence outlives either.
+#pragma once
+
+#include <map>
+
+#include "shim/watchdog/folder.h"
+#include "shim/watchdog/worker.h"
+
+namespace hangtrace {
+
+// Thread-safe. It writes from a thread of its own, because the folder may be what hung.
+class Mirror {
+ public:
+  explicit Mirror(const std::string& path) : folder_(path, "dumps go to the store alone") {}
+
+  // Returns false if no thread can be had.
+  bool start();
+  // Never blocks. It replaces bytes of the same name that still wait their turn.
+  void put(std::string name, std::string bytes);
+  // Returns whether the last of everything was written by `deadline`.
+  bool stop(Clock::time_point deadline) noexcept;
+
+ private:
+  void write_waiting();
+
+  Folder folder_;
+  Worker worker_;
+  std::mutex mutex_;
+  std::map<std::string, std::string> waiting_;  // by name
+  bool complete_ = false;
+};
+
+}  // namespace hangtrace

@@ -1,0 +1,95 @@
+"""Machines made of namespaces, joined by a bridge that has a network namespace of its own."""
+
+import contextlib
+import functools
+import subprocess
+from pathlib import Path
+
+from scenarios.store import Store
+
+SEPARATE = ["--net", "--mount", "--uts", "--pid", "--time"]
+STORE_ADDRESS = "10.0.0.254"
+
+
+@functools.cache
+def why_not() -> str:
+    """What keeps this user from making such machines; empty if nothing does."""
+    script = "ip link add name one type veth peer name other && ip link add name all type bridge"
+    script += " && mount -t tmpfs none /dev/shm"
+    try:
+        done = subprocess.run(["unshare", *SEPARATE, "--fork", "sh", "-c", script], capture_output=True, text=True)
+    except FileNotFoundError as error:
+        return str(error)
+    return "" if done.returncode == 0 else f"namespaces cannot be made here: {done.stderr.strip()}"
+
+
+def faketime_library() -> str:
+    [library] = Path("/usr/lib").glob("*/faketime/libfaketime.so.1")
+    return str(library)
+
+
+class Namespaces:
+    """They last until closed, or until the tests' process has ended."""
+
+    def __init__(self, *options: str):
+        command = ["unshare", *options, "--fork", "--kill-child", "sh", "-c", "echo; read never"]
+        self._holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._holder.stdout.readline()
+        self.pid = Path(f"/proc/{self._holder.pid}/task/{self._holder.pid}/children").read_text().strip()
+        self.enter = ["nsenter", "--target", self.pid, *(each for each in options if each in SEPARATE)]
+
+    def run(self, script: str) -> str:
+        return subprocess.run([*self.enter, "sh", "-ec", script], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+    def close(self) -> None:
+        self._holder.kill()
+        self._holder.communicate()
+
+
+class Cluster:
+    """Each node has its own network, /dev/shm, process numbers, name, clocks and `dumps` folder.
+
+    They share the store, and the files that stand for NCCL's own network in the simulation.
+    """
+
+    def __init__(self, folder: Path):
+        self._stack = contextlib.ExitStack()
+        self.dumps = folder / "local"
+        self.dumps.mkdir()
+        self.nodes: list[Namespaces] = []
+        self.switch = self._keep(Namespaces("--net"))
+        self.switch.run(
+            f"ip link add name all type bridge; ip address add {STORE_ADDRESS}/24 dev all; "
+            "ip link set dev all up; ip link set dev lo up"
+        )
+        self.store = self._keep(Store(folder, STORE_ADDRESS, self.switch.enter)).start()
+
+    def add_node(self, clock_ahead: int = 0) -> Namespaces:
+        number = len(self.nodes)
+        node = self._keep(Namespaces(*SEPARATE, "--mount-proc", f"--monotonic={clock_ahead}"))
+        self.switch.run(
+            f"ip link add name port{number} type veth peer name eth0 netns {node.pid}; "
+            f"ip link set dev port{number} master all up"
+        )
+        node.run(
+            f"ip address add 10.0.0.{number + 1}/24 dev eth0; ip link set dev eth0 up; hostname node{number}; "
+            f"mount -t tmpfs none /dev/shm; mount -t tmpfs none '{self.dumps}'"
+        )
+        self.nodes.append(node)
+        return node
+
+    def plug(self, number: int, connected: bool) -> None:
+        """Off the bridge, a node's packets vanish without an error."""
+        self.switch.run(f"ip link set dev port{number} {'master all' if connected else 'nomaster'}")
+
+    def gather(self, into: Path) -> Path:
+        for number, node in enumerate(self.nodes):
+            (into / f"node{number}").mkdir(parents=True)
+            node.run(f"cp '{self.dumps}'/*.* '{into}/node{number}'")
+        return into
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _keep(self, thing):
+        return self._stack.enter_context(contextlib.closing(thing))
