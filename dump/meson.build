@@ -15,6 +15,7 @@ dump_library = static_library(
     'analysis/launches.cc',
     'analysis/pinpoint.cc',
     'analysis/report.cc',
+    'analysis/restarts.cc',
     'analysis/wait_graph.cc',
     'analysis/wait_graph_meetings.cc',
     'format/call.cc',

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <numeric>
 #include <tuple>
-#include <unordered_set>
 
-#include "dump/analysis/limits.h"
+#include "dump/analysis/restarts.h"
 
 namespace hangtrace {
 namespace {
@@ -64,33 +63,6 @@ std::vector<Processes> linked_parts(const Processes& processes, const Identities
     parts[part_of[find(i)]].push_back(processes[i]);
   }
   return parts;
-}
-
-// Under NCCL_COMM_ID every run has the same ids. A process begins a new run if its place is taken, or if
-// all of the run's processes on its machine had ended before it began.
-std::vector<Processes> split_into_runs(const Processes& processes) {
-  std::vector<Processes> runs;
-  std::unordered_set<uint64_t> places;
-  std::unordered_map<uint64_t, Duration> last_life;  // by clock
-  const auto place = [](const Membership& member) {
-    return combine(member.id, static_cast<uint32_t>(member.rank));
-  };
-  for (const ProcessSnapshots& process : processes) {
-    const Snapshot& snapshot = *process.latest;
-    const auto life = last_life.find(snapshot.clock);
-    const bool taken = std::ranges::any_of(
-        snapshot.memberships, [&](const Membership& member) { return places.contains(place(member)); });
-    if (runs.empty() || taken || (life != last_life.end() && life->second < snapshot.started)) {
-      runs.emplace_back();
-      places.clear();
-      last_life.clear();
-    }
-    runs.back().push_back(process);
-    for (const Membership& member : snapshot.memberships) places.insert(place(member));
-    const Duration margin = snapshot.exited || snapshot.gone ? kTogether : stale_after(snapshot.timeout);
-    last_life[snapshot.clock] = std::max(last_life[snapshot.clock], snapshot.pulse + margin);
-  }
-  return runs;
 }
 
 }  // namespace
