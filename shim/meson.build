@@ -8,6 +8,7 @@ shim_library = static_library(
     'record/communicators.cc',
     'record/deferred.cc',
     'record/identity.cc',
+    'record/launcher.cc',
     'record/recorder.cc',
     'record/ring.cc',
     'record/sites.cc',

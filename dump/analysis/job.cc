@@ -27,6 +27,15 @@ bool refutes(const Snapshot& snapshot, const Sighting& sighting, uint32_t round)
          snapshot.pulse - sighting.pulse > stale_after(snapshot.timeout);
 }
 
+// Then the launcher counted nodes or pods, each of which started several ranks.
+bool outnumbers_launcher(const Snapshot& snapshot) {
+  return snapshot.launcher_size > 0 &&
+         std::ranges::any_of(snapshot.memberships, [&](const Membership& member) {
+           return member.parent == 0 && member.origin != Call::CommGrow &&
+                  member.size > snapshot.launcher_size;
+         });
+}
+
 }  // namespace
 
 const Job::Member* Job::Communicator::at(int32_t place) const {
@@ -154,7 +163,7 @@ void Job::label_ranks() {
             return &theirs != &snapshot && theirs.launcher_rank == snapshot.launcher_rank;
           });
         });
-    return process.rank_count == 1 && snapshot.launcher_rank >= 0 && unique;
+    return process.rank_count == 1 && snapshot.launcher_rank >= 0 && unique && !outnumbers_launcher(snapshot);
   });
   const auto largest = std::ranges::max_element(communicators, {}, [](const Communicator& communicator) {
     return std::tuple(communicator.size, -int64_t{communicator.members.front().membership}, communicator.id);

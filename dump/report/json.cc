@@ -68,10 +68,18 @@ Json describe(const Mismatch& mismatch) {
 
 Json overview(const Report& report) {
   Duration started = Duration::max();
-  for (const RankInfo& rank : report.ranks) started = std::min(started, rank.snapshot->started_wall);
+  std::string job_name;
+  uint32_t restart = 0;
+  for (const RankInfo& rank : report.ranks) {
+    started = std::min(started, rank.snapshot->started_wall);
+    if (job_name.empty()) job_name = rank.snapshot->job_name;
+    // torchrun counts on each node, and only the failures that it saw there.
+    restart = std::max(restart, rank.snapshot->restart);
+  }
   return {{"verdict", name(report.verdict)},    {"culprits", report.culprit_ranks()},
           {"ranks_heard", report.ranks.size()}, {"ranks_expected", report.ranks_expected},
           {"summary", headline(report)},        {"job", fmt::format("{:016x}", report.job)},
+          {"name", text_or_null(job_name)},     {"restart", restart},
           {"started", seconds(started)},        {"ended", report.ended}};
 }
 

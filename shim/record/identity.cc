@@ -5,35 +5,14 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
+#include <cerrno>
 
 #include "dump/format/files.h"
 #include "shim/clock.h"
+#include "shim/record/launcher.h"
 
 namespace hangtrace {
 namespace {
-
-struct Launcher {
-  const char* rank;
-  const char* size;
-};
-
-// torchrun comes first because it is itself started by the others.
-constexpr Launcher kLaunchers[] = {{"RANK", "WORLD_SIZE"},
-                                   {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                   {"PMI_RANK", "PMI_SIZE"},
-                                   {"PMIX_RANK", "PMIX_SIZE"},
-                                   {"SLURM_PROCID", "SLURM_NTASKS"}};
-
-int32_t number_from(const char* variable, int32_t otherwise) {
-  const char* value = std::getenv(variable);
-  if (value == nullptr) return otherwise;
-  const char* end = value + std::strlen(value);
-  int32_t number = 0;
-  const auto [rest, error] = std::from_chars(value, end, number);
-  return error == std::errc() && rest == end && number >= 0 && number < 1 << 24 ? number : otherwise;
-}
 
 template <size_t N>
 void copy_text(char (&to)[N], std::string_view text) {
@@ -88,13 +67,12 @@ void describe_process(live::Header& header, const Settings& settings, uint32_t n
   header.pid = static_cast<uint32_t>(getpid());
   header.nccl_version = nccl_version;
   header.marks = static_cast<uint32_t>(settings.marks);
-  header.launcher_rank = -1;
-  for (const Launcher& launcher : kLaunchers) {
-    header.launcher_rank = number_from(launcher.rank, -1);
-    if (header.launcher_rank < 0) continue;
-    header.launcher_size = number_from(launcher.size, 0);
-    break;
-  }
+  const Placement placement = read_placement(environ);
+  header.launcher_rank = placement.rank;
+  header.launcher_size = placement.size;
+  header.restart = placement.restart;
+  static_assert(sizeof header.job_name > kMaxJobName);
+  copy_text(header.job_name, placement.job_name);
   gethostname(header.host, sizeof header.host - 1);
   // The program's name alone: its arguments may hold secrets.
   copy_text(header.command, program_invocation_name);

@@ -5,6 +5,7 @@ test(
     'codec_test.cc',
     'comparison_test.cc',
     'hook_test.cc',
+    'launcher_test.cc',
     'marks_test.cc',
     'restarts_test.cc',
     'ring_test.cc',

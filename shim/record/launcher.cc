@@ -1,0 +1,119 @@
+#include "shim/record/launcher.h"
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <string_view>
+
+namespace hangtrace {
+namespace {
+
+class Environment {
+ public:
+  explicit Environment(const char* const* entries) : entries_(entries) {}
+
+  [[nodiscard]] std::string_view text(std::string_view name) const {
+    for (const char* const* at = entries_; at != nullptr && *at != nullptr; ++at) {
+      const std::string_view entry = *at;
+      if (entry.starts_with(name) && entry.substr(name.size()).starts_with('='))
+        return entry.substr(name.size() + 1);
+    }
+    return {};
+  }
+
+  [[nodiscard]] bool has(std::string_view name) const { return !text(name).empty(); }
+
+  [[nodiscard]] std::optional<int32_t> number(std::string_view name) const {
+    const std::string_view digits = text(name);
+    int32_t value = 0;
+    const auto [rest, error] = std::from_chars(digits.begin(), digits.end(), value);
+    if (error != std::errc() || rest != digits.end() || value < 0 || value >= 1 << 24) return std::nullopt;
+    return value;
+  }
+
+ private:
+  const char* const* entries_;
+};
+
+struct RankVariables {
+  std::string_view rank;
+  std::string_view size;
+};
+
+// Innermost first: torchrun is started by the others, and mpirun by Slurm. PMIx has no variable for the size.
+constexpr RankVariables kRankVariables[] = {{"RANK", "WORLD_SIZE"},
+                                            {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+                                            {"PMI_RANK", "PMI_SIZE"},
+                                            {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"}};
+
+// Each launcher counts its own restarts, and starts again from 0 when an outer one restarts it.
+constexpr std::string_view kRestartVariables[] = {"TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT",
+                                                  "JOBSET_RESTART_ATTEMPT"};
+
+// The shell of salloc has a step too, numbered just below 2^32.
+bool in_slurm_step(const Environment& environment) { return environment.number("SLURM_STEP_ID").has_value(); }
+
+Placement find_rank(const Environment& environment) {
+  for (const RankVariables& variables : kRankVariables) {
+    if (const auto rank = environment.number(variables.rank))
+      return {*rank, environment.number(variables.size).value_or(0)};
+  }
+  // A batch script and an interactive shell are task 0, and so is everything that they start without srun.
+  const bool is_shell = !in_slurm_step(environment) &&
+                        (environment.has("SLURM_STEP_ID") || environment.text("ENVIRONMENT") == "BATCH");
+  const auto task = environment.number("SLURM_PROCID");
+  if (!task || is_shell) return {};
+  return {
+      *task,
+      environment.number("SLURM_STEP_NUM_TASKS").value_or(environment.number("SLURM_NTASKS").value_or(0))};
+}
+
+// Never cuts inside a UTF-8 character.
+std::string_view shortened(std::string_view text, size_t limit) {
+  while (limit > 0 && limit < text.size() && (text[limit] & 0xc0) == 0x80) --limit;
+  return text.substr(0, limit);
+}
+
+// The job's name, then its id as sacct writes it.
+std::string slurm_name(const Environment& environment) {
+  std::string name(shortened(environment.text("SLURM_JOB_NAME"), 80));
+  if (!name.empty()) name += '-';
+  if (environment.has("SLURM_ARRAY_JOB_ID") && environment.has("SLURM_ARRAY_TASK_ID")) {
+    name.append(environment.text("SLURM_ARRAY_JOB_ID")).append("_");
+    name.append(environment.text("SLURM_ARRAY_TASK_ID"));
+  } else {
+    name.append(environment.text("SLURM_JOB_ID"));
+  }
+  // mpirun uses a step for its daemons on the other nodes, so only some of its ranks have one.
+  const bool under_mpirun = environment.has("OMPI_COMM_WORLD_RANK") || environment.has("MPI_LOCALRANKID");
+  if (in_slurm_step(environment) && !under_mpirun) name.append(".").append(environment.text("SLURM_STEP_ID"));
+  return name;
+}
+
+// The scheduler's name comes before torchrun's, because it is the one that an operator acts on. Ray comes
+// first: one Ray cluster, inside one allocation, runs many jobs.
+std::string find_name(const Environment& environment) {
+  if (environment.has("RAY_JOB_ID")) return "ray-" + std::string(environment.text("RAY_JOB_ID"));
+  if (environment.has("SLURM_JOB_ID")) return slurm_name(environment);
+  std::string_view name = environment.text("JOBSET_NAME");
+  if (name.empty() && environment.has("KUBERNETES_SERVICE_HOST")) name = environment.text("JOB_NAME");
+  if (name.empty() && environment.text("TORCHELASTIC_RUN_ID") != "none")
+    name = environment.text("TORCHELASTIC_RUN_ID");
+  if (name.empty()) name = environment.text("PMIX_NAMESPACE");
+  return std::string(name);
+}
+
+}  // namespace
+
+Placement read_placement(const char* const* environment) {
+  const Environment variables(environment);
+  Placement placement = find_rank(variables);
+  placement.job_name = shortened(find_name(variables), kMaxJobName);
+  std::ranges::replace_if(
+      placement.job_name, [](unsigned char letter) { return letter <= ' ' || letter == 0x7f; }, '_');
+  for (const std::string_view name : kRestartVariables)
+    placement.restart += static_cast<uint32_t>(variables.number(name).value_or(0));
+  return placement;
+}
+
+}  // namespace hangtrace
