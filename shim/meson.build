@@ -38,6 +38,7 @@ shim_library = static_library(
     'watchdog/neighbours.cc',
     'watchdog/notice.cc',
     'watchdog/publisher.cc',
+    'watchdog/prune.cc',
     'watchdog/pulse.cc',
     'watchdog/reporter.cc',
     'watchdog/roster.cc',

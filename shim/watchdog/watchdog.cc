@@ -9,6 +9,7 @@
 #include "shim/output.h"
 #include "shim/stacks/threads.h"
 #include "shim/watchdog/folder_exchange.h"
+#include "shim/watchdog/prune.h"
 #include "shim/watchdog/store_exchange.h"
 
 namespace hangtrace {
@@ -47,12 +48,17 @@ void Watchdog::start() {
     return std::min(settings_.timeout / 32, kSlowestPoll);
   };
   const auto last_dump = [this] { last_dump_ = liaison_.finish() ? LastDump::Published : LastDump::Made; };
+  const auto prune = [path = default_folder()] {
+    prune_folder(path);
+    return 24h;
+  };
   const bool started = pulse_worker_.start("hangtrace-pulse", [this] { return keep_pulse(); }) &&
                        exchange_worker_.start(
                            "hangtrace-peers", [this] { return liaison_.step(); }, last_dump) &&
                        (settings_.marks == Marks::Off ||
                         event_worker_.start("hangtrace-gpu", poll, [this] { poll_events(); })) &&
-                       (!mirror_ || mirror_->start()) && actions_.start();
+                       (!mirror_ || mirror_->start()) && actions_.start() &&
+                       (!settings_.folder.empty() || prune_worker_.start("hangtrace-prune", prune));
   if (!started) warn("cannot start a thread; this rank is recorded, but may not be compared with the others");
 }
 
@@ -96,7 +102,8 @@ Duration Watchdog::keep_pulse() {
   if (!std::exchange(swept_, true)) sweep_leftovers();
   consider_aborting_alone(speaker_.step(liaison_.contact()));
   const Duration left = actions_.aborts_in().value_or(Duration::max());
-  if (left > kLastDumpBeforeAbort) return std::min(left - kLastDumpBeforeAbort, pulse_period(settings_.timeout));
+  if (left > kLastDumpBeforeAbort)
+    return std::min(left - kLastDumpBeforeAbort, pulse_period(settings_.timeout));
   abort_process();
 }
 
@@ -128,7 +135,9 @@ void Watchdog::save_last_dump(int status) noexcept {
 
 void Watchdog::finish_exit() noexcept {
   save_last_dump(exit_status_);
-  pulse_worker_.stop(Clock::now() + 250ms);
+  const Clock::time_point deadline = Clock::now() + 250ms;
+  pulse_worker_.stop(deadline);
+  prune_worker_.stop(deadline);
 }
 
 }  // namespace hangtrace

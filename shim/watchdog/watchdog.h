@@ -10,7 +10,7 @@
 namespace hangtrace {
 
 // Whatever can block for good has a thread of its own: the exchange, CUDA's events, and where they are used,
-// the folder beside a store and the hook. One more keeps the pulse, and reads only memory.
+// the folder beside a store, pruning and the hook. One more keeps the pulse, and reads only memory.
 class Watchdog {
  public:
   Watchdog(const Storage& storage, device::Devices& devices, const Settings& settings);
@@ -46,6 +46,7 @@ class Watchdog {
   Worker pulse_worker_;
   Worker exchange_worker_;
   Worker event_worker_;
+  Worker prune_worker_;
   std::atomic<int> exit_status_{0};
   enum class LastDump : uint8_t { None, Made, Published };
   std::atomic<LastDump> last_dump_{LastDump::None};

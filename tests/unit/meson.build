@@ -7,6 +7,7 @@ test(
     'hook_test.cc',
     'launcher_test.cc',
     'marks_test.cc',
+    'prune_test.cc',
     'restarts_test.cc',
     'ring_test.cc',
     'words_test.cc',
