@@ -41,8 +41,21 @@ need_pinned_tool() {
 need_pytest() {
   local probe='import sys, pytest, xdist; sys.exit(pytest.version_tuple < (7,))'
   for test_python in python3 "$venv/bin/python"; do
-    "$test_python" -c "$probe" &>/dev/null && return
+    "$test_python" -c "$probe" &>/dev/null && need_jsonschema && return
   done
   say "installing pytest into $deps"
   pip_install pytest pytest-xdist
+  need_jsonschema
+}
+
+# It gets a folder of its own, as test_python may be the user's. Only the tests of the report's schema need it,
+# so a machine with no network goes on without.
+need_jsonschema() {
+  local folder=$deps/jsonschema probe='from jsonschema import Draft202012Validator'
+  "$test_python" -c "$probe" &>/dev/null && return
+  export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$folder
+  "$test_python" -c "$probe" &>/dev/null && return
+  say "installing jsonschema into $deps"
+  (pip_install --retries 1 --upgrade --target "$folder" jsonschema) ||
+    say "going on without jsonschema; the tests of the report's schema will be skipped"
 }
