@@ -43,6 +43,7 @@ shim_library = static_library(
     'watchdog/reporter.cc',
     'watchdog/roster.cc',
     'watchdog/speaker.cc',
+    'watchdog/speaker_rules.cc',
     'watchdog/supervisor.cc',
     'watchdog/store_exchange.cc',
     'watchdog/watchdog.cc',

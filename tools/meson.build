@@ -6,7 +6,7 @@ endforeach
 
 inspector = executable(
   'hangtrace',
-  files('cli/analyze.cc', 'cli/evidence.cc', 'cli/main.cc', 'cli/run.cc', 'cli/symbols.cc'),
+  files('cli/analyze.cc', 'cli/evidence.cc', 'cli/log_input.cc', 'cli/main.cc', 'cli/run.cc', 'cli/symbols.cc'),
   dependencies: [dump, threads, dl, libdw],
   link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
   install: true,

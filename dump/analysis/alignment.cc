@@ -124,6 +124,8 @@ std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t 
       // A host that runs ahead makes its call long before anyone is late for it.
       overdue = overdue || (strand.channel->finished >= position &&
                             strand.channel->quiet >= job.snapshot_of(strand.rank).timeout);
+    } else if (job.snapshot_of(strand.rank).logged) {
+      ++(strand.channel->issued < position ? to_come : unknown);
     } else {
       ++(strand.checkpoints().empty() || strand.checkpoints().back().position < position ? to_come : unknown);
     }

@@ -67,6 +67,8 @@ class Classifier {
 
  private:
   [[nodiscard]] Ending end(const Node& node) const {
+    // A rank with no line may be waiting with the others, and writing to another log.
+    if (node.cause == Cause::NeverJoined && from_logs_) return {.cause = Cause::Unheard};
     Ending ending{.cause = node.cause, .provisional = node.provisional};
     if (node.rank) ending.culprits = {{job_.info(*node.rank), node.cause}};
     if (node.label != GlobalRank::Unnamed) ending.culprits = {{{node.label}, node.cause}};
@@ -213,6 +215,8 @@ class Classifier {
   const Launches& launches_;
   const std::vector<Node>& nodes_;
   std::vector<bool> certain_;
+  bool from_logs_ = std::ranges::any_of(job_.processes,
+                                        [](const Job::Process& process) { return process.snapshot->logged; });
 };
 
 }  // namespace

@@ -106,11 +106,12 @@ void Job::judge_presence(uint32_t round) {
   std::unordered_map<uint64_t, Duration> newest;
   for (const Process& process : processes) {
     const Snapshot& snapshot = *process.snapshot;
-    if (round == 0 || snapshot.round == round)
+    if ((round == 0 || snapshot.round == round) && !snapshot.logged)
       newest[snapshot.clock] = std::max(newest[snapshot.clock], snapshot.pulse);
   }
   const auto lag = [&](const Snapshot& snapshot) {
-    return std::max(newest[snapshot.clock] - snapshot.pulse, Duration{});
+    // A line is printed once and stands, so its age says nothing.
+    return snapshot.logged ? Duration{} : std::max(newest[snapshot.clock] - snapshot.pulse, Duration{});
   };
   std::unordered_map<uint64_t, Sighting> sightings;
   for (const Process& process : processes) {

@@ -26,7 +26,7 @@ static_assert(sizeof(Preamble) == 40 && std::endian::native == std::endian::litt
 
 Preamble read_preamble(std::string_view bytes) {
   if (bytes.empty()) throw FormatError("empty file");
-  if (!kMagic.starts_with(bytes.substr(0, kMagic.size()))) throw FormatError("not a hangtrace dump");
+  if (!kMagic.starts_with(bytes.substr(0, kMagic.size()))) throw FormatError(std::string(kNotADump));
   if (bytes.size() < sizeof(Preamble)) throw FormatError("truncated");
   Preamble preamble{};
   std::memcpy(&preamble, bytes.data(), sizeof preamble);

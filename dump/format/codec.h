@@ -17,6 +17,9 @@ class FormatError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The message for bytes that do not even start as a dump does.
+constexpr std::string_view kNotADump = "not a hangtrace dump";
+
 constexpr size_t kMaxDumpSize = size_t{256} << 20;
 
 std::string encode(const Snapshot& snapshot);

@@ -105,7 +105,31 @@ std::string accusation(const Report& report) {
     default:
       break;
   }
+  if (const auto unheard = unheard_ranks(report);
+      cause == Cause::Unheard && logged_ranks(report) != 0 && !unheard.empty())
+    return fmt::format("{} is stuck, and there is no line from {}", stuck, ranks_text(unheard));
   return fmt::format("{} is stuck, and the evidence does not say why", stuck);
+}
+
+// Empty where a log lacks the same as dumps would.
+std::string lacking_in_logs(const Report& report) {
+  std::vector<GlobalRank> ranks;
+  if (report.cause == Cause::Unheard) {
+    ranks = unheard_ranks(report);
+    return fmt::format(
+        "a line from {}; look there first. A rank prints none if it has died, exited or frozen, still makes "
+        "calls or has made none, or writes to another log",
+        ranks.empty() ? "every member" : ranks_text(ranks));
+  }
+  if (report.cause != Cause::Uncounted) return {};
+  for (const Culprit& end : report.others) {
+    if (end.cause == Cause::Uncounted && end.rank.snapshot->logged) ranks.push_back(end.rank.label);
+  }
+  if (ranks.empty()) return {};
+  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  return fmt::format(
+      "the present state of {}; look there first. The last line is outdated or holds too little",
+      ranks_text(ranks));
 }
 
 }  // namespace
@@ -135,6 +159,7 @@ std::string headline(const Report& report) {
 
 std::string what_is_lacking(const Report& report) {
   if (report.verdict != Verdict::Unknown) return {};
+  if (std::string text = logged_ranks(report) != 0 ? lacking_in_logs(report) : ""; !text.empty()) return text;
   switch (report.cause) {
     case Cause::Unheard:
       return "the dumps of some members; gather them from every node, and check that every rank preloads "

@@ -46,6 +46,7 @@ std::string presence_text(const RankInfo& rank, bool ended) {
       return rank.snapshot->exited ? fmt::format("exited with status {}", rank.snapshot->exit_status)
                                    : "exited";
     default:
+      if (rank.snapshot->logged) return "alive at its last line";
       return ended ? "alive then" : "alive";
   }
 }
@@ -114,14 +115,17 @@ class Writer {
     row("where", fmt::format("communicator {} ({} ranks)", communicator_name(member), member.size));
     for (size_t i = 0; i < std::min(mismatch.sides.size(), kSidesShown); ++i) {
       const Side& side = mismatch.sides[i];
-      row(ranks_text(side.ranks), side.operation ? operation_text({side.example, *side.operation}, false)
-                                                 : "its call is no longer in the ring");
+      const char* lost =
+          side.example.snapshot->logged ? "its call is not in its line" : "its call is no longer in the ring";
+      row(ranks_text(side.ranks),
+          side.operation ? operation_text({side.example, *side.operation}, false) : lost);
     }
     if (mismatch.sides.size() > kSidesShown)
       row("", fmt::format("and {} more versions", mismatch.sides.size() - kSidesShown));
     if (mismatch.agreed + 1 != mismatch.position) {
-      row("first", fmt::format("they agree up to #{} and differ by #{}; the ring has moved on",
-                               mismatch.agreed, mismatch.differed));
+      row("first",
+          fmt::format("they agree up to #{} and differ by #{}; {}", mismatch.agreed, mismatch.differed,
+                      logged_ != 0 ? "the lines hold no more" : "the ring has moved on"));
     }
   }
 
@@ -178,8 +182,13 @@ class Writer {
     if (report_.culprits.empty() && !report_.chain.empty() && !report_.chain.back().unheard.empty()) {
       std::vector<GlobalRank> places;
       for (const int32_t place : report_.chain.back().unheard) places.push_back(GlobalRank{place});
-      row("no record", fmt::format("of the communicator's {}: never called NCCL, or cannot be seen from here",
-                                   ranks_text(places)));
+      if (logged_ != 0) {
+        row("no line", "from the communicator's " + ranks_text(places));
+      } else {
+        row("no record",
+            fmt::format("of the communicator's {}: never called NCCL, or cannot be seen from here",
+                        ranks_text(places)));
+      }
     }
     std::vector<GlobalRank> others;
     others.reserve(report_.others.size());
@@ -238,7 +247,10 @@ class Writer {
     }
     constexpr size_t kShown = 5;
     const std::vector<Difference> differences = find_differences(report_);
-    if (differences.empty()) row("differs", "nothing: NCCL version, driver and NCCL_* settings are the same");
+    if (differences.empty()) {
+      row("differs", logged_ != 0 ? "nothing in NCCL version and driver; lines hold no NCCL_* settings"
+                                  : "nothing: NCCL version, driver and NCCL_* settings are the same");
+    }
     for (size_t i = 0; i < std::min(differences.size(), kShown); ++i) {
       std::string text = printable(differences[i].what) + ":";
       for (size_t j = 0; j < std::min(differences[i].values.size(), kSidesShown); ++j) {
@@ -264,10 +276,17 @@ class Writer {
     if (std::ranges::any_of(report_.ranks, is_blind)) {
       row("limits", "no GPU marks: a stalled GPU, a stalled network and graph replays cannot be seen");
     }
+    if (logged_ != 0) {
+      row("from logs",
+          fmt::format("{} of the ranks: stacks, earlier calls and a death after a rank's last line "
+                      "cannot be seen",
+                      logged_ == report_.ranks.size() ? "all" : std::to_string(logged_)));
+    }
   }
 
   const Report& report_;
   std::string text_;
+  size_t logged_ = logged_ranks(report_);
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace hangtrace {
 namespace {
@@ -119,6 +120,26 @@ std::vector<GlobalRank> waiting_ranks(const Report& report) {
   }
   std::ranges::sort(ranks);
   ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
+  return ranks;
+}
+
+size_t logged_ranks(const Report& report) {
+  return static_cast<size_t>(
+      std::ranges::count_if(report.ranks, [](const RankInfo& rank) { return rank.snapshot->logged; }));
+}
+
+std::vector<GlobalRank> unheard_ranks(const Report& report) {
+  std::vector<bool> heard(report.ranks_expected);
+  for (const RankInfo& rank : report.ranks) {
+    const auto label = static_cast<size_t>(rank.label);
+    // The job is then only a part of what its launcher numbered.
+    if (label >= heard.size() || std::cmp_greater(rank.snapshot->launcher_size, heard.size())) return {};
+    heard[label] = true;
+  }
+  std::vector<GlobalRank> ranks;
+  for (size_t label = 0; label < heard.size(); ++label) {
+    if (!heard[label]) ranks.push_back(static_cast<GlobalRank>(label));
+  }
   return ranks;
 }
 

@@ -28,5 +28,9 @@ std::string arguments_text(const Arguments& arguments);
 
 const Device* device_of(const RankInfo& rank);
 std::vector<GlobalRank> waiting_ranks(const Report& report);
+// How many of the ranks are known only from a line in a log.
+size_t logged_ranks(const Report& report);
+// The ranks that are not heard from. Empty if their numbers cannot be told.
+std::vector<GlobalRank> unheard_ranks(const Report& report);
 
 }  // namespace hangtrace

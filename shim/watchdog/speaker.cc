@@ -1,27 +1,48 @@
 #include "shim/watchdog/speaker.h"
 
-#include "dump/analysis/limits.h"
+#include <algorithm>
+
 #include "dump/report/stuck_line.h"
 #include "shim/output.h"
 
 namespace hangtrace {
 
-using namespace std::chrono_literals;
-
 bool Speaker::step(Contact contact) {
-  if (Clock::now() < next_check_) return false;
-  const Duration patience = timeout_ + 2 * stale_after(timeout_) + 2s;
-  const Snapshot own = pulse_.snapshot(live::Depth::Summary);
-  const Operation* wait = longest_wait(own);
-  const Duration waited = wait != nullptr ? wait->waited : Duration{};
-  next_check_ = Clock::now() + std::max(patience - waited, timeout_ / 4);
-  if (waited < patience || contact == Contact::Reported || spoken_of_ == combine(wait->id, wait->position))
+  // The rest that was chosen while the exchange worked is too long once it has broken.
+  const bool broke = contact == Contact::Broken && contact_ != Contact::Broken;
+  if (Clock::now() - looked_ < (broke ? std::min(rules_.rest(), timeout_ / 16) : rules_.rest())) return false;
+  looked_ = Clock::now();
+  contact_ = contact;
+  return speak(contact);
+}
+
+void Speaker::finish() {
+  if (rules_.has_spoken()) speak(Contact::Reported);
+}
+
+bool Speaker::speak(Contact contact) {
+  // A line needs the costlier snapshot, and has to be true of that one.
+  SpeakerRules trial = rules_;
+  if (trial.look(pulse_.snapshot(live::Depth::State), contact) == Statement::Nothing) {
+    rules_ = trial;
     return false;
-  spoken_of_ = combine(wait->id, wait->position);
-  const Snapshot full = pulse_.snapshot(live::Depth::Full);
-  const Operation* still = longest_wait(full);
-  if (still != nullptr) print(stuck_line(full, *still));
-  return still != nullptr;
+  }
+  const Snapshot own = pulse_.snapshot(live::Depth::Full);
+  switch (const Statement statement = rules_.look(own, contact)) {
+    case Statement::Stuck:
+    case Statement::StuckAndBusy:
+      print(stuck_line(own, *longest_wait(own), statement == Statement::StuckAndBusy));
+      return true;
+    case Statement::Idle:
+      print(idle_line(own, rules_.still_for()));
+      break;
+    case Statement::Resumed:
+      print(resumed_line(own));
+      break;
+    case Statement::Nothing:
+      break;
+  }
+  return false;
 }
 
 }  // namespace hangtrace

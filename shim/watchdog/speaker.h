@@ -4,22 +4,28 @@
 #include "shim/clock.h"
 #include "shim/watchdog/contact.h"
 #include "shim/watchdog/pulse.h"
+#include "shim/watchdog/speaker_rules.h"
 
 namespace hangtrace {
 
 // For one thread. Touches only the live file and standard error.
 class Speaker {
  public:
-  Speaker(Pulse& pulse, Duration timeout) : pulse_(pulse), timeout_(timeout) {}
+  Speaker(Pulse& pulse, Duration timeout) : pulse_(pulse), timeout_(timeout), rules_(timeout) {}
 
   // Called with every pulse. Returns whether it has just printed that this process is stuck.
   bool step(Contact contact);
+  // At exit. Takes back a line that is no longer true, and prints no other.
+  void finish();
 
  private:
+  bool speak(Contact contact);
+
   Pulse& pulse_;
   Duration timeout_;
-  Clock::time_point next_check_;
-  uint64_t spoken_of_ = 0;  // the last wait that it printed
+  SpeakerRules rules_;
+  Clock::time_point looked_;
+  Contact contact_ = Contact::Good;  // at the last look
 };
 
 }  // namespace hangtrace

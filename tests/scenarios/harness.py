@@ -17,7 +17,7 @@ GPU_TIMEOUT = 3.0
 PATIENCE = 30.0  # only a failing test waits this long
 LIVE_FOLDER = Path(f"/dev/shm/hangtrace-{os.geteuid()}")
 JOBS_FOLDER = Path(__file__).parents[1] / "jobs"
-REPORT = re.compile(r"^hangtrace: (?!warning:)([a-z-]+):", re.MULTILINE)
+REPORT = re.compile(r"^hangtrace: (?!warning:|idle:|resumed:)([a-z-]+):", re.MULTILINE)
 WARNING = re.compile(r"^hangtrace: warning:.*", re.MULTILINE)
 
 

@@ -62,7 +62,8 @@ void add_analyze(CLI::App& app, int& status) {
       "Exits 0 if the job is healthy, 1 for any other verdict and 2 if nothing can be read.\nExample: "
       "hangtrace analyze --json $HANGTRACE_DIR");
   auto options = std::make_shared<Options>();
-  verb->add_option("path", options->paths, "Dumps, or folders of them")->required();
+  verb->add_option("path", options->paths, "Dumps, logs, folders of them, or - for a log on standard input")
+      ->required();
   CLI::Option* json = verb->add_flag("--json", options->json, "Print the report as JSON");
   verb->add_flag("--stacks", options->stacks, "Also print every thread's stack, identical ones once")
       ->excludes(json);

@@ -9,8 +9,12 @@
 #include <unordered_set>
 
 #include "dump/analysis/analyze.h"
+#include "dump/analysis/outdated.h"
 #include "dump/format/codec.h"
+#include "dump/format/excerpt.h"
 #include "dump/format/live_file.h"
+#include "dump/report/words.h"
+#include "tools/cli/log_input.h"
 #include "tools/cli/verbs.h"
 
 namespace hangtrace::cli {
@@ -45,9 +49,14 @@ Evidence::Evidence(std::span<const std::string> paths) {
     throw Refusal("no dumps to read: " + skipped_.front() + more);
   }
   add_live_files();
+  forget_outdated();
 }
 
 void Evidence::add_path(const fs::path& path) {
+  if (is_stream(path)) {
+    add_log(path);
+    return;
+  }
   std::error_code error;
   const fs::file_status status = fs::status(path, error);
   if (error) throw Refusal(path.string() + ": " + error.message());
@@ -78,7 +87,30 @@ void Evidence::add_file(const std::string& path) try {
                            : read_dump(open_input(path), Want::State),
                       path, live});
 } catch (const FormatError& error) {
+  if (error.what() == kNotADump) {
+    add_log(path);
+  } else {
+    skipped_.push_back(path + ": " + error.what());
+  }
+}
+
+void Evidence::add_log(const std::string& path) try {
+  Log log = read_log(path);
+  if (const std::string lines = skipped_lines(log); !lines.empty()) skipped_.push_back(path + ": " + lines);
+  lost_a_wait_ = lost_a_wait_ || log.lost_a_wait;
+  for (Snapshot& snapshot : log.snapshots) sources_.push_back({std::move(snapshot)});
+} catch (const FormatError& error) {
   skipped_.push_back(path + ": " + error.what());
+}
+
+void Evidence::forget_outdated() {
+  std::vector<const Snapshot*> snapshots;
+  snapshots.reserve(sources_.size());
+  for (const Source& source : sources_) snapshots.push_back(&source.snapshot);
+  const std::unordered_set<const Snapshot*> outdated = find_outdated(snapshots);
+  for (Source& source : sources_) {
+    if (outdated.contains(&source.snapshot)) forget_positions(source.snapshot);
+  }
 }
 
 // A live file is newer than any heartbeat, and is all there is of what a killed rank did since its last.
@@ -111,6 +143,7 @@ void Evidence::add_live_files() {
 
 void Evidence::load_detail(Source& source) try {
   Snapshot& snapshot = source.snapshot;
+  if (snapshot.logged) return;
   if (!source.live) {
     Snapshot full = read_dump(open_input(source.path), Want::Detail);
     if (full.detail) snapshot = std::move(full);
@@ -142,19 +175,30 @@ std::vector<Report> Evidence::judge(bool all_stacks) {
   if (few || all_stacks || newest.verdict == Verdict::Transport) {
     for (const RankInfo& rank : newest.ranks) wanted.insert(rank.snapshot->instance);
   }
-  if (wanted.empty()) return reports;
+  if (wanted.empty()) return with_lost_waits(std::move(reports));
   reports.clear();
   for (Source& source : sources_) {
     if (!wanted.contains(source.snapshot.instance)) continue;
     load_detail(source);
     Detail* detail = source.snapshot.detail.get();
-    if (few || detail == nullptr || with_history.contains(source.snapshot.instance)) continue;
+    if (few || detail == nullptr || source.snapshot.logged || with_history.contains(source.snapshot.instance))
+      continue;
     *detail = all_stacks ? Detail{.modules = std::move(detail->modules),
                                   .threads = std::move(detail->threads),
                                   .settings = std::move(detail->settings)}
                          : Detail{.settings = std::move(detail->settings)};
   }
-  return analyze(snapshots);
+  return with_lost_waits(analyze(snapshots));
+}
+
+// A job is not healthy just because its stuck lines cannot be read.
+std::vector<Report> Evidence::with_lost_waits(std::vector<Report> reports) const {
+  for (Report& report : reports) {
+    if (!lost_a_wait_ || report.verdict != Verdict::Healthy || logged_ranks(report) == 0) continue;
+    report.verdict = Verdict::Unknown;
+    report.cause = Cause::Unheard;
+  }
+  return reports;
 }
 
 }  // namespace hangtrace::cli

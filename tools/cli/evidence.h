@@ -1,4 +1,4 @@
-// Loads dumps for the inspector.
+// Loads dumps and logs for the inspector.
 #pragma once
 
 #include <deque>
@@ -30,11 +30,15 @@ class Evidence {
 
   void add_path(const std::filesystem::path& path);
   void add_file(const std::string& path);
+  void add_log(const std::string& path);
   void add_live_files();
+  void forget_outdated();
+  [[nodiscard]] std::vector<Report> with_lost_waits(std::vector<Report> reports) const;
   void load_detail(Source& source);
 
   std::deque<Source> sources_;
   std::vector<std::string> skipped_;
+  bool lost_a_wait_ = false;
 };
 
 }  // namespace hangtrace::cli

@@ -1,0 +1,106 @@
+#include "dump/analysis/outdated.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "dump/analysis/grouping.h"
+#include "dump/format/excerpt.h"
+
+namespace hangtrace {
+namespace {
+
+// A root or a sender finishes small operations that nobody has received, but NCCL buffers only a few.
+constexpr uint64_t kMostAhead = 256;
+
+// The same for a channel and those that it pairs with.
+uint64_t sequence_of(const Snapshot& snapshot, const Channel& channel) {
+  const Membership& member = snapshot.memberships[channel.membership];
+  if (!has_peer(channel.flow)) return member.id;
+  const auto [from, to] = channel.flow == Flow::Send ? std::pair(member.rank, channel.peer)
+                                                     : std::pair(channel.peer, member.rank);
+  return combine(combine(member.id, static_cast<uint32_t>(from)), static_cast<uint32_t>(to));
+}
+
+bool is_counted(const Snapshot& snapshot, const Channel& channel) {
+  const Membership& member = snapshot.memberships[channel.membership];
+  return channel.flow <= Flow::Recv && !channel.blind && !member.uncounted && member.error == 0 &&
+         member.state != MemberState::Aborted;
+}
+
+// By sequence, the position that every member must have reached.
+using Floors = std::unordered_map<uint64_t, uint64_t>;
+
+void raise(Floors& floors, const Snapshot& snapshot) {
+  const auto raise_to = [&](const Channel& channel, uint64_t position) {
+    if (!is_counted(snapshot, channel)) return;
+    uint64_t& floor = floors[sequence_of(snapshot, channel)];
+    floor = std::max(floor, position);
+  };
+  for (const Channel& channel : snapshot.channels)
+    raise_to(channel,
+             channel.finished - std::min(channel.finished, channel.flow == Flow::Recv ? 0 : kMostAhead));
+  if (!snapshot.detail) return;
+  for (const Operation& operation : snapshot.detail->history) {
+    if (is_finished_by_all(operation)) raise_to(snapshot.channels[operation.channel], operation.position);
+  }
+}
+
+bool is_below(const Floors& floors, const Snapshot& snapshot) {
+  const auto is_behind = [&](const Channel& channel) {
+    const auto floor = floors.find(sequence_of(snapshot, channel));
+    return is_counted(snapshot, channel) && floor != floors.end() && channel.issued < floor->second;
+  };
+  if (std::ranges::any_of(snapshot.channels, is_behind)) return true;
+  // A channel that does not exist yet is at position 0.
+  std::vector<bool> used(snapshot.memberships.size());
+  for (const Channel& channel : snapshot.channels) {
+    if (channel.flow == Flow::Collective) used[channel.membership] = true;
+  }
+  for (size_t i = 0; i < used.size(); ++i) {
+    const auto floor = floors.find(snapshot.memberships[i].id);
+    if (!used[i] && !snapshot.memberships[i].uncounted && floor != floors.end() && floor->second > 0)
+      return true;
+  }
+  return std::ranges::any_of(snapshot.pending, [&](const Operation& operation) {
+    const Channel& channel = snapshot.channels[operation.channel];
+    const auto floor = floors.find(sequence_of(snapshot, channel));
+    return operation.gpu == GpuState::Queued && operation.position != 0 && is_counted(snapshot, channel) &&
+           floor != floors.end() && operation.position <= floor->second;
+  });
+}
+
+bool is_overdue(const Snapshot& snapshot) {
+  return std::ranges::any_of(
+      snapshot.pending, [&](const Operation& operation) { return operation.waited >= snapshot.timeout; });
+}
+
+// Ranks print lines because their heartbeats do not arrive, so the last one that did may be of any age.
+bool was_moving(const Snapshot& snapshot) {
+  return !snapshot.logged && !snapshot.exited && !snapshot.gone && !is_overdue(snapshot) &&
+         std::ranges::any_of(snapshot.channels,
+                             [&](const Channel& channel) { return channel.quiet < snapshot.timeout / 2; });
+}
+
+}  // namespace
+
+std::unordered_set<const Snapshot*> find_outdated(std::span<const Snapshot* const> snapshots) {
+  std::unordered_set<const Snapshot*> outdated;
+  if (std::ranges::none_of(snapshots, &Snapshot::logged)) return outdated;
+  for (const std::vector<ProcessSnapshots>& job : group_into_jobs(snapshots)) {
+    if (std::ranges::none_of(job, [](const ProcessSnapshots& process) { return process.latest->logged; }))
+      continue;
+    Floors floors;
+    bool stuck = false;
+    for (const ProcessSnapshots& process : job) {
+      raise(floors, *process.latest);
+      stuck = stuck || (process.latest->logged && is_overdue(*process.latest));
+    }
+    for (const ProcessSnapshots& process : job) {
+      const Snapshot& snapshot = *process.latest;
+      if (is_below(floors, snapshot) || (stuck && was_moving(snapshot))) outdated.insert(&snapshot);
+    }
+  }
+  return outdated;
+}
+
+}  // namespace hangtrace
