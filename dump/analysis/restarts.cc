@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <unordered_set>
 
 #include "dump/analysis/limits.h"
@@ -16,7 +17,9 @@ using Processes = std::vector<ProcessSnapshots>;
 
 constexpr size_t kNoRun = SIZE_MAX;
 constexpr int kFullAgreement = 2;
-constexpr size_t kCrewsTried = 3;  // a machine's newest, as clues to its clock's error
+// A clock's error is sought by lining up a machine's newest crews with the newest runs that are like them.
+constexpr size_t kCrewsTried = 3;
+constexpr size_t kRunsTried = 8;
 
 // By a machine's wall clock.
 struct Span {
@@ -35,6 +38,10 @@ struct Crew {
   std::vector<size_t> processes;
   std::unordered_set<uint64_t> places;
   Span span;
+
+  [[nodiscard]] bool has_room_for(const Crew& other) const {
+    return std::ranges::none_of(other.places, [&](uint64_t place) { return places.contains(place); });
+  }
 };
 
 using Machine = std::vector<Crew>;  // oldest first
@@ -124,7 +131,15 @@ int agreement(const Span& one, const Span& other) {
 class Timeline {
  public:
   Timeline(const std::vector<Machine>& machines, bool trust_clocks) {
-    for (const Machine& crews : machines) add(crews, trust_clocks ? fit(crews, {}) : best_fit(crews));
+    std::vector<Crew> strays;
+    for (const Machine& crews : machines) {
+      if (const std::optional<Fit> found = trust_clocks ? fit(crews, {}) : best_fit(crews)) {
+        add(crews, *found);
+      } else {
+        strays.insert(strays.end(), crews.begin(), crews.end());
+      }
+    }
+    std::ranges::move(strays, std::back_inserter(runs_));
   }
 
   [[nodiscard]] bool explains_more_than(const Timeline& other) const {
@@ -159,8 +174,7 @@ class Timeline {
       for (size_t index = 0; index < runs_.size(); ++index) {
         const Crew& run = runs_[index];
         const std::pair merit(agreement(span, run.span), -abs(span.began - run.span.began));
-        if (merit.first == 0 || merit <= best || run.span.began <= earliest ||
-            std::ranges::any_of(crew.places, [&](uint64_t place) { return run.places.contains(place); }))
+        if (merit.first == 0 || merit <= best || run.span.began <= earliest || !run.has_room_for(crew))
           continue;
         chosen = index;
         best = merit;
@@ -172,21 +186,28 @@ class Timeline {
     return found;
   }
 
-  // A correction can make any two beginnings agree, so it needs more than that, and no rival that is as good.
-  [[nodiscard]] Fit best_fit(const Machine& crews) const {
+  // A correction can make any two beginnings agree, so it needs more than that. Empty if two are equally
+  // good.
+  [[nodiscard]] std::optional<Fit> best_fit(const Machine& crews) const {
     Fit plain = fit(crews, {});
     if (plain.agreement == kFullAgreement * static_cast<int>(crews.size())) return plain;
     Fit best = plain;
     bool tied = false;
     for (size_t crew = crews.size() - std::min(crews.size(), kCrewsTried); crew < crews.size(); ++crew) {
-      for (const Crew& run : runs_) {
-        Fit other = fit(crews, run.span.began - crews[crew].span.began);
+      size_t tried = 0;
+      for (auto run = runs_.rbegin(); run != runs_.rend() && tried < kRunsTried; ++run) {
+        const Duration correction = run->span.began - crews[crew].span.began;
+        if (agreement(crews[crew].span.shifted(correction), run->span) < kFullAgreement ||
+            !run->has_room_for(crews[crew]))
+          continue;
+        ++tried;
+        Fit other = fit(crews, correction);
         if (other.agreement < std::max({kFullAgreement, plain.agreement + 1, best.agreement})) continue;
         tied = other.agreement == best.agreement && (tied || other.runs != best.runs);
         best = std::move(other);
       }
     }
-    return tied ? Fit{{}, std::vector(crews.size(), kNoRun)} : best;
+    return tied ? std::nullopt : std::optional(std::move(best));
   }
 
   void add(const Machine& crews, const Fit& fit) {

@@ -22,6 +22,7 @@ def closed(schema):
 
 
 def violations(report: dict, schema: dict) -> list[str]:
+    pytest.importorskip("referencing", reason="needs jsonschema 4.18 or later")
     validator = pytest.importorskip("jsonschema").Draft202012Validator
     validator.check_schema(schema)
     return [f"{error.json_path}: {error.message}" for error in validator(schema).iter_errors(report)]

@@ -1,4 +1,4 @@
-"""Ranks and jobs get their numbers and names from the launcher's variables, which never decide who is in a job."""
+"""The launcher's variables number ranks and name jobs, and never decide who is in a job."""
 
 import pytest
 
@@ -67,7 +67,9 @@ def test_restarts_and_neighbours_with_one_name_stay_apart(launch):
     together = [run(culprit, 1, HANGTRACE_DIR=str(first.dumps)) for culprit in (1, 2)]
     for job in together:
         assert job.wait_for_reports() == ["missing"]
-    jobs = [(job["name"], job["restart"], job["culprits"], job["ranks_heard"]) for job in first.analyze()["jobs"]]
+    jobs = [
+        (job["name"], job["restart"], job["culprits"], job["ranks_heard"]) for job in first.analyze()["jobs"]
+    ]
     assert jobs == [("tuesday", 0, [0], 3), ("tuesday", 1, [1], 3), ("tuesday", 1, [2], 3)]
 
 

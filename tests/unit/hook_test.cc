@@ -267,9 +267,7 @@ TEST_F(HookTest, FinishesAfterTheJobAndKeepsNothingOfItAlive) {
     // As with the live file, only a mapping holds the lock.
     {
       const Descriptor file(open("live", O_RDWR | O_CREAT, 0600));
-      struct flock lock {
-        .l_type = F_WRLCK
-      };
+      struct flock lock{.l_type = F_WRLCK};
       ASSERT_EQ(fcntl(file.get(), F_OFD_SETLK, &lock), 0);
       ASSERT_NE(mmap(nullptr, 1, PROT_READ, MAP_SHARED, file.get(), 0), MAP_FAILED);
     }

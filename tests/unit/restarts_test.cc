@@ -125,6 +125,20 @@ TEST_F(Restarts, ALateNodeAndOneThatWasCutOffStayInTheirRun) {
   EXPECT_THAT(jobs(), UnorderedElementsAre("a0a1a2", "b0b1b2"));
 }
 
+TEST_F(Restarts, ALongCrashLoopAndAThousandNodesStayWhole) {
+  for (const auto& [runs, nodes] : {std::pair(100, 16), std::pair(3, 1000)}) {
+    snapshots_.clear();
+    for (int run = 0; run < runs; ++run) {
+      for (int node = 0; node < nodes; ++node)
+        add(static_cast<char>(run), node, {static_cast<uint64_t>(node + 1), (node % 3 - 1) * 1h},
+            {run * 10min, 7min});
+    }
+    const std::vector<std::string> found = jobs();
+    ASSERT_EQ(found.size(), runs);
+    for (const std::string& job : found) EXPECT_EQ(job.size(), found.front().size());
+  }
+}
+
 TEST_F(Restarts, RandomHistoriesOnTheSameNodesComeOutWhole) {
   for (unsigned seed = 0; seed < 2000; ++seed) {
     std::mt19937 random(seed);

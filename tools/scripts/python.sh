@@ -51,7 +51,7 @@ need_pytest() {
 # It gets a folder of its own, as test_python may be the user's. Only the tests of the report's schema need it,
 # so a machine with no network goes on without.
 need_jsonschema() {
-  local folder=$deps/jsonschema probe='from jsonschema import Draft202012Validator'
+  local folder=$deps/jsonschema probe='import jsonschema, referencing' # the latter came with 4.18
   "$test_python" -c "$probe" &>/dev/null && return
   export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$folder
   "$test_python" -c "$probe" &>/dev/null && return
