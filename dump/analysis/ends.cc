@@ -83,7 +83,24 @@ class Classifier {
       ending.provisional = ending.provisional || nodes_[node].provisional;
     }
     ending.provisional = ending.provisional || ending.cause == Cause::StillMoving;
+    for (const uint32_t node : component) {
+      if (!from_logs_ || ending.cause != Cause::NoProgress || nodes_[node].kind != Kind::Together) continue;
+      if (const auto rank = finished_uncompared(*nodes_[node].meeting))
+        return {.cause = Cause::Uncounted, .culprits = {{job_.info(*rank), Cause::Uncounted}}};
+    }
     return ending;
+  }
+
+  // A member that has finished what others are stuck in may have disagreed with them, unless its line still
+  // has the digest to show that it did not.
+  [[nodiscard]] std::optional<uint32_t> finished_uncompared(const Meeting& meeting) const {
+    for (const Attendee& attendee : meeting.attendees) {
+      if (attendee.arrival == Arrival::Finished && attendee.channel != nullptr &&
+          job_.snapshot_of(attendee.member->rank).logged &&
+          std::ranges::count(attendee.channel->checkpoints, meeting.position, &Checkpoint::position) == 0)
+        return attendee.member->rank;
+    }
+    return std::nullopt;
   }
 
   // Whether a launch of the same process needs this node directly, as when one thread skips one of its GPUs.

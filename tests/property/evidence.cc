@@ -3,7 +3,11 @@
 #include <algorithm>
 
 #include "dump/analysis/limits.h"
+#include "dump/analysis/outdated.h"
+#include "dump/format/excerpt.h"
 #include "dump/format/summary.h"
+#include "dump/report/log_scanner.h"
+#include "dump/report/stuck_line.h"
 #include "tests/property/recorder.h"
 
 namespace hangtrace::model {
@@ -118,6 +122,30 @@ Evidence gather_live(const World& world, Duration now, Dice& dice) {
 
 Evidence gather_after_kill(const World& world, Duration now, Dice& dice) {
   return Gatherer(world, now, dice).after_kill();
+}
+
+Evidence gather_from_log(const World& world, int vague, Dice& dice) {
+  LogScanner scanner;
+  for (int rank = 0; rank < world.size(); ++rank) {
+    const Duration time = world.execution.end + world.timeout * 17 / 16 + dice.up_to(4 * world.timeout);
+    if (!world.runs(rank, time)) continue;
+    const Snapshot own = record(world, rank, time);
+    if (own.memberships.empty()) continue;
+    const auto wait = std::ranges::max_element(own.pending, {}, &Operation::waited);
+    if (wait != own.pending.end()) {
+      scanner.feed(stuck_line(own, *wait, dice.percent(vague)));
+    } else {
+      scanner.feed(dice.percent(vague) ? resumed_line(own) : idle_line(own, world.timeout));
+    }
+  }
+  Evidence evidence = std::move(scanner).finish().snapshots;
+  std::vector<const Snapshot*> snapshots;
+  for (const Snapshot& snapshot : evidence) snapshots.push_back(&snapshot);
+  const auto outdated = find_outdated(snapshots);
+  for (Snapshot& snapshot : evidence) {
+    if (outdated.contains(&snapshot)) forget_positions(snapshot);
+  }
+  return evidence;
 }
 
 void add_saved_dumps(Evidence& evidence, const World& world, Duration now, Dice& dice) {

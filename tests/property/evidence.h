@@ -14,6 +14,10 @@ Evidence gather_live(const World& world, Duration now, Dice& dice);
 // others only their last heartbeats.
 Evidence gather_after_kill(const World& world, Duration now, Dice& dice);
 
+// What a reader finds in the log of a job that had no exchange. Each rank that runs has printed a line, at a
+// moment of its own. `vague` percent of the lines vouch for one wait only, or take the earlier ones back.
+Evidence gather_from_log(const World& world, int vague, Dice& dice);
+
 // Adds the full dumps that every rank saves for a report at about `now`.
 void add_saved_dumps(Evidence& evidence, const World& world, Duration now, Dice& dice);
 

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <sstream>
+#include <utility>
 
 #include "dump/analysis/analyze.h"
 #include "tests/property/evidence.h"
 #include "tests/property/oracle.h"
+#include "tests/property/recorder.h"
 
 namespace hangtrace::model {
 namespace {
@@ -88,6 +90,24 @@ class Trial {
   Outcome outcome;
 };
 
+// A line has room for few digests. Where they miss a disagreement, the finding must be what the ranks really
+// wait for: what full snapshots show without their digests.
+bool is_the_wait(const Finding& finding, const World& world, Duration now) {
+  Evidence evidence;
+  std::vector<const Snapshot*> snapshots;
+  evidence.reserve(world.size());
+  for (int rank = 0; rank < world.size(); ++rank) {
+    snapshots.push_back(&evidence.emplace_back(record(world, rank, now)));
+    for (Channel& channel : evidence.back().channels) channel.checkpoints.clear();
+  }
+  const Report report = analyze(snapshots).front();
+  std::set<int> ends;
+  for (const auto& list : {report.culprits, report.others}) {
+    for (const Culprit& end : list) ends.insert(static_cast<int>(end.rank.label));
+  }
+  return !finding.culprits.empty() && std::ranges::includes(ends, finding.culprits);
+}
+
 }  // namespace
 
 Outcome no_fault_no_alarm(const Plan& plan) {
@@ -142,6 +162,27 @@ Outcome withheld_right_or_unknown(const Plan& plan) {
     });
     trial.check("withheld", evidence, [&](const Finding& finding) {
       if (finding.verdict == Verdict::Healthy) return !stuck;
+      return trial.answer.verdict != Verdict::Healthy && trial.spares_the_innocent(finding);
+    });
+  }
+  return trial.outcome;
+}
+
+Outcome logs_right_or_unknown(const Plan& plan) {
+  Trial trial(plan, true);
+  for (const bool whole : {true, false}) {
+    Evidence evidence = gather_from_log(trial.world, whole ? 0 : trial.dice.one_of({0, 20, 100}), trial.dice);
+    if (!whole) withhold(evidence, trial.world, trial.dice);
+    const bool stuck =
+        std::ranges::any_of(evidence, [](const Snapshot& snapshot) { return !snapshot.pending.empty(); });
+    const bool complete = whole && std::cmp_equal(evidence.size(), trial.world.size()) &&
+                          std::ranges::none_of(evidence, &Snapshot::partial);
+    trial.check(whole ? "whole log" : "part of a log", evidence, [&](const Finding& finding) {
+      if (finding.verdict == Verdict::Healthy) return !stuck;
+      if (trial.answer.verdict == Verdict::Mismatch && finding.verdict != Verdict::Mismatch)
+        return finding.verdict == Verdict::Unknown || is_the_wait(finding, trial.world, trial.late());
+      const bool may_be_unknown = !complete || trial.answer.verdict == Verdict::Transport;
+      if (finding.verdict != trial.answer.verdict && !may_be_unknown) return false;
       return trial.answer.verdict != Verdict::Healthy && trial.spares_the_innocent(finding);
     });
   }

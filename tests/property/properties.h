@@ -29,4 +29,8 @@ Outcome one_fault_right_answer(const Plan& plan);
 // With some ranks unheard no innocent rank is blamed, and a stuck rank is not called healthy.
 Outcome withheld_right_or_unknown(const Plan& plan);
 
+// From the lines in a log, all of them or some: the right verdict or `unknown`, and no innocent rank. A
+// mismatch whose digests did not fit may instead be given as the wait that it led to.
+Outcome logs_right_or_unknown(const Plan& plan);
+
 }  // namespace hangtrace::model

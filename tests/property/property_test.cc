@@ -89,5 +89,11 @@ TEST_F(Analysis, IsRightOrUnknownWithSnapshotsWithheld) {
   expect_every_fault_and({Mismatch, Dead, Unresponsive, Deadlock, Missing, DeviceStall, Unknown});
 }
 
+TEST_F(Analysis, IsRightOrUnknownFromTheLinesInALog) {
+  ASSERT_TRUE(holds(logs_right_or_unknown));
+  using enum Verdict;
+  expect_every_fault_and({Mismatch, Deadlock, Missing, DeviceStall, Transport, Unknown});
+}
+
 }  // namespace
 }  // namespace hangtrace::model

@@ -6,6 +6,7 @@ test(
     'comparison_test.cc',
     'hook_test.cc',
     'launcher_test.cc',
+    'log_test.cc',
     'marks_test.cc',
     'prune_test.cc',
     'restarts_test.cc',
