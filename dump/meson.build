@@ -6,6 +6,7 @@ dump_library = static_library(
     'analysis/alignment.cc',
     'analysis/analyze.cc',
     'analysis/chain.cc',
+    'analysis/checkpoint_pool.cc',
     'analysis/components.cc',
     'analysis/ends.cc',
     'analysis/episodes.cc',

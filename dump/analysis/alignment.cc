@@ -15,10 +15,11 @@ struct Strand {
   uint32_t rank = 0;
   uint32_t index = 0;
   const Channel* channel = nullptr;
-  std::vector<Checkpoint> derived;  // the channel's checkpoints, and one for each position in its history
+  const std::vector<Checkpoint>* recorded = &channel->checkpoints;
+  std::vector<Checkpoint> derived;  // the recorded checkpoints, and one for each position in its history
 
   [[nodiscard]] const std::vector<Checkpoint>& checkpoints() const {
-    return derived.empty() ? channel->checkpoints : derived;
+    return derived.empty() ? *recorded : derived;
   }
   [[nodiscard]] const Digest* digest_at(uint64_t position) const {
     const auto found = std::ranges::lower_bound(checkpoints(), position, {}, &Checkpoint::position);
@@ -50,7 +51,7 @@ void derive_checkpoints(const Snapshot& snapshot, Strand& strand) {
   if (!snapshot.detail || strand.channel->unordered || strand.channel->checkpoints.empty()) return;
   const History history = history_of(snapshot, strand.index);
   std::map<uint64_t, Checkpoint> all;
-  for (const Checkpoint& checkpoint : strand.channel->checkpoints) all[checkpoint.position] = checkpoint;
+  for (const Checkpoint& checkpoint : *strand.recorded) all[checkpoint.position] = checkpoint;
   for (Checkpoint cursor = strand.channel->checkpoints.back(); cursor.position > 1;) {
     const auto operation = history.find(cursor.position);
     if (operation == history.end()) break;
@@ -78,14 +79,21 @@ uint64_t disputed_position(const Sequence& sequence) {
   };
   std::map<uint64_t, Tally> tallies;
   std::vector<uint64_t> heads;
-  for (const Strand& strand : sequence.strands) {
-    heads.push_back(strand.checkpoints().empty() ? 0 : strand.checkpoints().back().position);
-    for (const Checkpoint& checkpoint : strand.checkpoints()) {
+  // Most strands have the same checkpoints as the one before.
+  for (auto run = sequence.strands.begin(); run != sequence.strands.end();) {
+    const std::vector<Checkpoint>& checkpoints = run->checkpoints();
+    const auto end = std::find_if(run, sequence.strands.end(), [&](const Strand& strand) {
+      return !same_checkpoints(strand.checkpoints(), checkpoints);
+    });
+    const auto count = static_cast<size_t>(end - run);
+    heads.insert(heads.end(), count, checkpoints.empty() ? 0 : checkpoints.back().position);
+    for (const Checkpoint& checkpoint : checkpoints) {
       const uint64_t key = sequence.key(checkpoint.digest);
       Tally& tally = tallies.try_emplace(checkpoint.position, Tally{key}).first->second;
-      ++tally.count;
+      tally.count += count;
       tally.differs = tally.differs || tally.key != key;
     }
+    run = end;
   }
   std::ranges::sort(heads);
   uint64_t first = 0;
@@ -171,7 +179,7 @@ std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t 
   return dispute;
 }
 
-std::optional<Dispute> compare(const Job& job, Sequence& sequence, bool overdue) {
+std::optional<Dispute> compare(const Job& job, const CheckpointPool& pool, Sequence& sequence, bool overdue) {
   // A rank without marks does not see the replays that its peers count.
   if (std::ranges::any_of(sequence.strands, [](const Strand& strand) { return strand.channel->replayed; })) {
     sequence.unknown += std::erase_if(sequence.strands, [](const Strand& strand) {
@@ -179,21 +187,25 @@ std::optional<Dispute> compare(const Job& job, Sequence& sequence, bool overdue)
     });
   }
   if (sequence.strands.size() < 2 || heads_agree(sequence)) return std::nullopt;
-  for (Strand& strand : sequence.strands) derive_checkpoints(job.snapshot_of(strand.rank), strand);
+  for (Strand& strand : sequence.strands) {
+    strand.recorded = &pool.of(*strand.channel);
+    derive_checkpoints(job.snapshot_of(strand.rank), strand);
+  }
   const uint64_t position = disputed_position(sequence);
   return position != 0 ? judge(job, sequence, position, overdue) : std::nullopt;
 }
 
 }  // namespace
 
-bool find_mismatch(const Job& job, bool overdue, Report& report) {
+bool find_mismatch(const Job& job, const CheckpointPool& pool, bool overdue, Report& report) {
   std::optional<Dispute> earliest;
   const auto consider = [&](Sequence& sequence) {
-    std::optional<Dispute> dispute = compare(job, sequence, overdue);
+    std::optional<Dispute> dispute = compare(job, pool, sequence, overdue);
     if (dispute && (!earliest || dispute->age > earliest->age)) earliest = std::move(dispute);
   };
   for (const Job::Communicator& communicator : job.communicators) {
     Sequence sequence;
+    sequence.strands.reserve(communicator.members.size());
     sequence.unknown = static_cast<size_t>(communicator.size) -
                        std::min<size_t>(communicator.members.size(), communicator.size);
     for (const Job::Member& member : communicator.members) sequence.add(job, member, Flow::Collective, 0);
@@ -207,6 +219,7 @@ bool find_mismatch(const Job& job, bool overdue, Report& report) {
           job.communicators[process.communicator_of[channel.membership]].at(channel.peer);
       if (receiver == nullptr) continue;
       Sequence sequence;
+      sequence.strands.reserve(2);
       sequence.add(job, {place, process.rank_of[channel.membership], channel.membership}, Flow::Send,
                    channel.peer);
       sequence.add(job, *receiver, Flow::Recv, place);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_set>
 
 #include "dump/analysis/alignment.h"
 #include "dump/analysis/chain.h"
@@ -12,18 +13,26 @@
 namespace hangtrace {
 namespace {
 
-// Follows the launches that `is_root` picks, and reports the gravest of the endings that `counts` allows.
-template <class IsRoot, class Counts>
-bool follow(const Job& job, Launches& launches, IsRoot is_root, Counts counts, Report& report) {
+// The waiting launches that `is_root` picks, by rank. Those with detail come first, to serve as examples.
+template <class IsRoot>
+std::vector<uint32_t> find_roots(const Job& job, Launches& launches, IsRoot is_root) {
   std::vector<uint32_t> roots;
-  for (uint32_t index = 0; index < launches.size(); ++index) {
-    if (is_root(launches[index]) && launches.waits(launches[index])) roots.push_back(index);
+  std::vector<uint32_t> plain;
+  for (const uint32_t rank : job.by_label) {
+    for (const uint32_t index : launches.of_rank(rank)) {
+      if (is_root(launches[index]) && launches.waits(launches[index]))
+        (job.snapshot_of(rank).detail ? roots : plain).push_back(index);
+    }
   }
+  roots.insert(roots.end(), plain.begin(), plain.end());
+  return roots;
+}
+
+// Follows the roots, and reports the gravest of the endings that `counts` allows.
+template <class Counts>
+bool follow(const Job& job, Launches& launches, const std::vector<uint32_t>& roots, Counts counts,
+            Report& report) {
   if (roots.empty()) return false;
-  std::ranges::stable_sort(roots, {}, [&](uint32_t index) {
-    return std::pair(job.snapshot_of(launches[index].rank).detail == nullptr,
-                     job.ranks[launches[index].rank].label);
-  });
   const WaitGraph graph(job, launches, roots);
   std::vector<Ending> endings = classify_ends(job, launches, graph);
   std::erase_if(endings, [&](const Ending& ending) { return !counts(ending); });
@@ -68,7 +77,7 @@ bool follow_crash(const Job& job, Launches& launches, Report& report) {
   const auto is_crash = [](const Ending& ending) {
     return ending.cause == Cause::GpuFault || ending.is_crash();
   };
-  return follow(job, launches, outlived_it, is_crash, report);
+  return follow(job, launches, find_roots(job, launches, outlived_it), is_crash, report);
 }
 
 // An operation that NCCL gave up on stops waiting. Once a casualty would have shown, it was the network.
@@ -82,7 +91,7 @@ bool follow_errors(const Job& job, Launches& launches, Report& report) {
     return ending.verdict == Verdict::Transport || ending.cause == Cause::Silent ||
            ending.cause == Cause::Exited;
   };
-  return follow(job, launches, failed_for_good, explains, report);
+  return follow(job, launches, find_roots(job, launches, failed_for_good), explains, report);
 }
 
 bool involves(const Report& report, const std::vector<Culprit>& ranks) {
@@ -96,26 +105,25 @@ bool involves(const Report& report, const std::vector<Culprit>& ranks) {
          });
 }
 
-Report judge(std::span<const Snapshot* const> snapshots, uint32_t round) {
+Report judge(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool, uint32_t round) {
   const Job job(snapshots, round);
   Launches launches(job);
   Report report{.ranks_expected = job.ranks_expected, .round = round, .ended = job.ended};
   report.ranks.reserve(job.ranks.size());
   for (const uint32_t rank : job.by_label) report.ranks.push_back(job.info(rank));
 
-  const auto is_overdue = [&](const Launch& launch) {
-    return launch.waited >= job.snapshot_of(launch.rank).timeout;
-  };
-  const auto is_settled = [&](const Launch& launch) {
-    return launch.waited >= settled_after(job.snapshot_of(launch.rank).timeout);
-  };
+  const std::vector<uint32_t> overdue_roots =
+      find_roots(job, launches, [](const Launch& launch) { return launch.overdue; });
   const auto any = [](const Ending& /*ending*/) { return true; };
   const Report empty = report;
   Report wider = empty;
-  const bool overdue = follow(job, launches, is_overdue, any, report);
+  const bool overdue = follow(job, launches, overdue_roots, any, report);
   // Ranks that began to wait later belong in the report, unless they wait for something else.
-  if (overdue && follow(job, launches, is_settled, any, wider) && wider.verdict == report.verdict &&
-      wider.culprit_ranks() == report.culprit_ranks() && wider.others.size() == report.others.size()) {
+  const std::vector<uint32_t> settled_roots =
+      find_roots(job, launches, [&](const Launch& launch) { return overdue && launch.settled; });
+  if (settled_roots.size() > overdue_roots.size() && follow(job, launches, settled_roots, any, wider) &&
+      wider.verdict == report.verdict && wider.culprit_ranks() == report.culprit_ranks() &&
+      wider.others.size() == report.others.size()) {
     report.waits = std::move(wider.waits);
     report.chain = std::move(wider.chain);
   }
@@ -126,7 +134,7 @@ Report judge(std::span<const Snapshot* const> snapshots, uint32_t round) {
     report = std::move(crash);
   }
   const bool stuck = overdue || follow_crash(job, launches, report) || follow_errors(job, launches, report);
-  if (find_mismatch(job, stuck, report)) {
+  if (find_mismatch(job, pool, stuck, report)) {
     std::ranges::stable_sort(report.culprits, {}, [](const Culprit& culprit) { return culprit.rank.label; });
   }
   return report;
@@ -149,7 +157,30 @@ void drop_outdated(std::vector<ProcessSnapshots>& processes) {
   if (!std::ranges::all_of(processes, is_outdated)) std::erase_if(processes, is_outdated);
 }
 
-Report judge(std::vector<ProcessSnapshots> processes) {
+// Ranks that share communicators have near numbers, so in their order the analysis misses the cache less.
+std::vector<ProcessSnapshots> in_launcher_order(const std::vector<ProcessSnapshots>& processes) {
+  std::vector<std::pair<int32_t, size_t>> order;
+  order.reserve(processes.size());
+  for (const ProcessSnapshots& process : processes)
+    order.emplace_back(process.latest->launcher_rank, order.size());
+  std::ranges::sort(order);
+  std::vector<ProcessSnapshots> ordered;
+  ordered.reserve(processes.size());
+  for (const auto& [rank, index] : order) ordered.push_back(processes[index]);
+  return ordered;
+}
+
+// In most jobs all processes begin with the same communicator, so any one dump gives the id. Where that
+// communicator may be another job's too, the oldest process stands for the job.
+uint64_t job_id(const Snapshot& oldest) {
+  const std::vector<Membership>& members = oldest.memberships;
+  if (std::ranges::any_of(members, &Membership::reused_id)) return oldest.instance;
+  if (oldest.home == 0) return members.front().id;
+  return oldest.logged || std::ranges::count(members, oldest.home, &Membership::id) != 0 ? oldest.home
+                                                                                         : oldest.instance;
+}
+
+Report judge(std::vector<ProcessSnapshots> processes, const CheckpointPool& pool) {
   drop_outdated(processes);
   std::vector<const Snapshot*> snapshots;
   uint32_t round = 0;
@@ -157,23 +188,25 @@ Report judge(std::vector<ProcessSnapshots> processes) {
     snapshots.push_back(process.latest);
     if (process.saved != nullptr) round = std::max(round, process.saved->round);
   }
-  Report now = judge(snapshots, 0);
+  Report now = judge(snapshots, pool, 0);
   if (round == 0) return now;
 
   for (size_t i = 0; i < processes.size(); ++i) {
     if (processes[i].saved != nullptr && processes[i].saved->round == round)
       snapshots[i] = processes[i].saved;
   }
-  return reconcile(judge(snapshots, round), std::move(now));
+  return reconcile(judge(snapshots, pool, round), std::move(now));
 }
 
 }  // namespace
 
-std::vector<Report> analyze(std::span<const Snapshot* const> snapshots) {
+std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool) {
   std::vector<Report> reports;
+  std::unordered_set<uint64_t> ids;
   for (const std::vector<ProcessSnapshots>& processes : group_into_jobs(snapshots)) {
-    reports.push_back(judge(processes));
-    reports.back().job = processes.front().latest->instance;
+    reports.push_back(judge(in_launcher_order(processes), pool));
+    const Snapshot& oldest = *processes.front().latest;
+    reports.back().job = ids.insert(job_id(oldest)).second ? job_id(oldest) : oldest.instance;
   }
   return reports;
 }

@@ -4,11 +4,13 @@
 #include <span>
 #include <vector>
 
+#include "dump/analysis/checkpoint_pool.h"
 #include "dump/analysis/report.h"
 
 namespace hangtrace {
 
 // One report per job, oldest first. A process may have several snapshots. Reads no clock and no file.
-std::vector<Report> analyze(std::span<const Snapshot* const> snapshots);
+// `pool` has the checkpoints that were taken from the snapshots, if any were.
+std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool = {});
 
 }  // namespace hangtrace

@@ -74,6 +74,30 @@ Link make_link(const Job& job, const Meeting& meeting, RankOperation example) {
   return link;
 }
 
+// The longest first.
+std::vector<RankOperation> list_waits(const Job& job, Launches& launches, const std::vector<Node>& nodes) {
+  struct Wait {
+    Duration waited;
+    uint32_t rank;
+    const Operation* operation;
+  };
+  std::vector<Wait> found;
+  for (const Node& node : nodes) {
+    if (node.kind != Kind::Launch) continue;
+    const Launch& launch = launches[node.launch];
+    const auto unmet = std::ranges::find_if(launch.operations, [&](const Operation* operation) {
+      return launch.operations.size() == 1 || !launches.meeting(launch, *operation).complete;
+    });
+    const Operation* operation = unmet != launch.operations.end() ? *unmet : launch.operations.front();
+    found.push_back({operation->waited, launch.rank, operation});
+  }
+  std::ranges::stable_sort(found, std::greater{}, &Wait::waited);
+  std::vector<RankOperation> waits;
+  waits.reserve(found.size());
+  for (const Wait& wait : found) waits.push_back({job.info(wait.rank), *wait.operation});
+  return waits;
+}
+
 void find_skipped_call(const Job& job, const Meeting& meeting, Report& report) {
   if (report.verdict != Verdict::Missing || meeting.flow != Flow::Collective || report.culprits.empty())
     return;
@@ -91,17 +115,7 @@ void find_skipped_call(const Job& job, const Meeting& meeting, Report& report) {
 void trace_chain(const Job& job, Launches& launches, const WaitGraph& graph, size_t roots,
                  const Ending& ending, Report& report) {
   const std::vector<Node>& nodes = graph.nodes;
-  for (const Node& node : nodes) {
-    if (node.kind != Kind::Launch) continue;
-    const Launch& launch = launches[node.launch];
-    const auto unmet = std::ranges::find_if(launch.operations, [&](const Operation* operation) {
-      return !launches.meeting(launch, *operation).complete;
-    });
-    report.waits.push_back(
-        {job.info(launch.rank), unmet != launch.operations.end() ? **unmet : *launch.operations.front()});
-  }
-  std::ranges::stable_sort(report.waits, std::greater{},
-                           [](const RankOperation& wait) { return wait.operation.waited; });
+  report.waits = list_waits(job, launches, nodes);
 
   const bool is_end = nodes[ending.nodes.front()].kind == Kind::End;
   const std::vector<uint32_t> path =

@@ -1,23 +1,24 @@
 #include "dump/analysis/components.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace hangtrace {
 namespace {
 
 using Kind = WaitGraph::Kind;
 
-enum class Keep : uint8_t { All, Sinks };
-
-// Tarjan's algorithm, without recursion: a chain may be as long as the job is large.
-std::vector<std::vector<uint32_t>> strong_components(const std::vector<WaitGraph::Node>& nodes, Keep keep) {
+// Tarjan's algorithm, without recursion: a chain may be as long as the job is large. It takes the edges that
+// `follows(from, to)` allows, and calls `found(members, is_sink)` for each strongly connected component.
+template <class Follows, class Found>
+void strong_components(const std::vector<WaitGraph::Node>& nodes, Follows follows, Found found) {
   constexpr uint32_t kUnset = ~uint32_t{0};
   std::vector<uint32_t> visit(nodes.size(), kUnset);
   std::vector<uint32_t> lowest(nodes.size());
   std::vector<uint32_t> component(nodes.size(), kUnset);
   std::vector<uint32_t> open;
   std::vector<std::pair<uint32_t, size_t>> path;  // a node and its next edge
-  std::vector<std::vector<uint32_t>> kept;
+  std::vector<uint32_t> members;
   uint32_t visits = 0;
   const auto enter = [&](uint32_t node) {
     visit[node] = lowest[node] = visits++;
@@ -25,15 +26,16 @@ std::vector<std::vector<uint32_t>> strong_components(const std::vector<WaitGraph
     path.emplace_back(node, 0);
   };
   const auto close = [&](uint32_t head) {
-    std::vector<uint32_t> members;
+    members.clear();
     for (; component[head] == kUnset; open.pop_back()) {
       component[open.back()] = head;
       members.push_back(open.back());
     }
     const auto stays = [&](uint32_t node) {
-      return std::ranges::all_of(nodes[node].edges, [&](uint32_t to) { return component[to] == head; });
+      return std::ranges::all_of(nodes[node].edges,
+                                 [&](uint32_t to) { return component[to] == head || !follows(node, to); });
     };
-    if (keep == Keep::All || std::ranges::all_of(members, stays)) kept.push_back(std::move(members));
+    found(members, std::ranges::all_of(members, stays));
   };
   for (uint32_t start = 0; start < nodes.size(); ++start) {
     if (visit[start] == kUnset) enter(start);
@@ -42,6 +44,7 @@ std::vector<std::vector<uint32_t>> strong_components(const std::vector<WaitGraph
       if (edge < nodes[node].edges.size()) {
         ++path.back().second;
         const uint32_t to = nodes[node].edges[edge];
+        if (!follows(node, to)) continue;
         if (visit[to] == kUnset) {
           enter(to);
         } else if (component[to] == kUnset) {
@@ -54,40 +57,51 @@ std::vector<std::vector<uint32_t>> strong_components(const std::vector<WaitGraph
       if (lowest[node] == visit[node]) close(node);
     }
   }
-  return kept;
 }
 
 }  // namespace
 
 std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::Node>& nodes) {
-  return strong_components(nodes, Keep::Sinks);
+  std::vector<std::vector<uint32_t>> sinks;
+  strong_components(
+      nodes, [](uint32_t /*from*/, uint32_t /*to*/) { return true; },
+      [&](const std::vector<uint32_t>& members, bool is_sink) {
+        if (is_sink) sinks.push_back(members);
+      });
+  return sinks;
 }
 
-std::vector<bool> on_certain_cycles(std::vector<WaitGraph::Node> nodes) {
-  for (WaitGraph::Node& node : nodes) {
-    if (node.kind == Kind::Together)
-      std::erase_if(node.edges, [&](uint32_t to) { return nodes[to].started; });
-  }
+std::vector<bool> on_certain_cycles(const std::vector<WaitGraph::Node>& nodes) {
+  const auto is_certain = [&](uint32_t from, uint32_t to) {
+    return nodes[from].kind != Kind::Together || !nodes[to].started;
+  };
   const auto is_absence = [&](uint32_t node) { return nodes[node].kind == Kind::Absence; };
   std::vector<bool> certain(nodes.size());
-  for (const std::vector<uint32_t>& component : strong_components(nodes, Keep::All)) {
-    if (component.size() < 2 || std::ranges::none_of(component, is_absence)) continue;
-    for (const uint32_t node : component) certain[node] = true;
-  }
+  strong_components(nodes, is_certain, [&](const std::vector<uint32_t>& members, bool /*is_sink*/) {
+    if (members.size() < 2 || std::ranges::none_of(members, is_absence)) return;
+    for (const uint32_t node : members) certain[node] = true;
+  });
   return certain;
 }
 
 std::vector<uint32_t> distances_to(const std::vector<WaitGraph::Node>& nodes,
                                    const std::vector<uint32_t>& targets) {
-  std::vector<std::vector<uint32_t>> sources(nodes.size());
+  // The edges into node N come from sources[first[N]] up to sources[first[N + 1]].
+  std::vector<uint32_t> first(nodes.size() + 1);
+  for (const WaitGraph::Node& node : nodes) {
+    for (const uint32_t to : node.edges) ++first[to];
+  }
+  std::partial_sum(first.begin(), first.end(), first.begin());
+  std::vector<uint32_t> sources(first.back());
   for (uint32_t from = 0; from < nodes.size(); ++from) {
-    for (const uint32_t to : nodes[from].edges) sources[to].push_back(from);
+    for (const uint32_t to : nodes[from].edges) sources[--first[to]] = from;
   }
   std::vector<uint32_t> distances(nodes.size(), kUnreachable);
   std::vector<uint32_t> queue = targets;
   for (const uint32_t target : targets) distances[target] = 0;
   for (size_t next = 0; next < queue.size(); ++next) {
-    for (const uint32_t from : sources[queue[next]]) {
+    for (uint32_t edge = first[queue[next]]; edge < first[queue[next] + 1]; ++edge) {
+      const uint32_t from = sources[edge];
       if (distances[from] != kUnreachable) continue;
       distances[from] = distances[queue[next]] + 1;
       queue.push_back(from);

@@ -12,7 +12,7 @@ std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::
 
 // For each node, whether it is on a cycle that lacks a rank even if each operation of a started group can
 // finish by itself, which no snapshot shows.
-std::vector<bool> on_certain_cycles(std::vector<WaitGraph::Node> nodes);
+std::vector<bool> on_certain_cycles(const std::vector<WaitGraph::Node>& nodes);
 
 // For each node, the number of edges to the nearest of `targets`, or kUnreachable.
 constexpr uint32_t kUnreachable = ~uint32_t{0};

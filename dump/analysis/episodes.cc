@@ -79,17 +79,15 @@ bool trouble_is_unheard(const Report& then, const Latest& latest) {
     return count;
   };
   return then.verdict == Verdict::Healthy && then.ranks.size() < then.ranks_expected &&
-         std::ranges::all_of(
-             then.ranks,
-             [&](const RankInfo& rank) {
-               return calls(*latest.at(rank.snapshot->instance)->snapshot) <= calls(*rank.snapshot);
-             });
+         std::ranges::all_of(then.ranks, [&](const RankInfo& rank) {
+           return calls(*latest.at(rank.snapshot->instance)->snapshot) <= calls(*rank.snapshot);
+         });
 }
 
 }  // namespace
 
 Report reconcile(Report then, Report now) {
-  Latest latest;
+  Latest latest(now.ranks.size());
   for (const RankInfo& rank : now.ranks) latest[rank.snapshot->instance] = &rank;
   then.ended = now.ended;
   const bool lasts = waits_last(then, now, latest);

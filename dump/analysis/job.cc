@@ -5,6 +5,7 @@
 #include <tuple>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "dump/analysis/grouping.h"
 #include "dump/analysis/limits.h"
@@ -12,8 +13,14 @@
 namespace hangtrace {
 namespace {
 
-auto channel_key(const Channel& channel) {
-  return std::tuple(channel.membership, channel.flow, channel.peer);
+uint64_t channel_key(uint32_t membership, Flow flow, int32_t peer) {
+  return uint64_t{membership} << 40 | uint64_t{static_cast<uint8_t>(flow)} << 32 |
+         static_cast<uint32_t>(peer);
+}
+
+template <class T>
+std::span<T> cut_off(std::span<T>& rest, size_t count) {
+  return std::exchange(rest, rest.subspan(count)).first(count);
 }
 
 bool closed_everything(const Snapshot& snapshot) {
@@ -39,18 +46,38 @@ bool outnumbers_launcher(const Snapshot& snapshot) {
 }  // namespace
 
 const Job::Member* Job::Communicator::at(int32_t place) const {
+  // Where every member is heard, a place is an index.
+  const auto index = static_cast<size_t>(place);
+  if (index < members.size() && members[index].place == place &&
+      (index == 0 || members[index - 1].place < place))
+    return &members[index];
   const auto found = std::ranges::lower_bound(members, place, {}, &Member::place);
   return found != members.end() && found->place == place ? &*found : nullptr;
 }
 
 Job::Job(std::span<const Snapshot* const> snapshots, uint32_t round) {
+  size_t memberships = 0;
+  size_t channels = 0;
+  for (const Snapshot* snapshot : snapshots) {
+    memberships += snapshot->memberships.size();
+    channels += snapshot->channels.size();
+  }
+  by_membership_.resize(2 * memberships);
+  channel_entries_.resize(channels);
+  std::span<uint32_t> free_numbers = by_membership_;
+  std::span<ChannelEntry> free_entries = channel_entries_;
   processes.reserve(snapshots.size());
+  ranks.reserve(snapshots.size());
   for (const Snapshot* snapshot : snapshots) {
     Process& process = processes.emplace_back(Process{snapshot});
-    process.channel_order.resize(snapshot->channels.size());
-    std::iota(process.channel_order.begin(), process.channel_order.end(), 0);
-    std::ranges::sort(process.channel_order, {},
-                      [&](uint32_t i) { return channel_key(snapshot->channels[i]); });
+    process.rank_of = cut_off(free_numbers, snapshot->memberships.size());
+    process.communicator_of = cut_off(free_numbers, snapshot->memberships.size());
+    process.channels = cut_off(free_entries, snapshot->channels.size());
+    for (uint32_t i = 0; i < snapshot->channels.size(); ++i) {
+      const Channel& channel = snapshot->channels[i];
+      process.channels[i] = {channel_key(channel.membership, channel.flow, channel.peer), i};
+    }
+    std::ranges::sort(process.channels, {}, &ChannelEntry::key);
     find_ranks(static_cast<uint32_t>(processes.size() - 1));
   }
   link_communicators(snapshots);
@@ -63,10 +90,11 @@ void Job::find_ranks(uint32_t index) {
   Process& process = processes[index];
   const std::vector<Membership>& members = process.snapshot->memberships;
   process.first_rank = static_cast<uint32_t>(ranks.size());
-  for (const Membership& member : members) {
+  for (size_t i = 0; i < members.size(); ++i) {
+    const Membership& member = members[i];
     const auto fits = [&](uint32_t rank) {
       if (member.device >= 0 && ranks[rank].device >= 0 && member.device != ranks[rank].device) return false;
-      for (size_t earlier = 0; earlier < process.rank_of.size(); ++earlier) {
+      for (size_t earlier = 0; earlier < i; ++earlier) {
         if (process.rank_of[earlier] == rank && members[earlier].id == member.id) return false;
       }
       return true;
@@ -75,9 +103,14 @@ void Job::find_ranks(uint32_t index) {
     while (rank < ranks.size() && !fits(rank)) ++rank;
     if (rank == ranks.size()) ranks.push_back({index});
     ranks[rank].device = std::max(ranks[rank].device, member.device);
-    process.rank_of.push_back(rank);
+    process.rank_of[i] = rank;
   }
   process.rank_count = static_cast<uint32_t>(ranks.size()) - process.first_rank;
+  for (const Device& device : process.snapshot->devices) {
+    if (device.fault.empty()) continue;
+    for (Rank& rank : std::span(ranks).last(process.rank_count))
+      rank.faulted = rank.faulted || rank.device == device.ordinal;
+  }
 }
 
 void Job::link_communicators(std::span<const Snapshot* const> snapshots) {
@@ -92,11 +125,13 @@ void Job::link_communicators(std::span<const Snapshot* const> snapshots) {
       Communicator& communicator = communicators[entry->second];
       communicator.size = std::max(communicator.size, member.size);
       communicator.members.push_back({member.rank, process.rank_of[i], i});
-      process.communicator_of.push_back(entry->second);
+      process.communicator_of[i] = entry->second;
     }
   }
-  for (Communicator& communicator : communicators)
-    std::ranges::stable_sort(communicator.members, {}, &Member::place);
+  for (Communicator& communicator : communicators) {
+    if (!std::ranges::is_sorted(communicator.members, {}, &Member::place))
+      std::ranges::stable_sort(communicator.members, {}, &Member::place);
+  }
 }
 
 // Nothing here reads a clock. A process has fallen behind if its last pulse is older than a neighbour's on
@@ -152,7 +187,7 @@ void Job::judge_presence(uint32_t round) {
 }
 
 void Job::label_ranks() {
-  std::unordered_set<int32_t> claimed;
+  std::unordered_set<int32_t> claimed(processes.size());
   const bool launcher_knows = std::ranges::all_of(processes, [&](const Process& process) {
     const Snapshot& snapshot = *process.snapshot;
     // A replacement may take over the number of a rank that it did not start with.
@@ -190,19 +225,12 @@ RankInfo Job::info(uint32_t rank) const {
   return {ranks[rank].label, process.snapshot, ranks[rank].device, process.presence, process.since};
 }
 
-bool Job::faulted(uint32_t rank) const {
-  return std::ranges::any_of(snapshot_of(rank).devices, [&](const Device& device) {
-    return device.ordinal == ranks[rank].device && !device.fault.empty();
-  });
-}
-
 std::optional<uint32_t> Job::channel(const Member& member, Flow flow, int32_t peer) const {
-  const Process& process = process_of(member.rank);
-  const auto key_of = [&](uint32_t i) { return channel_key(process.snapshot->channels[i]); };
-  const auto wanted = std::tuple(member.membership, flow, peer);
-  const auto found = std::ranges::lower_bound(process.channel_order, wanted, {}, key_of);
-  if (found == process.channel_order.end() || key_of(*found) != wanted) return std::nullopt;
-  return *found;
+  const std::span<const ChannelEntry> channels = process_of(member.rank).channels;
+  const uint64_t wanted = channel_key(member.membership, flow, peer);
+  const auto found = std::ranges::lower_bound(channels, wanted, {}, &ChannelEntry::key);
+  if (found == channels.end() || found->key != wanted) return std::nullopt;
+  return found->index;
 }
 
 std::optional<uint32_t> Job::rank_labelled(GlobalRank label) const {
@@ -212,20 +240,29 @@ std::optional<uint32_t> Job::rank_labelled(GlobalRank label) const {
   return *(after - 1);
 }
 
-GlobalRank Job::expected_at(const Communicator& communicator, int32_t place) const {
+// The communicator that it descends from and one member's record of the descent, or nulls.
+std::pair<const Job::Communicator*, const Membership*> Job::parent_of(
+    const Communicator& communicator) const {
   for (const Member& member : communicator.members) {
     const Membership& child = membership(member);
     const Process& process = process_of(member.rank);
     const auto parent = std::ranges::find(process.snapshot->memberships, child.parent, &Membership::id);
     if (parent == process.snapshot->memberships.end()) continue;
     if (child.origin == Call::CommShrink && child.excluded.empty()) break;
-    int32_t old_place = place;
-    for (const int32_t excluded : child.excluded) old_place += excluded <= old_place ? 1 : 0;
     const auto index = static_cast<size_t>(parent - process.snapshot->memberships.begin());
-    const Member* old = communicators[process.communicator_of[index]].at(old_place);
-    if (old != nullptr) return ranks[old->rank].label;
-    break;
+    return {&communicators[process.communicator_of[index]], &child};
   }
+  return {};
+}
+
+std::vector<GlobalRank> Job::expected_at(const Communicator& communicator,
+                                         std::span<const int32_t> places) const {
+  const auto descent = parent_of(communicator);
+  const auto in_parent = [&](int32_t place) -> const Member* {
+    if (descent.first == nullptr) return nullptr;
+    for (const int32_t excluded : descent.second->excluded) place += excluded <= place ? 1 : 0;
+    return descent.first->at(place);
+  };
   // Equal labels are not enough: in a group of ranks 0 and 2, rank 0 has place 0 but place 1 is not rank 1's.
   // They are if the communicator spans the job, or if a higher place is taken by the rank of that number.
   const auto in_place = [&](const Member& member) {
@@ -234,9 +271,17 @@ GlobalRank Job::expected_at(const Communicator& communicator, int32_t place) con
   const Member& last = communicator.members.back();
   const auto job_size =
       std::max(ranks_expected, static_cast<size_t>(std::max(snapshot_of(last.rank).launcher_size, 0)));
-  const bool certain = place < last.place || static_cast<size_t>(communicator.size) >= job_size;
-  return certain && std::ranges::all_of(communicator.members, in_place) ? GlobalRank{place}
-                                                                        : GlobalRank::Unnamed;
+  const bool all_in_place = std::ranges::all_of(communicator.members, in_place);
+  std::vector<GlobalRank> labels;
+  labels.reserve(places.size());
+  for (const int32_t place : places) {
+    const Member* old = in_parent(place);
+    const bool certain = place < last.place || static_cast<size_t>(communicator.size) >= job_size;
+    labels.push_back(old != nullptr            ? ranks[old->rank].label
+                     : certain && all_in_place ? GlobalRank{place}
+                                               : GlobalRank::Unnamed);
+  }
+  return labels;
 }
 
 }  // namespace hangtrace

@@ -10,15 +10,21 @@ namespace hangtrace {
 
 class Job {
  public:
+  // Orders a process's channels by membership, flow and peer.
+  struct ChannelEntry {
+    uint64_t key = 0;
+    uint32_t index = 0;
+  };
+
   struct Process {
     const Snapshot* snapshot = nullptr;
     Presence presence = Presence::Running;
     Duration since{};
     uint32_t first_rank = 0;  // its ranks are adjacent in Job::ranks
     uint32_t rank_count = 0;
-    std::vector<uint32_t> rank_of;          // by membership
-    std::vector<uint32_t> communicator_of;  // by membership
-    std::vector<uint32_t> channel_order;
+    std::span<uint32_t> rank_of;          // by membership
+    std::span<uint32_t> communicator_of;  // by membership
+    std::span<ChannelEntry> channels;
   };
 
   // A process's work on one GPU.
@@ -26,6 +32,7 @@ class Job {
     uint32_t process = 0;
     int32_t device = -1;
     GlobalRank label = GlobalRank::Unnamed;
+    bool faulted = false;
   };
 
   struct Member {
@@ -44,6 +51,8 @@ class Job {
 
   // One snapshot per process. Where some were saved for a report, the job is judged as of those.
   Job(std::span<const Snapshot* const> snapshots, uint32_t round);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
 
   [[nodiscard]] const Process& process_of(uint32_t rank) const { return processes[ranks[rank].process]; }
   [[nodiscard]] const Snapshot& snapshot_of(uint32_t rank) const { return *process_of(rank).snapshot; }
@@ -51,11 +60,12 @@ class Job {
     return snapshot_of(member.rank).memberships[member.membership];
   }
   [[nodiscard]] RankInfo info(uint32_t rank) const;
-  [[nodiscard]] bool faulted(uint32_t rank) const;
+  [[nodiscard]] bool faulted(uint32_t rank) const { return ranks[rank].faulted; }
   // The index of the member's channel, if it has used it.
   [[nodiscard]] std::optional<uint32_t> channel(const Member& member, Flow flow, int32_t peer) const;
-  // Who is meant to take a place in a communicator that is being created, where that is certain.
-  [[nodiscard]] GlobalRank expected_at(const Communicator& communicator, int32_t place) const;
+  // Who is meant to take each of `places` in a communicator that is being created, where that is certain.
+  [[nodiscard]] std::vector<GlobalRank> expected_at(const Communicator& communicator,
+                                                    std::span<const int32_t> places) const;
   [[nodiscard]] std::optional<uint32_t> rank_labelled(GlobalRank label) const;
 
   std::vector<Process> processes;
@@ -70,6 +80,12 @@ class Job {
   void link_communicators(std::span<const Snapshot* const> snapshots);
   void label_ranks();
   void judge_presence(uint32_t round);
+  [[nodiscard]] std::pair<const Communicator*, const Membership*> parent_of(
+      const Communicator& communicator) const;
+
+  // What the processes' spans point into.
+  std::vector<uint32_t> by_membership_;
+  std::vector<ChannelEntry> channel_entries_;
 };
 
 }  // namespace hangtrace

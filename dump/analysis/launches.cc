@@ -1,6 +1,7 @@
 #include "dump/analysis/launches.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "dump/analysis/limits.h"
 
@@ -10,18 +11,24 @@ namespace {
 // More places than this without a record are not listed one by one.
 constexpr size_t kMaxUnheard = size_t{1} << 17;
 
-uint64_t slot_key(uint32_t rank, uint32_t channel, uint64_t position) {
-  return combine(scramble(uint64_t{rank} << 32 | channel), position);
-}
-
 }  // namespace
 
 Launches::Launches(const Job& job) : job_(job) {
-  for (uint32_t rank = 0; rank < job.ranks.size(); ++rank) {
-    first_.push_back(size());
-    add_rank(rank);
+  uint32_t pending = 0;
+  for (const Job::Process& process : job.processes) {
+    first_pending_.push_back(pending);
+    pending += static_cast<uint32_t>(process.snapshot->pending.size());
   }
-  first_.push_back(size());
+  meeting_of_.resize(pending);
+  launches_.reserve(pending);
+  slots_.reserve(pending);
+  first_.push_back(0);
+  first_slot_.push_back(0);
+  for (uint32_t rank = 0; rank < job.ranks.size(); ++rank) {
+    add_rank(rank);
+    first_.push_back(size());
+    first_slot_.push_back(static_cast<uint32_t>(slots_.size()));
+  }
 }
 
 void Launches::add_rank(uint32_t rank) {
@@ -50,8 +57,21 @@ void Launches::add_rank(uint32_t rank) {
     launch.stopped = launch.stopped || operation.aborted || operation.host == HostState::Failed;
     launch.failed = launch.failed || operation.host == HostState::Failed ||
                     (snapshot.memberships[channel.membership].error != 0 && !launch.teardown);
-    launch_at_[slot_key(rank, operation.channel, operation.position)] = index;
+    launch.settled = launch.waited >= settled_after(snapshot.timeout);
+    launch.overdue = launch.waited >= snapshot.timeout;
+    slots_.push_back({operation.channel, index, operation.position});
   }
+  std::ranges::sort(std::span(slots_).subspan(first_slot_[rank]), {},
+                    [](const Slot& slot) { return std::tuple(slot.channel, slot.position, slot.launch); });
+}
+
+// The last, if several have that position.
+std::optional<uint32_t> Launches::launch_at(uint32_t rank, uint32_t channel, uint64_t position) const {
+  const std::span own(slots_.data() + first_slot_[rank], slots_.data() + first_slot_[rank + 1]);
+  const auto place = [](const Slot& slot) { return std::pair(slot.channel, slot.position); };
+  const auto after = std::ranges::upper_bound(own, std::pair(channel, position), {}, place);
+  if (after == own.begin() || place(after[-1]) != std::pair(channel, position)) return std::nullopt;
+  return after[-1].launch;
 }
 
 Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, uint64_t position) const {
@@ -71,9 +91,8 @@ Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, ui
   const Channel& channel = *(attendee.channel = &snapshot.channels[*index]);
   if (position > channel.issued) {
     attendee.arrival = Arrival::NotCalled;
-  } else if (const auto at = launch_at_.find(slot_key(member.rank, *index, position));
-             at != launch_at_.end()) {
-    const Launch& launch = launches_[*(attendee.launch = at->second)];
+  } else if ((attendee.launch = launch_at(member.rank, *index, position))) {
+    const Launch& launch = launches_[*attendee.launch];
     attendee.arrival = launch.queued                     ? Arrival::Queued
                        : launch.blind && !launch.in_call ? Arrival::Unverified
                                                          : Arrival::Present;
@@ -100,6 +119,13 @@ Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, ui
 }
 
 const Meeting& Launches::meeting(const Launch& launch, const Operation& operation) {
+  const auto own = static_cast<size_t>(&operation - job_.snapshot_of(launch.rank).pending.data());
+  const Meeting*& known = meeting_of_[first_pending_[job_.ranks[launch.rank].process] + own];
+  if (known == nullptr) known = &convene(launch, operation);
+  return *known;
+}
+
+const Meeting& Launches::convene(const Launch& launch, const Operation& operation) {
   const Job::Process& process = job_.process_of(launch.rank);
   const Channel& channel = process.snapshot->channels[operation.channel];
   const int32_t place = process.snapshot->memberships[channel.membership].rank;
@@ -113,9 +139,11 @@ const Meeting& Launches::meeting(const Launch& launch, const Operation& operatio
   const uint64_t position = flow == Flow::Teardown ? 1 : operation.position;
   const uint64_t key = combine(combine(scramble(uint64_t{index} << 8 | static_cast<uint8_t>(flow)), position),
                                uint64_t{static_cast<uint32_t>(from)} << 32 | static_cast<uint32_t>(to));
-  const auto [entry, added] = meetings_.try_emplace(key, Meeting{index, flow, position});
-  Meeting& meeting = entry->second;
-  if (!added) return meeting;
+  const Meeting*& known = meeting_by_key_[key];
+  if (known != nullptr) return *known;
+  Meeting& meeting = meetings_.emplace_back(Meeting{index, flow, position});
+  meeting.number = static_cast<uint32_t>(meetings_.size() - 1);
+  known = &meeting;
 
   const Job::Communicator& communicator = job_.communicators[index];
   size_t unheard = 0;
@@ -124,14 +152,19 @@ const Meeting& Launches::meeting(const Launch& launch, const Operation& operatio
     if (member == nullptr && ++unheard > kMaxUnheard) return;
     meeting.attendees.push_back(member != nullptr ? attend(*member, guest_flow, peer, position)
                                                   : Attendee{guest});
-    meeting.complete = meeting.complete && meeting.attendees.back().arrival >= Arrival::Present;
+    const Arrival arrival = meeting.attendees.back().arrival;
+    meeting.complete = meeting.complete && arrival >= Arrival::Present;
+    meeting.lacks_call = meeting.lacks_call || arrival == Arrival::NotCalled ||
+                         (arrival == Arrival::Unheard && flow == Flow::Creation);
   };
   if (flow == Flow::Send) {
+    meeting.attendees.reserve(2);
     invite(from, Flow::Send, to);
     invite(to, Flow::Recv, from);
   } else if (flow == Flow::OneSided) {
     invite(place, flow, 0);
   } else {
+    meeting.attendees.reserve(communicator.members.size());
     for (int32_t guest = 0; guest < communicator.size; ++guest) invite(guest, flow, 0);
   }
   return meeting;
@@ -144,8 +177,7 @@ bool Launches::may_hold_part_of(const Launch& earlier, const Launch& group) cons
   if (snapshot.partial) return false;
   for (uint32_t index = 0; index < snapshot.channels.size(); ++index) {
     const Channel& channel = snapshot.channels[index];
-    const bool unlisted = channel.issued > channel.finished &&
-                          !launch_at_.contains(slot_key(group.rank, index, channel.issued));
+    const bool unlisted = channel.issued > channel.finished && !launch_at(group.rank, index, channel.issued);
     if (!unlisted || channel.quiet > group.operations.front()->age + kTogether) continue;
     if (std::ranges::any_of(earlier.operations, [&](const Operation* operation) {
           return snapshot.channels[operation->channel].membership == channel.membership;
@@ -158,11 +190,7 @@ bool Launches::may_hold_part_of(const Launch& earlier, const Launch& group) cons
 bool Launches::lacks_peer(const Launch& launch) {
   return std::ranges::any_of(launch.operations, [&](const Operation* operation) {
     const Meeting& met = meeting(launch, *operation);
-    if (met.complete || !launch.blind) return !met.complete;
-    return std::ranges::any_of(met.attendees, [&](const Attendee& attendee) {
-      return attendee.arrival == Arrival::NotCalled ||
-             (attendee.arrival == Arrival::Unheard && met.flow == Flow::Creation);
-    });
+    return launch.blind ? met.lacks_call : !met.complete;
   });
 }
 

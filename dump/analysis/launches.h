@@ -1,6 +1,7 @@
 // The launches that are pending in a job, and who has come to each of their operations.
 #pragma once
 
+#include <deque>
 #include <ranges>
 #include <unordered_map>
 
@@ -21,6 +22,8 @@ struct Launch {
   bool blind = false;    // it may well have finished
   bool stopped = false;  // by an abort or a failure
   bool failed = false;
+  bool settled = false;  // it has waited for more than a moment of a running job
+  bool overdue = false;
 };
 
 enum class Arrival : uint8_t {
@@ -47,7 +50,9 @@ struct Meeting {
   Flow flow = Flow::Collective;
   uint64_t position = 0;
   std::vector<Attendee> attendees;
-  bool complete = true;  // all are present or past it
+  bool complete = true;     // all are present or past it
+  bool lacks_call = false;  // a member is known not to have called it
+  uint32_t number = 0;      // from 0, in the order in which meetings are first asked for
 };
 
 class Launches {
@@ -71,14 +76,27 @@ class Launches {
   [[nodiscard]] bool may_hold_part_of(const Launch& earlier, const Launch& group) const;
 
  private:
+  // Where a pending operation is.
+  struct Slot {
+    uint32_t channel = 0;
+    uint32_t launch = 0;
+    uint64_t position = 0;
+  };
+
   void add_rank(uint32_t rank);
+  [[nodiscard]] std::optional<uint32_t> launch_at(uint32_t rank, uint32_t channel, uint64_t position) const;
+  const Meeting& convene(const Launch& launch, const Operation& operation);
   [[nodiscard]] Attendee attend(const Job::Member& member, Flow flow, int32_t peer, uint64_t position) const;
 
   const Job& job_;
   std::vector<Launch> launches_;
-  std::vector<uint32_t> first_;
-  std::unordered_map<uint64_t, uint32_t> launch_at_;  // by rank, channel and position
-  std::unordered_map<uint64_t, Meeting> meetings_;
+  std::vector<uint32_t> first_;       // by rank, into launches_
+  std::vector<Slot> slots_;           // by rank, channel and position
+  std::vector<uint32_t> first_slot_;  // by rank
+  std::deque<Meeting> meetings_;
+  std::unordered_map<uint64_t, const Meeting*> meeting_by_key_;
+  std::vector<const Meeting*> meeting_of_;  // by process and pending operation; null until it is asked for
+  std::vector<uint32_t> first_pending_;     // by process
 };
 
 }  // namespace hangtrace

@@ -31,6 +31,7 @@ bool share_a_thread(const Job::Process& process, uint32_t rank, uint32_t sibling
 
 WaitGraph::WaitGraph(const Job& job, Launches& launches, std::span<const uint32_t> roots)
     : job_(job), launches_(launches) {
+  nodes.reserve(launches.size() + job.ranks.size());
   for (const uint32_t root : roots) launch_node(root);
   // NOLINTNEXTLINE(modernize-loop-convert): expanding a node appends others.
   for (size_t next = 0; next < nodes.size(); ++next) {
@@ -44,19 +45,29 @@ WaitGraph::WaitGraph(const Job& job, Launches& launches, std::span<const uint32_
 }
 
 uint32_t WaitGraph::intern(uint64_t key, const Node& node) {
-  const auto [entry, added] = index_.try_emplace(key << 3 | static_cast<uint8_t>(node.kind), nodes.size());
+  const auto [entry, added] = end_nodes_.try_emplace(key, nodes.size());
   if (added) nodes.push_back(node);
   return entry->second;
 }
 
-uint32_t WaitGraph::launch_node(uint32_t launch) {
-  return intern(launch, {Kind::Launch, launches_[launch].rank, launch});
+uint32_t WaitGraph::intern(std::vector<uint32_t>& table, uint32_t index, const Node& node) {
+  if (index >= table.size()) table.resize(index + 1);
+  if (table[index] == 0) {
+    nodes.push_back(node);
+    table[index] = static_cast<uint32_t>(nodes.size());
+  }
+  return table[index] - 1;
 }
 
-uint32_t WaitGraph::host_node(uint32_t rank) { return intern(rank, {Kind::Host, rank}); }
+uint32_t WaitGraph::launch_node(uint32_t launch) {
+  return intern(launch_nodes_, launch, {Kind::Launch, launches_[launch].rank, launch});
+}
+
+uint32_t WaitGraph::host_node(uint32_t rank) { return intern(host_nodes_, rank, {Kind::Host, rank}); }
 
 uint32_t WaitGraph::meeting_node(Kind kind, const Meeting& meeting) {
-  return intern(reinterpret_cast<uintptr_t>(&meeting), {.kind = kind, .meeting = &meeting});
+  return intern(kind == Kind::Absence ? absence_nodes_ : together_nodes_, meeting.number,
+                {.kind = kind, .meeting = &meeting});
 }
 
 uint32_t WaitGraph::end_node(Cause cause, std::optional<uint32_t> rank, bool provisional) {
@@ -84,10 +95,6 @@ std::optional<Cause> WaitGraph::casualty(const Job::Member& member) const {
   const auto cause = casualty(member.rank);
   if (state == MemberState::Destroyed && (cause == Cause::Gone || cause == Cause::Silent)) return Cause::Left;
   return cause || state < MemberState::Failed ? cause : Cause::Left;
-}
-
-bool WaitGraph::settled(const Launch& launch) const {
-  return launch.waited >= settled_after(job_.snapshot_of(launch.rank).timeout);
 }
 
 // A young wait may be an artefact of snapshots taken at different moments, unless the rank that it waits
@@ -125,7 +132,7 @@ void WaitGraph::expand_launch(Node& node) {
   const Launch& launch = launches_[node.launch];
   // A rank that had been waiting for a while when it went was only waiting.
   const auto cause = casualty(launch.rank);
-  if (cause && (!settled(launch) || cause == Cause::GpuFault) && !launch.failed) {
+  if (cause && (!launch.settled || cause == Cause::GpuFault) && !launch.failed) {
     node.edges = {end_node(*cause, launch.rank)};
   } else if (launch.queued) {
     expand_queued(node);
@@ -176,7 +183,7 @@ void WaitGraph::expand_queued(Node& node) {
     // The work that it is queued behind may be what the snapshot lacks.
     node.edges = {end_node(Cause::Uncounted, launch.rank)};
   } else {
-    node.edges = {end_node(Cause::GpuBehind, launch.rank, !settled(launch))};
+    node.edges = {end_node(Cause::GpuBehind, launch.rank, !launch.settled)};
   }
 }
 
@@ -210,8 +217,8 @@ void WaitGraph::expand_host(Node& node) {
       if (!launches_.waits(launch) || cause == Cause::GpuFault) continue;
       if (launch.teardown && !launch.in_call) continue;
       const bool only_waiting =
-          cause ? (settled(launch) || launch.failed) && (launch.queued || launches_.lacks_peer(launch))
-                : settled(launch) || launch.failed || waits_for_a_quiet_rank(launch);
+          cause ? (launch.settled || launch.failed) && (launch.queued || launches_.lacks_peer(launch))
+                : launch.settled || launch.failed || waits_for_a_quiet_rank(launch);
       if (only_waiting) node.edges.push_back(launch_node(index));
       moving = moving || !only_waiting;
     }

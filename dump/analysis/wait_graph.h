@@ -49,6 +49,7 @@ class WaitGraph {
   using Edges = std::vector<uint32_t>;
 
   uint32_t intern(uint64_t key, const Node& node);
+  uint32_t intern(std::vector<uint32_t>& table, uint32_t index, const Node& node);
   uint32_t launch_node(uint32_t launch);
   uint32_t host_node(uint32_t rank);
   uint32_t meeting_node(Kind kind, const Meeting& meeting);
@@ -61,17 +62,18 @@ class WaitGraph {
   void expand_host(Node& node);
   void expand_absence(Node& node);
   void expand_together(Node& node);
-  uint32_t absent_from_creation(const Meeting& meeting, int32_t place);
+  uint32_t absent_from_creation(GlobalRank label);
 
   [[nodiscard]] std::optional<Cause> casualty(uint32_t rank) const;
   [[nodiscard]] std::optional<Cause> casualty(const Job::Member& member) const;
-  [[nodiscard]] bool settled(const Launch& launch) const;
   bool waits_for_a_quiet_rank(const Launch& launch);
   Edges earlier_gpu_work(const Launch& launch, uint32_t rank);
 
   const Job& job_;
   Launches& launches_;
-  std::unordered_map<uint64_t, uint32_t> index_;
+  // By the number of a launch, rank or meeting: 1 + its node, or 0.
+  std::vector<uint32_t> launch_nodes_, host_nodes_, absence_nodes_, together_nodes_;
+  std::unordered_map<uint64_t, uint32_t> end_nodes_;
   std::unordered_map<const Meeting*, bool> quiet_;
 };
 

@@ -1,13 +1,13 @@
 // The wait graph's meeting nodes: whom a meeting lacks, and what holds one up that lacks nobody.
 #include <algorithm>
+#include <unordered_set>
 
 #include "dump/analysis/limits.h"
 #include "dump/analysis/wait_graph.h"
 
 namespace hangtrace {
 
-uint32_t WaitGraph::absent_from_creation(const Meeting& meeting, int32_t place) {
-  const GlobalRank label = job_.expected_at(job_.communicators[meeting.communicator], place);
+uint32_t WaitGraph::absent_from_creation(GlobalRank label) {
   if (const auto rank = job_.rank_labelled(label)) return host_node(*rank);
   return intern(uint64_t{1} << 48 | static_cast<uint32_t>(label),
                 {.cause = Cause::NeverJoined, .label = label});
@@ -20,21 +20,26 @@ void WaitGraph::expand_absence(Node& node) {
       meeting.flow == Flow::Creation && std::ranges::none_of(meeting.attendees, [](const Attendee& attendee) {
         return attendee.arrival == Arrival::Finished;
       });
-  const auto has_neighbour_waiting = [&](uint32_t rank) {
-    return std::ranges::any_of(meeting.attendees, [&](const Attendee& other) {
-      return other.launch && job_.snapshot_of(other.member->rank).host == job_.snapshot_of(rank).host;
-    });
-  };
+  std::vector<int32_t> vacant;
+  std::unordered_set<std::string_view> hosts_waiting;
+  for (const Attendee& attendee : meeting.attendees) {
+    if (creating && attendee.member == nullptr) vacant.push_back(attendee.place);
+    if (meeting.flow == Flow::Teardown && attendee.launch)
+      hosts_waiting.insert(job_.snapshot_of(attendee.member->rank).host);
+  }
+  const std::vector<GlobalRank> expected =
+      creating ? job_.expected_at(job_.communicators[meeting.communicator], vacant)
+               : std::vector<GlobalRank>();
+  auto next_expected = expected.begin();
   for (const Attendee& attendee : meeting.attendees) {
     if (attendee.member == nullptr) {
-      node.edges.push_back(creating ? absent_from_creation(meeting, attendee.place)
-                                    : end_node(Cause::Unheard, {}));
+      node.edges.push_back(creating ? absent_from_creation(*next_expected++) : end_node(Cause::Unheard, {}));
       continue;
     }
     const uint32_t rank = attendee.member->rank;
     const auto cause = casualty(*attendee.member);
     if (meeting.flow == Flow::Teardown) {
-      if (attendee.arrival == Arrival::NotCalled && has_neighbour_waiting(rank))
+      if (attendee.arrival == Arrival::NotCalled && hosts_waiting.contains(job_.snapshot_of(rank).host))
         node.edges.push_back(host_node(rank));
     } else if (attendee.arrival == Arrival::NotCalled) {
       const bool left_idle = cause == Cause::Left && launches_.of_rank(rank).empty();
@@ -44,7 +49,7 @@ void WaitGraph::expand_absence(Node& node) {
     } else if (attendee.launch) {
       const Launch& launch = launches_[*attendee.launch];
       const bool lost = cause == Cause::GpuFault || ((cause == Cause::Gone || cause == Cause::Silent) &&
-                                                     !settled(launch) && !launch.failed);
+                                                     !launch.settled && !launch.failed);
       if (attendee.arrival == Arrival::Queued || lost) node.edges.push_back(launch_node(*attendee.launch));
     }
   }
@@ -77,7 +82,7 @@ void WaitGraph::expand_together(Node& node) {
     if (launch != nullptr && launch->stopped) since += launch->operations.front()->age - launch->waited;
     const bool orderly = cause == Cause::Exited || cause == Cause::Left;
     if (cause && launch != nullptr && cause != Cause::GpuFault && cause != Cause::Silent &&
-        (orderly ? settled(*launch) || launch->failed : launch->waited >= timeout(attendee))) {
+        (orderly ? launch->settled || launch->failed : launch->waited >= timeout(attendee))) {
       gave_up = std::max(gave_up, since);
     } else if (cause && (launch != nullptr || !orderly)) {
       // One that went long after the operation had stuck did not cause that.

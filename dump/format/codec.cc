@@ -102,7 +102,6 @@ Snapshot decode(std::string_view bytes, Want want) {
   Snapshot snapshot;
   wire::parse(section(bytes, sizeof preamble, preamble.state_size, preamble.state_hash), snapshot);
   check_state(snapshot);
-  for (Channel& channel : snapshot.channels) channel.checkpoints.shrink_to_fit();
   if (want == Want::State || preamble.detail_size == 0) return snapshot;
   snapshot.detail = std::make_shared<Detail>();
   wire::parse(

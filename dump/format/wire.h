@@ -48,10 +48,19 @@ void put(protozero::pbf_writer& out, uint32_t number, const T& value, bool alway
   }
 }
 
+// How often the field that `in` is at comes in a row, which is how a writer lays out a list.
+inline size_t run_length(protozero::pbf_reader in) {
+  const uint32_t number = in.tag();
+  size_t count = 1;
+  for (in.skip(); count < kMaxElements && in.next() && in.tag() == number; in.skip()) ++count;
+  return count;
+}
+
 template <class T>
 void get(protozero::pbf_reader& in, T& value) {
   if constexpr (kIsVector<T>) {
     if (value.size() >= kMaxElements) throw FormatError("corrupt: a list is too long");
+    if (value.empty()) value.reserve(run_length(in));
     get(in, value.emplace_back());
   } else if constexpr (std::is_class_v<T> && !std::is_same_v<T, Duration>) {
     if (in.wire_type() != protozero::pbf_wire_type::length_delimited) throw FormatError("corrupt: bad field");

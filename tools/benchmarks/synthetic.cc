@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <stdexcept>
 
 #include "dump/format/summary.h"
@@ -18,7 +19,8 @@ constexpr uint64_t kStepsInHistory = 4;
 constexpr uint64_t kRecentCheckpoints = 4;
 constexpr Duration kTimeout = 60s;
 constexpr Duration kStuckFor = 62s;  // when the dumps are saved
-constexpr Duration kStepTime = 2s;
+constexpr Duration kStepTime = 4s;
+constexpr Duration kRestOfStep = 3s;  // ranks that get to the end of the step begin to wait this much later
 constexpr uint8_t kFloat32 = 7;
 constexpr uint8_t kBfloat16 = 9;
 
@@ -54,7 +56,8 @@ class Job::Writer {
         casualty_(planted_ &&
                   (fault_ == Fault::Dead || fault_ == Fault::Unresponsive || fault_ == Fault::Outage)),
         stuck_for_(kStuckFor + later),
-        age_(casualty_ ? 0s : stuck_for_) {}
+        age_(casualty_ ? 0s
+                       : stuck_for_ - (fault_ <= Fault::DeviceStall && stop_ == Loss ? kRestOfStep : 0s)) {}
 
   Snapshot write(bool with_detail) && {
     describe_process();
@@ -66,7 +69,7 @@ class Job::Writer {
         for (uint8_t phase = Receive; phase < Done; ++phase) call(step, Phase{phase});
       }
     }
-    snapshot_.channels.shrink_to_fit();
+    if (fault_ == Fault::Unmarked) forget_marks();
     for (Channel& channel : snapshot_.channels) add_checkpoints(channel);
     add_sightings();
     if (with_detail && !casualty_) snapshot_.activity = host_stops() ? Activity::Blocked : Activity::InCuda;
@@ -84,28 +87,30 @@ class Job::Writer {
   }
   [[nodiscard]] uint64_t instance(int32_t rank) const { return id('p', rank); }
   [[nodiscard]] bool host_stops() const {
-    return casualty_ || (planted_ && (fault_ == Fault::Missing || fault_ == Fault::Teardown));
+    return casualty_ ||
+           (planted_ && (fault_ == Fault::Missing || fault_ == Fault::Unmarked || fault_ == Fault::Teardown));
   }
 
   void describe_process() {
     const int32_t node = rank_ / kRanksPerNode;
     const Duration booted = std::chrono::seconds(1000 + id('b', node) % 1000000);
     const Duration delay = std::chrono::microseconds(id('d', rank_) % 100000);
-    snapshot_ = {.instance = instance(rank_),
-                 .host = fmt::format("n{:05}", node),
-                 .pid = static_cast<uint32_t>(5000 + 100 * (rank_ % kRanksPerNode)),
-                 .job_name = "synthetic",
-                 .home = id('c', 0),
-                 .launcher_rank = rank_,
-                 .launcher_size = job_.plan_.ranks,
-                 .nccl_version = 22809,
-                 .driver_version = 13000,
-                 .timeout = kTimeout,
-                 .clock = id('k', node),
-                 .started = booted + delay,
-                 .pulse = booted + static_cast<int64_t>(job_.steps_) * kStepTime + age_,
-                 .started_wall = 1'750'000'000s + std::chrono::seconds(job_.plan_.seed % 1000000) + delay,
-                 .gone = casualty_ && fault_ != Fault::Unresponsive};
+    snapshot_ = {
+        .instance = instance(rank_),
+        .host = fmt::format("n{:05}", node),
+        .pid = static_cast<uint32_t>(5000 + 100 * (rank_ % kRanksPerNode)),
+        .job_name = "synthetic",
+        .home = id('c', 0),
+        .launcher_rank = rank_,
+        .launcher_size = job_.plan_.ranks,
+        .nccl_version = 22809,
+        .driver_version = 13000,
+        .timeout = kTimeout,
+        .clock = id('k', node),
+        .started = booted + delay,
+        .pulse = booted + static_cast<int64_t>(job_.steps_) * kStepTime + (casualty_ ? 0s : stuck_for_),
+        .started_wall = 1'750'000'000s + std::chrono::seconds(job_.plan_.seed % 1000000) + delay,
+        .gone = casualty_ && fault_ != Fault::Unresponsive};
     const uint64_t uuid = id('g', rank_);
     snapshot_.devices = {{rank_ % kRanksPerNode, fmt::format("GPU-{:08x}-{:04x}-{:04x}-{:04x}-{:012x}",
                                                              uuid >> 32, uuid >> 16 & 0xffff, uuid & 0xffff,
@@ -177,7 +182,6 @@ class Job::Writer {
                         .age = age_ + static_cast<int64_t>(job_.steps_ - 1 - step) * kStepTime};
     if (operation.arguments.peer < 0 || operation.arguments.peer >= job_.size_[group]) return;
     operation.channel = channel(group, operation.arguments);
-    if (phase == Loss) last_loss_ = operation.arguments;
     record(operation, finished);
   }
 
@@ -194,6 +198,7 @@ class Job::Writer {
       operation.gpu = finished ? GpuState::Finished : reached ? GpuState::Reached : GpuState::Queued;
       if (finished) operation.gpu_time = std::chrono::microseconds(20 + bytes(operation.arguments) / 40000);
     }
+    if (channel.flow <= Flow::Recv) last_calls_[operation.channel] = operation;
     if (snapshot_.detail) {
       snapshot_.detail->history.push_back(operation);
       std::vector<Shape>& shapes = snapshot_.detail->shapes;
@@ -214,6 +219,24 @@ class Job::Writer {
     operation.waited = operation.age;
     if (!finished && std::ranges::none_of(snapshot_.pending, same_communicator))
       snapshot_.pending.push_back(operation);
+  }
+
+  // With no marks, the last call of every channel may be pending.
+  void forget_marks() {
+    snapshot_.marks = Marks::Off;
+    snapshot_.pending.clear();
+    for (auto& [index, operation] : last_calls_) {
+      snapshot_.channels[index].blind = true;
+      snapshot_.channels[index].finished = operation.position;
+      operation.gpu = GpuState::Unknown;
+      operation.waited = operation.age;
+      snapshot_.pending.push_back(operation);
+    }
+    if (!snapshot_.detail) return;
+    for (Operation& operation : snapshot_.detail->history) {
+      operation.gpu = GpuState::Unknown;
+      operation.gpu_time = {};
+    }
   }
 
   // Those that a live file's slots hold, and the last few.
@@ -237,7 +260,9 @@ class Job::Writer {
       channel.checkpoints.push_back({position, job_.digests_[group][position]});
     if (group != World) return;
     channel.checkpoints.back().digest = job_.digests_[group][head - 1];
-    channel.checkpoints.back().digest.add(head, signature(last_loss_));
+    channel.checkpoints.back().digest.add(
+        head,
+        signature(last_calls_.at(static_cast<uint32_t>(&channel - snapshot_.channels.data())).arguments));
   }
 
   // The reporter, which is the lowest rank that runs, notes whom it has lost.
@@ -258,9 +283,9 @@ class Job::Writer {
   Duration stuck_for_;
   Duration age_;  // of the last step's calls
   Snapshot snapshot_;
-  std::array<uint32_t, 4> membership_{};  // by group
-  std::vector<Group> groups_;             // by membership
-  Arguments last_loss_;
+  std::array<uint32_t, 4> membership_{};      // by group
+  std::vector<Group> groups_;                 // by membership
+  std::map<uint32_t, Operation> last_calls_;  // by channel
 };
 
 // Ranks are numbered through a tensor group first, then a data group, then the pipeline.
@@ -337,10 +362,10 @@ Snapshot Job::saved(int32_t rank) const {
 }
 
 Verdict Job::verdict() const {
-  constexpr Verdict kVerdicts[] = {Verdict::Missing,     Verdict::Dead,      Verdict::Unresponsive,
-                                   Verdict::DeviceStall, Verdict::Mismatch,  Verdict::Mismatch,
-                                   Verdict::Deadlock,    Verdict::Transport, Verdict::Dead,
-                                   Verdict::Missing,     Verdict::Missing,   Verdict::Healthy};
+  constexpr Verdict kVerdicts[] = {
+      Verdict::Missing,  Verdict::Dead,     Verdict::Unresponsive, Verdict::DeviceStall, Verdict::Mismatch,
+      Verdict::Mismatch, Verdict::Deadlock, Verdict::Transport,    Verdict::Missing,     Verdict::Dead,
+      Verdict::Missing,  Verdict::Missing,  Verdict::Healthy};
   return kVerdicts[static_cast<size_t>(plan_.fault)];
 }
 

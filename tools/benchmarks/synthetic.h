@@ -21,6 +21,7 @@ enum class Fault : uint8_t {
   Discord,    // every rank has a count of its own
   Deadlock,   // all ranks form a ring, and each receives before it sends
   Transport,  // all are in the AllReduce, and one has another NCCL_* setting
+  Unmarked,   // with no GPU marks, one rank does not call the AllReduce
   Outage,     // the odd ranks have vanished
   NoShow,     // the odd ranks never call CommInitRank, and so have no record
   Teardown,   // the odd ranks do not call CommDestroy
@@ -28,9 +29,9 @@ enum class Fault : uint8_t {
 };
 
 // In the order of Fault.
-constexpr std::array<std::string_view, 12> kFaultNames{"missing",  "dead",    "unresponsive", "device-stall",
-                                                       "mismatch", "discord", "deadlock",     "transport",
-                                                       "outage",   "no-show", "teardown",     "none"};
+constexpr std::array<std::string_view, 13> kFaultNames{
+    "missing",   "dead",     "unresponsive", "device-stall", "mismatch", "discord", "deadlock",
+    "transport", "unmarked", "outage",       "no-show",      "teardown", "none"};
 
 struct Plan {
   int32_t ranks = 2;  // at least 2
