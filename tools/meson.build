@@ -4,10 +4,32 @@ foreach name : ['dw', 'elf', 'z', 'lzma', 'bz2', 'zstd']
   libdw += cxx.find_library(name, static: true)
 endforeach
 
+evidence = declare_dependency(
+  link_with: static_library(
+    'evidence',
+    files(
+      'cli/evidence.cc',
+      'cli/file_origin.cc',
+      'cli/findings.cc',
+      'cli/job_facts.cc',
+      'cli/log_input.cc',
+    ),
+    dependencies: [dump, threads],
+  ),
+  dependencies: [dump, threads, cxx.find_library('z', static: true)],
+)
+
 inspector = executable(
   'hangtrace',
-  files('cli/analyze.cc', 'cli/evidence.cc', 'cli/log_input.cc', 'cli/main.cc', 'cli/run.cc', 'cli/symbols.cc'),
-  dependencies: [dump, threads, dl, libdw],
+  files(
+    'cli/analyze.cc',
+    'cli/jobs.cc',
+    'cli/main.cc',
+    'cli/metrics.cc',
+    'cli/run.cc',
+    'cli/symbols.cc',
+  ),
+  dependencies: [evidence, dl, libdw],
   link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
   install: true,
 )

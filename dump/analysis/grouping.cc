@@ -16,6 +16,9 @@ auto recency(const Snapshot& snapshot) {
                     !snapshot.partial);
 }
 
+// Of two copies of a saved dump, one may have lost its detail on the way.
+auto worth(const Snapshot& saved) { return std::pair(saved.round, saved.detail != nullptr); }
+
 Processes by_process(std::span<const Snapshot* const> snapshots) {
   Processes processes;
   std::unordered_map<uint64_t, size_t> index;
@@ -24,7 +27,8 @@ Processes by_process(std::span<const Snapshot* const> snapshots) {
     if (added) processes.push_back({snapshot});
     ProcessSnapshots& process = processes[entry->second];
     if (recency(*snapshot) > recency(*process.latest)) process.latest = snapshot;
-    if (snapshot->round > (process.saved != nullptr ? process.saved->round : 0)) process.saved = snapshot;
+    if (snapshot->round != 0 && (process.saved == nullptr || worth(*snapshot) > worth(*process.saved)))
+      process.saved = snapshot;
   }
   std::erase_if(processes,
                 [](const ProcessSnapshots& process) { return process.latest->memberships.empty(); });

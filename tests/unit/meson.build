@@ -17,3 +17,10 @@ test(
   protocol: 'gtest',
   timeout: 120,
 )
+
+test(
+  'scale',
+  executable('scale_tests', 'scale_test.cc', dependencies: [gtest, synthetic, evidence]),
+  protocol: 'gtest',
+  timeout: 120,
+)

@@ -15,6 +15,7 @@ namespace hangtrace::synthetic {
 namespace {
 
 constexpr int32_t kMaxRanks = 1 << 20;
+constexpr Duration kLater = std::chrono::seconds(5);  // from the saved dumps to the last heartbeats
 
 void write(const std::filesystem::path& folder, const Snapshot& snapshot, std::string_view suffix) {
   const std::string path = folder / dump_name(snapshot.host, snapshot.pid, snapshot.instance).append(suffix);
@@ -23,19 +24,18 @@ void write(const std::filesystem::path& folder, const Snapshot& snapshot, std::s
     throw std::system_error(errno, std::generic_category(), path);
 }
 
-// The job starts now, so that it is the newest in a folder that holds others.
+// The job's last heartbeats are from now, so it is the newest of the synthetic jobs in a folder.
 void write_job(const Plan& plan, const Job& job, const std::filesystem::path& folder) {
   std::filesystem::create_directories(folder);
   const Duration now = std::chrono::system_clock::now().time_since_epoch();
-  const Duration shift = now - job.heartbeat(0).started_wall;
-  const auto started_now = [&](Snapshot snapshot) {
-    snapshot.started_wall += shift;
+  const auto dated = [&](Snapshot snapshot) {
+    snapshot.started_wall += now - kLater - kRunningFor - kStart;
     return snapshot;
   };
   for (int32_t rank = 0; rank < plan.ranks; ++rank) {
     if (!job.has_record(rank)) continue;
-    write(folder, started_now(job.heartbeat(rank, std::chrono::seconds(5))), kDumpSuffix);
-    if (plan.fault != Fault::None) write(folder, started_now(job.saved(rank)), kHangSuffix);
+    write(folder, dated(job.heartbeat(rank, kLater)), kDumpSuffix);
+    if (plan.fault != Fault::None) write(folder, dated(job.saved(rank)), kHangSuffix);
   }
 }
 
@@ -70,6 +70,8 @@ int run(int argc, char** argv) {
   app.add_option("--seed", plan.seed, "Decides the culprit and every id (default: random)");
   app.add_option("--fault", fault, "What is planted (default: missing)")
       ->check(CLI::IsMember(std::vector<std::string>(kFaultNames.begin(), kFaultNames.end())));
+  app.add_option("--name", plan.name, "The job's name")->capture_default_str();
+  app.add_option("--restart", plan.restart, "How often it has been started before")->capture_default_str();
   app.add_flag("--time", time, "Write nothing, and print the CPU seconds that judging the heartbeats takes")
       ->excludes(where);
   try {

@@ -94,23 +94,23 @@ class Job::Writer {
   void describe_process() {
     const int32_t node = rank_ / kRanksPerNode;
     const Duration booted = std::chrono::seconds(1000 + id('b', node) % 1000000);
-    const Duration delay = std::chrono::microseconds(id('d', rank_) % 100000);
-    snapshot_ = {
-        .instance = instance(rank_),
-        .host = fmt::format("n{:05}", node),
-        .pid = static_cast<uint32_t>(5000 + 100 * (rank_ % kRanksPerNode)),
-        .job_name = "synthetic",
-        .home = id('c', 0),
-        .launcher_rank = rank_,
-        .launcher_size = job_.plan_.ranks,
-        .nccl_version = 22809,
-        .driver_version = 13000,
-        .timeout = kTimeout,
-        .clock = id('k', node),
-        .started = booted + delay,
-        .pulse = booted + static_cast<int64_t>(job_.steps_) * kStepTime + (casualty_ ? 0s : stuck_for_),
-        .started_wall = 1'750'000'000s + std::chrono::seconds(job_.plan_.seed % 1000000) + delay,
-        .gone = casualty_ && fault_ != Fault::Unresponsive};
+    const Duration delay = std::chrono::microseconds(node == 0 ? 0 : id('d', rank_) % 100000);
+    snapshot_ = {.instance = instance(rank_),
+                 .host = fmt::format("n{:05}", node),
+                 .pid = static_cast<uint32_t>(5000 + 100 * (rank_ % kRanksPerNode)),
+                 .job_name = job_.plan_.name,
+                 .restart = job_.plan_.restart,
+                 .home = id('c', 0),
+                 .launcher_rank = rank_,
+                 .launcher_size = job_.plan_.ranks,
+                 .nccl_version = 22809,
+                 .driver_version = 13000,
+                 .timeout = kTimeout,
+                 .clock = id('k', node),
+                 .started = booted + delay,
+                 .pulse = booted + kRunningFor - kStuckFor + (casualty_ ? 0s : stuck_for_),
+                 .started_wall = kStart + delay,
+                 .gone = casualty_ && fault_ != Fault::Unresponsive};
     const uint64_t uuid = id('g', rank_);
     snapshot_.devices = {{rank_ % kRanksPerNode, fmt::format("GPU-{:08x}-{:04x}-{:04x}-{:04x}-{:012x}",
                                                              uuid >> 32, uuid >> 16 & 0xffff, uuid & 0xffff,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -33,10 +34,16 @@ constexpr std::array<std::string_view, 13> kFaultNames{
     "missing",   "dead",     "unresponsive", "device-stall", "mismatch", "discord", "deadlock",
     "transport", "unmarked", "outage",       "no-show",      "teardown", "none"};
 
+// The first node starts at kStart, since 1970, and the dumps are saved kRunningFor later.
+constexpr Duration kStart = std::chrono::seconds(1'750'000'000);
+constexpr Duration kRunningFor = std::chrono::hours(48);
+
 struct Plan {
   int32_t ranks = 2;  // at least 2
   uint64_t seed = 0;  // decides the culprit, the step and every id
   Fault fault = Fault::Missing;
+  std::string name = "synthetic";
+  uint32_t restart = 0;
 };
 
 // Equal plans give equal snapshots. Any thread may ask for them.

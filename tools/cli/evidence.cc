@@ -1,204 +1,186 @@
 #include "tools/cli/evidence.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstring>
-#include <unordered_map>
+#include <numeric>
 #include <unordered_set>
 
 #include "dump/analysis/analyze.h"
 #include "dump/analysis/outdated.h"
-#include "dump/format/codec.h"
 #include "dump/format/excerpt.h"
-#include "dump/format/live_file.h"
 #include "dump/report/words.h"
+#include "tools/cli/file_origin.h"
 #include "tools/cli/log_input.h"
 #include "tools/cli/verbs.h"
 
 namespace hangtrace::cli {
-namespace {
-
-namespace fs = std::filesystem;
-
-constexpr int kMaxDepth = 16;
-constexpr size_t kDetailForAllUpTo = 256;  // ranks
-
-Descriptor open_input(const std::string& path) {
-  Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  if (!file) throw FormatError(std::strerror(errno));
-  return file;
-}
-
-bool is_bookkeeping(const std::string& name) {
-  return name.ends_with(kNoticeSuffix) || name.ends_with(kClaimSuffix) ||
-         (name.starts_with('.') && name.ends_with(".tmp"));
-}
-
-}  // namespace
 
 Evidence::Evidence(std::span<const std::string> paths) {
   for (const std::string& path : paths) add_path(path);
-  if (sources_.empty()) {
-    const std::string where = paths.size() == 1 ? paths[0] : "the paths given";
-    if (skipped_.empty())
-      throw Refusal("no dumps in " + where + ": it is empty; was it the job's HANGTRACE_DIR?");
-    const std::string more =
-        skipped_.size() > 1 ? " (and " + std::to_string(skipped_.size() - 1) + " more)" : "";
-    throw Refusal("no dumps to read: " + skipped_.front() + more);
-  }
-  add_live_files();
-  forget_outdated();
+  finish_reading(paths.size() == 1 ? paths[0] : "the paths given");
 }
 
-void Evidence::add_path(const fs::path& path) {
+Evidence::Evidence(std::unique_ptr<Origin> origin) {
+  add(std::move(origin));
+  finish_reading("the input");
+}
+
+void Evidence::add_path(const std::string& path) {
   if (is_stream(path)) {
     add_log(path);
-    return;
+  } else {
+    add(find_files(path, skipped_));
   }
-  std::error_code error;
-  const fs::file_status status = fs::status(path, error);
-  if (error) throw Refusal(path.string() + ": " + error.message());
-  if (!fs::is_directory(status)) {
-    add_file(path);
-    return;
-  }
-  fs::recursive_directory_iterator walk(path, error);
-  if (error) throw Refusal(path.string() + ": " + error.message());
-  for (; !error && walk != fs::recursive_directory_iterator(); walk.increment(error)) {
-    std::error_code ignored;
-    if (walk->is_directory(ignored)) {
-      const bool too_deep = walk.depth() >= kMaxDepth;
-      if (!too_deep && access(walk->path().c_str(), R_OK | X_OK) == 0) continue;
-      skipped_.push_back(walk->path().string() +
-                         (too_deep ? ": more than 16 folders deep" : ": cannot be opened"));
-      walk.disable_recursion_pending();
-    } else if (walk->is_regular_file(ignored) && !is_bookkeeping(walk->path().filename())) {
-      add_file(walk->path());
-    }
-  }
-  if (error) skipped_.push_back(path.string() + ": " + error.message());
 }
 
-void Evidence::add_file(const std::string& path) try {
-  const bool live = path.ends_with(kLiveSuffix);
-  sources_.push_back({live ? live::File(open_input(path)).read(live::Depth::State)
-                           : read_dump(open_input(path), Want::State),
-                      path, live});
-} catch (const FormatError& error) {
-  if (error.what() == kNotADump) {
-    add_log(path);
-  } else {
-    skipped_.push_back(path + ": " + error.what());
-  }
+void Evidence::add(std::unique_ptr<Origin> origin) {
+  Origin& from = *origins_.emplace_back(std::move(origin));
+  std::vector<size_t> all(from.size());
+  std::iota(all.begin(), all.end(), 0);
+  from.read(all, Want::State, [&](size_t dump, Reading reading) {
+    if (reading.snapshot) {
+      pool_.take_from(*reading.snapshot);
+      sources_.push_back({std::move(*reading.snapshot), &from, dump, reading.live});
+    } else if (reading.may_be_a_log) {
+      add_log(from.name(dump));
+    } else if (!reading.problem.empty()) {
+      skipped_.push_back(from.name(dump) + ": " + reading.problem);
+    }
+  });
 }
 
 void Evidence::add_log(const std::string& path) try {
   Log log = read_log(path);
   if (const std::string lines = skipped_lines(log); !lines.empty()) skipped_.push_back(path + ": " + lines);
   lost_a_wait_ = lost_a_wait_ || log.lost_a_wait;
-  for (Snapshot& snapshot : log.snapshots) sources_.push_back({std::move(snapshot)});
+  for (Snapshot& snapshot : log.snapshots)
+    sources_.push_back({.snapshot = std::move(snapshot), .settled = true});
 } catch (const FormatError& error) {
   skipped_.push_back(path + ": " + error.what());
 }
 
-void Evidence::forget_outdated() {
-  std::vector<const Snapshot*> snapshots;
-  snapshots.reserve(sources_.size());
-  for (const Source& source : sources_) snapshots.push_back(&source.snapshot);
-  const std::unordered_set<const Snapshot*> outdated = find_outdated(snapshots);
-  for (Source& source : sources_) {
-    if (outdated.contains(&source.snapshot)) forget_positions(source.snapshot);
+void Evidence::finish_reading(const std::string& where) {
+  if (sources_.empty()) {
+    if (skipped_.empty())
+      throw Refusal("no dumps in " + where + ": it is empty; was it the job's HANGTRACE_DIR?");
+    const std::string more =
+        skipped_.size() > 1 ? " (and " + std::to_string(skipped_.size() - 1) + " more)" : "";
+    throw Refusal("no dumps to read: " + skipped_.front() + more);
   }
+  // A live file is newer than any heartbeat, and is all there is of what a killed rank did since its last.
+  add(find_live_files(snapshots()));
+  share_sightings();
+  forget_outdated();
 }
 
-// A live file is newer than any heartbeat, and is all there is of what a killed rank did since its last.
-void Evidence::add_live_files() {
-  const Descriptor folder = open_private_folder(live_folder(), false);
-  if (!folder) return;
-  std::unordered_set<std::string> names;
-  for (std::string& name : list_folder(folder).value_or(std::vector<std::string>()))
-    names.insert(std::move(name));
-  for (size_t i = 0, count = sources_.size(); i < count && !names.empty(); ++i) {
-    const Snapshot& known = sources_[i].snapshot;
-    if (names.erase(live_name(known.pid, known.instance).append(kLiveSuffix)) == 0) continue;
-    if (const auto file = live::File::find(known.pid, known.instance))
-      sources_.push_back({file->read(live::Depth::State), {}, true});
-  }
-  // What a process saw of its peers is in its heartbeats alone.
+// What a process saw of its peers is in its heartbeats, and not in its live file.
+void Evidence::share_sightings() {
   std::unordered_map<uint64_t, const Snapshot*> heartbeats;
   for (const Source& source : sources_) {
-    if (!source.live && source.snapshot.round == 0 && !source.snapshot.sightings.empty())
-      heartbeats[source.snapshot.instance] = &source.snapshot;
+    if (source.live || source.snapshot.round != 0 || source.snapshot.sightings.empty()) continue;
+    const Snapshot*& newest = heartbeats[source.snapshot.instance];
+    if (newest == nullptr || source.snapshot.pulse > newest->pulse) newest = &source.snapshot;
   }
   for (Source& source : sources_) {
-    const auto heartbeat = heartbeats.find(source.snapshot.instance);
-    if (!source.live || heartbeat == heartbeats.end()) continue;
+    const auto heartbeat = source.live ? heartbeats.find(source.snapshot.instance) : heartbeats.end();
+    if (heartbeat == heartbeats.end()) continue;
     source.snapshot.sightings = heartbeat->second->sightings;
     for (Sighting& sighting : source.snapshot.sightings)
       sighting.since += std::max(source.snapshot.pulse - heartbeat->second->pulse, Duration{});
   }
 }
 
-void Evidence::load_detail(Source& source) try {
-  Snapshot& snapshot = source.snapshot;
-  if (snapshot.logged) return;
-  if (!source.live) {
-    Snapshot full = read_dump(open_input(source.path), Want::Detail);
-    if (full.detail) snapshot = std::move(full);
-    return;
-  }
-  const auto file = source.path.empty() ? live::File::find(snapshot.pid, snapshot.instance)
-                                        : live::File(open_input(source.path));
-  if (!file) return;
-  std::vector<Sighting> sightings = std::move(snapshot.sightings);
-  snapshot = file->read(live::Depth::Full);
-  snapshot.sightings = std::move(sightings);
-} catch (const FormatError& error) {
-  skipped_.push_back(source.path + ": its history and stacks: " + error.what());
-}
-
-std::vector<Report> Evidence::judge(bool all_stacks) {
-  std::vector<const Snapshot*> snapshots;
-  snapshots.reserve(sources_.size());
-  for (const Source& source : sources_) snapshots.push_back(&source.snapshot);
-  std::vector<Report> reports = analyze(snapshots);
-  if (reports.empty()) throw Refusal("no process in these dumps had created a communicator");
-
-  const Report& newest = reports.back();
-  std::unordered_set<uint64_t> wanted;
-  for (const Snapshot* snapshot : newest.of_interest()) wanted.insert(snapshot->instance);
-  // For a transport hang, every rank's settings matter, but no history does.
-  const bool few = newest.ranks.size() <= kDetailForAllUpTo;
-  const std::unordered_set<uint64_t> with_history = wanted;
-  if (few || all_stacks || newest.verdict == Verdict::Transport) {
-    for (const RankInfo& rank : newest.ranks) wanted.insert(rank.snapshot->instance);
-  }
-  if (wanted.empty()) return with_lost_waits(std::move(reports));
-  reports.clear();
+void Evidence::forget_outdated() {
+  const std::unordered_set<const Snapshot*> outdated = find_outdated(snapshots());
   for (Source& source : sources_) {
-    if (!wanted.contains(source.snapshot.instance)) continue;
-    load_detail(source);
-    Detail* detail = source.snapshot.detail.get();
-    if (few || detail == nullptr || source.snapshot.logged || with_history.contains(source.snapshot.instance))
-      continue;
-    *detail = all_stacks ? Detail{.modules = std::move(detail->modules),
-                                  .threads = std::move(detail->threads),
-                                  .settings = std::move(detail->settings)}
-                         : Detail{.settings = std::move(detail->settings)};
+    if (!outdated.contains(&source.snapshot)) continue;
+    forget_positions(source.snapshot);
+    source.settled = true;
   }
-  return with_lost_waits(analyze(snapshots));
 }
 
-// A job is not healthy just because its stuck lines cannot be read.
-std::vector<Report> Evidence::with_lost_waits(std::vector<Report> reports) const {
+std::vector<const Snapshot*> Evidence::snapshots() const {
+  std::vector<const Snapshot*> all;
+  all.reserve(sources_.size());
+  for (const Source& source : sources_) all.push_back(&source.snapshot);
+  return all;
+}
+
+std::vector<Report> Evidence::judge() const {
+  std::vector<Report> reports = analyze(snapshots(), pool_);
+  if (reports.empty()) throw Refusal("no process in these dumps had created a communicator");
+  // A job is not healthy just because its stuck lines cannot be read.
   for (Report& report : reports) {
     if (!lost_a_wait_ || report.verdict != Verdict::Healthy || logged_ranks(report) == 0) continue;
     report.verdict = Verdict::Unknown;
     report.cause = Cause::Unheard;
   }
   return reports;
+}
+
+void Evidence::read_detail(const std::function<bool(const Snapshot&)>& picks,
+                           const std::function<void(Source&, Snapshot)>& take) {
+  std::unordered_map<const Origin*, std::vector<Source*>> by_origin;
+  for (Source& source : sources_) {
+    if (!source.settled && picks(source.snapshot)) by_origin[source.origin].push_back(&source);
+  }
+  for (const std::unique_ptr<Origin>& origin : origins_) {
+    std::vector<size_t> dumps;
+    std::unordered_map<size_t, Source*> picked;
+    for (Source* source : by_origin[origin.get()]) {
+      dumps.push_back(source->dump);
+      picked[source->dump] = source;
+    }
+    if (dumps.empty()) continue;
+    origin->read(dumps, Want::Detail, [&](size_t dump, Reading reading) {
+      Source& source = *picked.at(dump);
+      if (!reading.problem.empty())
+        skipped_.push_back(origin->name(dump) + ": its history and stacks: " + reading.problem);
+      if (reading.snapshot && reading.snapshot->detail &&
+          reading.snapshot->instance == source.snapshot.instance)
+        take(source, std::move(*reading.snapshot));
+      if (!reading.problem.empty()) source.settled = true;
+    });
+  }
+}
+
+bool Evidence::load_detail(std::span<const Snapshot* const> snapshots) {
+  std::unordered_set<uint64_t> instances;
+  for (const Snapshot* snapshot : snapshots) instances.insert(snapshot->instance);
+  bool loaded = false;
+  read_detail([&](const Snapshot& snapshot) { return instances.contains(snapshot.instance); },
+              [&](Source& source, Snapshot full) {
+                if (source.live) full.sightings = std::move(source.snapshot.sightings);
+                source.snapshot = std::move(full);
+                loaded = source.settled = true;
+              });
+  if (loaded) latest_.clear();
+  return loaded;
+}
+
+// These parts refer to nothing in the state, so they fit it even if the dump has changed since.
+void Evidence::load_part(const Report& report, bool with_stacks) {
+  std::unordered_set<const Snapshot*> wanted(report.ranks.size());
+  for (const RankInfo& rank : report.ranks) wanted.insert(rank.snapshot);
+  read_detail([&](const Snapshot& snapshot) { return wanted.contains(&snapshot); },
+              [&](Source& source, const Snapshot& full) {
+                if (!source.snapshot.detail) source.snapshot.detail = std::make_shared<Detail>();
+                Detail& detail = *source.snapshot.detail;
+                detail.settings = std::move(full.detail->settings);
+                if (!with_stacks) return;
+                detail.modules = std::move(full.detail->modules);
+                detail.threads = std::move(full.detail->threads);
+              });
+}
+
+const Snapshot& Evidence::latest(const Snapshot& snapshot) {
+  if (latest_.empty()) {
+    latest_.reserve(sources_.size());
+    for (const Source& source : sources_) {
+      const Snapshot*& newest = latest_[source.snapshot.instance];
+      if (newest == nullptr || source.snapshot.pulse > newest->pulse) newest = &source.snapshot;
+    }
+  }
+  return *latest_.at(snapshot.instance);
 }
 
 }  // namespace hangtrace::cli

@@ -1,42 +1,66 @@
-// Loads dumps and logs for the inspector.
+// The snapshots that the inspector's verbs work from. It reads the state of every dump at once, and the
+// bulky detail only of those that are asked for.
 #pragma once
 
 #include <deque>
-#include <filesystem>
+#include <memory>
 #include <span>
+#include <unordered_map>
 
+#include "dump/analysis/checkpoint_pool.h"
 #include "dump/analysis/report.h"
+#include "tools/cli/origin.h"
 
 namespace hangtrace::cli {
 
 class Evidence {
  public:
-  // Reads files and folders, and the live files that their processes left on this machine. Throws Refusal
-  // if a path does not exist or nothing can be read.
+  // Reads the dumps and logs that the paths name, and the live files that their processes have on this
+  // machine. Throws Refusal if a path does not exist or nothing can be read.
   explicit Evidence(std::span<const std::string> paths);
+  explicit Evidence(std::unique_ptr<Origin> origin);
 
-  // One report per job, oldest first, valid while this object is. The newest is made with as much detail
-  // as is useful, or with every rank's stacks.
-  std::vector<Report> judge(bool all_stacks);
-  // "PATH: why" for each file that could not be read.
+  // One report per job, oldest first, from what is loaded. Throws Refusal if there is no job. Until its
+  // detail is loaded, a snapshot may have only the last checkpoint of each channel.
+  [[nodiscard]] std::vector<Report> judge() const;
+
+  // Loads the whole detail of every snapshot of these snapshots' processes. A running process has moved on
+  // by then, so if this returns true, earlier reports are void.
+  bool load_detail(std::span<const Snapshot* const> snapshots);
+  // These load a small part of the detail of all of a report's ranks, and leave reports valid.
+  void load_settings(const Report& report) { load_part(report, false); }
+  void load_stacks(const Report& report) { load_part(report, true); }
+
+  // A report may rest on the dumps that were saved for it, and this is the same process's newest snapshot.
+  const Snapshot& latest(const Snapshot& snapshot);
+  // "PATH: why" for each input that could not be read.
   [[nodiscard]] const std::vector<std::string>& skipped() const noexcept { return skipped_; }
 
  private:
   struct Source {
     Snapshot snapshot;
-    std::string path;  // empty for a live file that was found by its process
+    Origin* origin = nullptr;  // null for a line of a log
+    size_t dump = 0;
     bool live = false;
+    bool settled = false;  // reading it again would add nothing
   };
 
-  void add_path(const std::filesystem::path& path);
-  void add_file(const std::string& path);
+  void add_path(const std::string& path);
+  void add(std::unique_ptr<Origin> origin);
   void add_log(const std::string& path);
-  void add_live_files();
+  void finish_reading(const std::string& where);
+  void share_sightings();
   void forget_outdated();
-  [[nodiscard]] std::vector<Report> with_lost_waits(std::vector<Report> reports) const;
-  void load_detail(Source& source);
+  [[nodiscard]] std::vector<const Snapshot*> snapshots() const;
+  // Reads the picked sources again, and passes on those that have some.
+  void read_detail(const std::function<bool(const Snapshot&)>& picks,
+                   const std::function<void(Source&, Snapshot)>& take);
+  void load_part(const Report& report, bool with_stacks);
 
+  std::vector<std::unique_ptr<Origin>> origins_;
   std::deque<Source> sources_;
+  CheckpointPool pool_;
+  std::unordered_map<uint64_t, const Snapshot*> latest_;  // by instance; filled on first use
   std::vector<std::string> skipped_;
   bool lost_a_wait_ = false;
 };

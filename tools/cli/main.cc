@@ -16,6 +16,8 @@ int main(int argc, char** argv) try {
   std::span<char* const> arguments(argv, static_cast<size_t>(argc));
   add_run(app, status, arguments);
   add_analyze(app, status);
+  add_jobs(app);
+  add_metrics(app);
   try {
     app.parse(static_cast<int>(arguments.size()), arguments.data());
   } catch (const CLI::ParseError& error) {

@@ -1,4 +1,4 @@
-// The inspector's verbs. Each adds itself to the command line and leaves its exit code in `status`.
+// The inspector's verbs. Each adds itself to the command line and leaves any exit code but 0 in `status`.
 #pragma once
 
 #include <span>
@@ -21,6 +21,8 @@ class Refusal : public std::runtime_error {
 };
 
 void add_analyze(CLI::App& app, int& status);
+void add_jobs(CLI::App& app);
+void add_metrics(CLI::App& app);
 // Takes the command's words out of `arguments`.
 void add_run(CLI::App& app, int& status, std::span<char* const>& arguments);
 

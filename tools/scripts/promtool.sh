@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Prometheus's checker, for the tests of `hangtrace metrics`.
+
+# shellcheck source=tools/scripts/packages.sh
+source "$(dirname "${BASH_SOURCE[0]}")/packages.sh"
+
+# unpack_promtool PACKAGE
+unpack_promtool() (
+  scratch=$(mktemp -d) || exit
+  trap 'rm -rf "$scratch"' EXIT
+  cd "$scratch" && apt-get download "$1" && dpkg-deb --extract ./*.deb . &&
+    install -D usr/bin/promtool "$deps/bin/promtool"
+)
+
+# Older releases have it only in the server's package, and installing that would start a server. So the one
+# file is unpacked into .deps/. Where that fails, the tests that need it are skipped.
+need_promtool() {
+  has_program promtool >/dev/null && return
+  say "unpacking promtool into $deps"
+  local attempt package
+  for attempt in first updated; do
+    if [[ $attempt == updated ]] && ((EUID == 0)); then apt-get update &>/dev/null || true; fi
+    for package in promtool prometheus; do
+      unpack_promtool "$package" &>/dev/null && return
+    done
+  done
+  say "cannot download promtool; the tests that need it will be skipped"
+}
