@@ -55,6 +55,7 @@ class Ranking {
                         on_host(channel.flow), channel.quiet);
     });
     std::vector<uint32_t> telling;  // where a disagreement would have stopped the job
+    telling.reserve(snapshot.pending.size() + 1);
     for (const Operation& operation : snapshot.pending) telling.push_back(operation.channel);
     if (!recent.empty()) telling.push_back(recent.front());
     if (!telling.empty()) add_past(telling.front(), 0);

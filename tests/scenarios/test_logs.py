@@ -66,6 +66,7 @@ def verdict_of(report: dict) -> tuple[str, list[int]]:
         ("waiters_blocked_on_a_full_queue", {}, [1], "missing", [1]),
         ("relay_through_sends", {"JOB_RING": "4", "JOB_WAIT": "stream"}, [1], "missing", [1]),
         ("relay_through_communicators", {"JOB_RING": "4", "JOB_WAIT": "host"}, [1], "missing", [1]),
+        ("replayed_all_reduce", {}, [1], "missing", [1]),
         ("different_operation", {}, [], "mismatch", [1]),
         ("stalled_stream", {}, [], "device-stall", [1]),
         ("stopped_network", {}, [], "transport", []),
@@ -85,6 +86,31 @@ def test_a_cycle_in_the_lines_is_a_deadlock(cut_off, name):
     job = cut_off(name, 4, env={"JOB_RING": "3", "JOB_WAIT": "host"}).start()
     wait_for_lines(job, [0, 1, 2], [])
     assert verdict_of(job.analyze(end_and_log(job))) == ("deadlock", [0, 1, 2])
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [("skip", "missing"), ("stall", "device-stall")])
+def test_one_line_speaks_for_all_eight_gpus_of_a_process(cut_off, fault, verdict):
+    job = cut_off("a_thread_per_rank", 1, ranks_each=8, culprit=5, env={"JOB_FAULT": fault}).start()
+    wait_for_lines(job, [0], [])
+    report = job.analyze(end_and_log(job))
+    assert (verdict_of(report), report["ranks_heard"]) == ((verdict, [5]), 8)
+
+
+def test_without_marks_the_late_rank_is_pointed_at_but_not_blamed(cut_off):
+    job = cut_off("late_rank", culprit=1, env={"HANGTRACE_MARKS": "off"}).start()
+    job.wait_at("load_batch", 1)
+    wait_for_lines(job, [], [1])
+
+    def calls_are_logged() -> bool:
+        snapshot = job.folder / "so_far.log"
+        snapshot.write_text("".join(rank.stderr() for rank in job.ranks))
+        report = job.analyze(snapshot)
+        return report["waiting"] == [0, 2]
+
+    job.wait_until(calls_are_logged, "lines from the ranks that have called")
+    log = end_and_log(job)
+    assert verdict_of(job.analyze(log)) == ("unknown", [])
+    assert "the wait ends at rank 1" in job.build.hangtrace("analyze", log).stdout
 
 
 def test_the_report_has_the_culprits_gpu_and_the_call_site_and_says_what_it_cannot_see(cut_off):
