@@ -13,6 +13,7 @@ evidence = declare_dependency(
       'cli/findings.cc',
       'cli/job_facts.cc',
       'cli/log_input.cc',
+      'cli/terminal.cc',
     ),
     dependencies: [dump, threads],
   ),
