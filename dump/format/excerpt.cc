@@ -181,6 +181,8 @@ class Excerpt {
       if (!creating || member.excluded.size() > kExcludedKept) member.excluded.clear();
       if (!creating && !grown) member.parent = member.salt = 0;
     }
+    // The home names the job. Without one, the first communicator does.
+    if (!part_.memberships.empty() && part_.memberships[0].id != whole_.home) part_.home = whole_.home;
   }
 
   // A communicator that lacks a channel has not used it, except that a partial snapshot may lack peers.

@@ -90,6 +90,14 @@ TEST(Line, SaysItInWordsAndHoldsWhatTheAnalysisNeeds) {
   EXPECT_EQ(read.pending[0].waited, 64s);
 }
 
+TEST(Line, NamesTheJobAsItsDumpsDo) {
+  Snapshot rank = idle_rank(0, 5);
+  rank.home = scramble(8);
+  rank.memberships.insert(rank.memberships.begin(), {.id = rank.home, .size = 1, .device = 0});
+  rank.channels[0].membership = 1;
+  EXPECT_EQ(analyze(pointers(scan(resumed_line(rank)).snapshots)).back().job, rank.home);
+}
+
 TEST(Line, StaysBoundedWhateverTheProcessHolds) {
   Snapshot rank = stuck_rank(131071, ~uint64_t{0} >> 1, 131072);
   rank.host = rank.job_name = rank.devices[0].fault = std::string(300, '\n');
