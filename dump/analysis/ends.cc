@@ -103,16 +103,22 @@ class Classifier {
     return std::nullopt;
   }
 
-  // Whether a launch of the same process needs this node directly, as when one thread skips one of its GPUs.
-  [[nodiscard]] bool needed_by_sibling(const std::vector<uint32_t>& component, uint32_t index) const {
+  // The nodes that a launch of the same process needs directly, as when one thread skips one of its GPUs.
+  [[nodiscard]] std::set<uint32_t> needed_by_siblings(const std::vector<uint32_t>& component) const {
     const auto process = [&](uint32_t node) { return job_.ranks[nodes_[node].rank.value_or(0)].process; };
-    return std::ranges::any_of(component, [&](uint32_t other) {
-      return nodes_[other].kind == Kind::Launch && process(other) == process(index) &&
-             std::ranges::any_of(nodes_[other].edges, [&](uint32_t meeting) {
-               return nodes_[meeting].kind == Kind::Absence &&
-                      std::ranges::count(nodes_[meeting].edges, index) != 0;
-             });
-    });
+    std::set<std::pair<uint32_t, uint32_t>> attended;  // an Absence, and a process with a launch in it
+    for (const uint32_t launch : component) {
+      if (nodes_[launch].kind != Kind::Launch) continue;
+      for (const uint32_t meeting : nodes_[launch].edges) attended.emplace(meeting, process(launch));
+    }
+    std::set<uint32_t> needed;
+    for (const uint32_t meeting : component) {
+      if (nodes_[meeting].kind != Kind::Absence) continue;
+      for (const uint32_t absent : nodes_[meeting].edges) {
+        if (attended.contains({meeting, process(absent)})) needed.insert(absent);
+      }
+    }
+    return needed;
   }
 
   // The nodes of a cycle that are not merely waiting in it. A certain cycle needs no others to explain it,
@@ -135,12 +141,15 @@ class Classifier {
     const bool some_host_waits = std::ranges::any_of(component, [&](uint32_t node) {
       return nodes_[node].kind == Kind::Host && nodes_[node].doubt != Doubt::HostIsFree;
     });
+    const bool borrows =
+        std::ranges::any_of(component, [&](uint32_t node) { return nodes_[node].doubt == Doubt::Borrowed; });
+    const std::set<uint32_t> needed = borrows ? needed_by_siblings(component) : std::set<uint32_t>();
     for (const Doubt doubt : {Doubt::Leaving, Doubt::Borrowed, Doubt::HostIsFree}) {
       Ending ending;
       for (const uint32_t index : component) {
         const Node& node = nodes_[index];
         if (node.doubt != doubt || (doubt == Doubt::HostIsFree && !some_host_waits)) continue;
-        if (doubt == Doubt::Borrowed && !needed_by_sibling(component, index)) continue;
+        if (doubt == Doubt::Borrowed && !needed.contains(index)) continue;
         ending.cause = doubt == Doubt::Leaving   ? Cause::Left
                        : node.kind == Kind::Host ? Cause::NotCalled
                                                  : Cause::GpuBehind;
