@@ -31,6 +31,7 @@ dump_library = static_library(
     'format/live_sites.cc',
     'format/live_tracks.cc',
     'format/summary.cc',
+    'report/advice.cc',
     'report/differences.cc',
     'report/headline.cc',
     'report/json.cc',

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "dump/analysis/history.h"
+#include "dump/report/advice.h"
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
 #include "dump/report/places.h"
@@ -15,6 +16,8 @@
 
 namespace hangtrace {
 namespace {
+
+using Kind = ReportRow::Kind;
 
 constexpr size_t kCulpritsShown = 3;
 constexpr size_t kLinksShown = 6;
@@ -77,9 +80,9 @@ std::string progress_text(const RankInfo& rank, const RankOperation& at) {
 
 class Writer {
  public:
-  explicit Writer(const Report& report) : report_(report), text_(first_line(report)) {}
+  explicit Writer(const Report& report) : report_(report) {}
 
-  std::string write(std::string_view where) && {
+  std::vector<ReportRow> write(std::string_view advice) && {
     if (report_.mismatch) write_sides(*report_.mismatch);
     if (!report_.mismatch || report_.mismatch->finished) write_chain();
     if (report_.omission) {
@@ -99,14 +102,19 @@ class Writer {
       row("waiting", fmt::format("{} ({})", ranks_text(waiting), heard));
       write_waiters(waiting);
     }
-    if (report_.verdict != Verdict::Healthy && !where.empty())
-      row("next", "hangtrace analyze --stacks " + printable(where));
-    return std::move(text_);
+    if (!advice.empty()) row("next", advice, Kind::Advice);
+    return std::move(rows_);
   }
 
  private:
-  void row(std::string_view label, std::string_view text) {
-    text_ += fmt::format("  {:<10} {}\n", label, text);
+  void row(std::string_view label, std::string_view text, Kind kind = Kind::Fact) {
+    rows_.push_back({std::string(label), std::string(text), kind});
+  }
+
+  [[nodiscard]] Kind kind_for(GlobalRank rank) const {
+    const bool blamed = std::ranges::binary_search(report_.culprits, rank, {},
+                                                   [](const Culprit& culprit) { return culprit.rank.label; });
+    return blamed ? Kind::Culprit : Kind::Fact;
   }
 
   void write_sides(const Mismatch& mismatch) {
@@ -118,7 +126,8 @@ class Writer {
       const char* lost =
           side.example.snapshot->logged ? "its call is not in its line" : "its call is no longer in the ring";
       row(ranks_text(side.ranks),
-          side.operation ? operation_text({side.example, *side.operation}, false) : lost);
+          side.operation ? operation_text({side.example, *side.operation}, false) : lost,
+          kind_for(side.example.label));
     }
     if (mismatch.sides.size() > kSidesShown)
       row("", fmt::format("and {} more versions", mismatch.sides.size() - kSidesShown));
@@ -153,7 +162,7 @@ class Writer {
   void write_rank(const RankInfo& rank) {
     const std::string label = ranks_text({&rank.label, 1});
     if (rank.snapshot == nullptr) {
-      row(label, "no record: it never called NCCL, or cannot be seen from here");
+      row(label, "no record: it never called NCCL, or cannot be seen from here", kind_for(rank.label));
       return;
     }
     const Device* device = device_of(rank);
@@ -163,7 +172,7 @@ class Writer {
     text += fmt::format(", pid {}: {}", rank.snapshot->pid, presence_text(rank, report_.ended));
     if (device != nullptr && !device->fault.empty()) text += ", " + printable(device->fault);
     if (!report_.chain.empty()) text += progress_text(rank, report_.chain.back().example);
-    row(label, text);
+    row(label, text, kind_for(rank.label));
     const std::vector<const Thread*> threads = telling_threads(rank);
     for (const Thread* thread : threads) {
       const std::string which = threads.size() == 1                ? ""
@@ -269,23 +278,25 @@ class Writer {
                                  culprits.empty() ? "" : ", naming " + ranks_text(culprits)));
     }
     const std::string lacking = what_is_lacking(report_);
-    if (!lacking.empty()) row("lacking", lacking);
+    if (!lacking.empty()) row("lacking", lacking, Kind::Caveat);
     const auto is_blind = [](const RankInfo& rank) {
       return std::ranges::any_of(rank.snapshot->channels, &Channel::blind);
     };
     if (std::ranges::any_of(report_.ranks, is_blind)) {
-      row("limits", "no GPU marks: a stalled GPU, a stalled network and graph replays cannot be seen");
+      row("limits", "no GPU marks: a stalled GPU, a stalled network and graph replays cannot be seen",
+          Kind::Caveat);
     }
     if (logged_ != 0) {
       row("from logs",
           fmt::format("{} of the ranks: stacks, earlier calls and a death after a rank's last line "
                       "cannot be seen",
-                      logged_ == report_.ranks.size() ? "all" : std::to_string(logged_)));
+                      logged_ == report_.ranks.size() ? "all" : std::to_string(logged_)),
+          Kind::Caveat);
     }
   }
 
   const Report& report_;
-  std::string text_;
+  std::vector<ReportRow> rows_;
   size_t logged_ = logged_ranks(report_);
 };
 
@@ -295,6 +306,19 @@ std::string first_line(const Report& report) {
   return fmt::format("hangtrace: {}: {}\n", name(report.verdict), headline(report));
 }
 
-std::string text_report(const Report& report, std::string_view where) { return Writer(report).write(where); }
+std::string ReportRow::margin() const { return fmt::format("  {:<10} ", label); }
+
+std::vector<ReportRow> report_rows(const Report& report, std::string_view advice) {
+  return Writer(report).write(advice);
+}
+
+// The advice names the job, as a restart may have come to the same place by the time that it is followed.
+std::string text_report(const Report& report, std::string_view where) {
+  const std::string path(where);
+  const std::string advice = path.empty() ? "" : next_command(report, dump_arguments({&path, 1}, report.job));
+  std::string text = first_line(report);
+  for (const ReportRow& row : report_rows(report, advice)) text += row.margin() + row.text + "\n";
+  return text;
+}
 
 }  // namespace hangtrace

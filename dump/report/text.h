@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "dump/analysis/report.h"
 
@@ -9,7 +10,22 @@ namespace hangtrace {
 
 std::string first_line(const Report& report);
 
-// Fits one screen at any size of job. `where` is the path of the dumps, for the advice at the end.
+// A line of the report below the first.
+struct ReportRow {
+  enum class Kind : uint8_t { Fact, Culprit, Caveat, Advice };
+
+  std::string label;  // empty if it goes on from the row before
+  std::string text;
+  Kind kind = Kind::Fact;
+
+  // The label with the space around it.
+  [[nodiscard]] std::string margin() const;
+};
+
+// Fits one screen at any size of job. `advice` is a command to end with, or empty.
+std::vector<ReportRow> report_rows(const Report& report, std::string_view advice);
+
+// All of it, as a job prints it. `where` is the path of the dumps, for the advice at the end, or empty.
 std::string text_report(const Report& report, std::string_view where);
 
 }  // namespace hangtrace
