@@ -27,6 +27,7 @@ inspector = executable(
     'cli/jobs.cc',
     'cli/main.cc',
     'cli/metrics.cc',
+    'cli/painted_report.cc',
     'cli/run.cc',
     'cli/symbols.cc',
   ),

@@ -165,12 +165,7 @@ class Writer {
       row(label, "no record: it never called NCCL, or cannot be seen from here", kind_for(rank.label));
       return;
     }
-    const Device* device = device_of(rank);
-    std::string text = "node " + printable(rank.snapshot->host);
-    if (rank.device >= 0) text += fmt::format(", GPU {}", rank.device);
-    if (device != nullptr && !device->uuid.empty()) text += " (" + printable(device->uuid) + ")";
-    text += fmt::format(", pid {}: {}", rank.snapshot->pid, presence_text(rank, report_.ended));
-    if (device != nullptr && !device->fault.empty()) text += ", " + printable(device->fault);
+    std::string text = process_text(rank, report_.ended);
     if (!report_.chain.empty()) text += progress_text(rank, report_.chain.back().example);
     row(label, text, kind_for(rank.label));
     const std::vector<const Thread*> threads = telling_threads(rank);
@@ -304,6 +299,16 @@ class Writer {
 
 std::string first_line(const Report& report) {
   return fmt::format("hangtrace: {}: {}\n", name(report.verdict), headline(report));
+}
+
+std::string process_text(const RankInfo& rank, bool job_ended) {
+  const Device* device = device_of(rank);
+  std::string text = "node " + printable(rank.snapshot->host);
+  if (rank.device >= 0) text += fmt::format(", GPU {}", rank.device);
+  if (device != nullptr && !device->uuid.empty()) text += " (" + printable(device->uuid) + ")";
+  text += fmt::format(", pid {}: {}", rank.snapshot->pid, presence_text(rank, job_ended));
+  if (device != nullptr && !device->fault.empty()) text += ", " + printable(device->fault);
+  return text;
 }
 
 std::string ReportRow::margin() const { return fmt::format("  {:<10} ", label); }

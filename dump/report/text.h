@@ -10,6 +10,9 @@ namespace hangtrace {
 
 std::string first_line(const Report& report);
 
+// "node n042, GPU 1 (GPU-9378...), pid 5521: alive", for a rank that has a snapshot.
+std::string process_text(const RankInfo& rank, bool job_ended);
+
 // A line of the report below the first.
 struct ReportRow {
   enum class Kind : uint8_t { Fact, Culprit, Caveat, Advice };

@@ -1,13 +1,17 @@
 // hangtrace analyze [--json | --stacks] [--job JOB] PATH...
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <ranges>
 
+#include "dump/report/advice.h"
 #include "dump/report/headline.h"
 #include "dump/report/json.h"
 #include "dump/report/text.h"
 #include "dump/report/threads.h"
+#include "tools/cli/log_input.h"
 #include "tools/cli/options.h"
+#include "tools/cli/painted_report.h"
 #include "tools/cli/symbols.h"
 #include "tools/cli/verbs.h"
 
@@ -35,6 +39,14 @@ void print_other_jobs(const Findings& findings) {
     fmt::print("  {:<10} {}: {}\n", "", name(job->verdict), headline(*job));
 }
 
+// Nothing is advised for input that cannot be read twice, or where the stacks follow anyway.
+std::string advice(const Options& options, const Findings& findings) {
+  const std::vector<std::string>& paths = options.selection.paths;
+  if (options.stacks || std::ranges::any_of(paths, is_stream)) return {};
+  const Report& job = findings.job();
+  return next_command(job, dump_arguments(paths, findings.jobs().size() > 1 ? std::optional(job.job) : std::nullopt));
+}
+
 int analyze(const Options& options) {
   Findings findings(options.selection);
   Evidence& evidence = findings.evidence();
@@ -49,7 +61,7 @@ int analyze(const Options& options) {
   if (options.json) {
     fmt::print("{}", json_report(job, findings.jobs(), evidence.skipped()));
   } else {
-    fmt::print("{}", text_report(job, ""));
+    fmt::print("{}", painted_report(job, advice(options, findings), Paint(stdout)));
     print_other_jobs(findings);
     if (options.stacks) fmt::print("{}", stacks_text(job));
   }
