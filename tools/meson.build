@@ -48,4 +48,11 @@ synthetic = declare_dependency(
 )
 executable('synth', 'benchmarks/synth.cc', dependencies: synthetic, build_by_default: get_option('tests'))
 
+executable(
+  'store_round',
+  'benchmarks/store_round.cc',
+  dependencies: [synthetic, shim_parts],
+  build_by_default: get_option('tests'),
+)
+
 subdir('example')

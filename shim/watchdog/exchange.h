@@ -39,6 +39,8 @@ class Exchange {
   // True for only one of all who ask for the name. If that cannot be told, speaking twice beats silence.
   virtual bool claim(const std::string& name) = 0;
 
+  // How long to put off the next calls, so that a large job's do not all come at the same moment.
+  virtual Duration stagger() { return {}; }
   // No call follows for a while.
   virtual void pause() noexcept {}
   // The process is exiting, so calls should not wait long.

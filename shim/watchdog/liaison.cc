@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <thread>
 
 #include "dump/analysis/limits.h"
 
@@ -12,6 +13,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kBetweenHurries = 50ms;
 constexpr Duration kLookAround = 250ms;
+constexpr Duration kStaggerAtExit = 1s;
 constexpr Duration kEagerFor = 2s;
 constexpr int32_t kSurveyAtExitUpTo = 256;  // ranks; all exit at once, and each survey reads all
 
@@ -103,6 +105,9 @@ Duration Liaison::step() {
   const Clock::time_point now = Clock::now();
   if (now >= eager_until_ && notices_a_death()) eager_until_ = now + kEagerFor;
   if (now >= next_work_ || hurried_ || flushed_ < flush_wanted_ || now < eager_until_) {
+    if (!turn_) turn_ = now + (reporter_.leads() ? Duration{} : exchange_.stagger());
+    if (now < *turn_) return std::min<Duration>(*turn_ - now, kLookAround);
+    turn_.reset();
     next_work_ = now + work(now);
     exchange_.pause();
   }
@@ -171,6 +176,7 @@ bool Liaison::finish() {
   const Membership* anchor = anchor_of(own);
   if (anchor == nullptr) return true;
   if (actions_.aborts_in()) publisher_.take_stacks_now();
+  if (publisher_.arrives()) std::this_thread::sleep_for(exchange_.stagger() % kStaggerAtExit);
   if (!publisher_.beat_in_full(sightings())) return false;
   if (!actions_.aborts_in() && (anchor->size <= kSurveyAtExitUpTo || reporter_.leads())) {
     read_notice(*anchor, Clock::now());

@@ -55,6 +55,7 @@ class Liaison {
   std::vector<Sighting> sightings_;
   bool long_wait_ = false;
   Clock::time_point next_work_;
+  std::optional<Clock::time_point> turn_;  // when the work that is due may begin
   Clock::time_point eager_until_;
   Clock::time_point next_beat_;
   Clock::time_point next_survey_;

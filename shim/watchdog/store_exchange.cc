@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <thread>
 
 #include "dump/analysis/limits.h"
 #include "shim/output.h"
@@ -14,8 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration kSpreadPerRank = 60us;  // about what a short connection costs the server
-constexpr Duration kMaxSpread = 1s;
+constexpr Duration kSpreadPerRank = 200us;  // a few times what a short connection costs the server
+constexpr Duration kLeastSpread = 50ms;
 constexpr Duration kPatienceAtExit = 500ms;
 
 std::string without_suffix(std::string_view name) { return std::string(name.substr(0, name.rfind('.'))); }
@@ -45,9 +44,6 @@ bool StoreExchange::attempt(const std::function<void()>& work) {
     count_failure();
     return false;
   }
-  // Only the reporter lists, and it is one process.
-  if (std::exchange(paused_, false) && Clock::now() - listed_ > stale_after(timeout_))
-    std::this_thread::sleep_for(random_up_to(spread_));
   try {
     work();
     backoff_ = {};
@@ -66,10 +62,7 @@ bool StoreExchange::attempt(const std::function<void()>& work) {
   }
 }
 
-void StoreExchange::pause() noexcept {
-  connection_.close();
-  paused_ = true;
-}
+Duration StoreExchange::stagger() { return spread_.load() < kLeastSpread ? Duration{} : random_up_to(spread_); }
 
 void StoreExchange::hasten() noexcept {
   connection_.cut_off_at(Clock::now() + (failing_ ? Duration{} : kPatienceAtExit + spread_.load()));
@@ -96,7 +89,7 @@ bool StoreExchange::put(const Snapshot& snapshot) {
     homes_ = {snapshot.home};
   }
   for (const Membership& member : snapshot.memberships)
-    spread_ = std::max(spread_.load(), std::min({member.size * kSpreadPerRank, timeout_ / 64, kMaxSpread}));
+    spread_ = std::max(spread_.load(), std::min(member.size * kSpreadPerRank, timeout_ / 32));
   return attempt([&] {
     const bool is_new = connection_.run(store::shelve(snapshot)).front().number == 1;
     if (snapshot.instance == own_instance_) keep_links(snapshot, is_new);
@@ -104,7 +97,6 @@ bool StoreExchange::put(const Snapshot& snapshot) {
 }
 
 std::vector<std::string> StoreExchange::list() {
-  listed_ = Clock::now();
   std::vector<std::string> names;
   attempt([&] {
     for (store::Place& place : store::list(connection_, homes_)) {

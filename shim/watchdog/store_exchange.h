@@ -26,7 +26,8 @@ class StoreExchange final : public Exchange {
   void put_note(std::span<const std::string> names, std::string_view bytes) override;
   std::optional<std::string> get_note(const std::string& name) override;
   bool claim(const std::string& name) override;
-  void pause() noexcept override;
+  Duration stagger() override;
+  void pause() noexcept override { connection_.close(); }
   void hasten() noexcept override;
 
  private:
@@ -48,8 +49,6 @@ class StoreExchange final : public Exchange {
   Clock::time_point relink_at_;
 
   std::atomic<Duration> spread_{};
-  bool paused_ = true;
-  Clock::time_point listed_;
   Duration backoff_{};
   Clock::time_point retry_at_;
   std::atomic<bool> failing_{false};

@@ -11,6 +11,7 @@ test(
     'prune_test.cc',
     'restarts_test.cc',
     'ring_test.cc',
+    'store_test.cc',
     'words_test.cc',
     dependencies: [gtest, dependency('gmock'), dump, shim_parts],
   ),

@@ -1,0 +1,155 @@
+"""HANGTRACE_ON_HANG and HANGTRACE_HOOK."""
+
+import json
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from scenarios.checks import expect_healthy_end, expect_verdict, let_timeouts_pass
+
+ABORT = {"HANGTRACE_ON_HANG": "abort"}
+STATUS = 75
+
+
+@pytest.fixture
+def hook(tmp_path):
+    """Takes a shell script, which runs in the test's folder, and gives the setting that names it."""
+
+    def write(script: str = "cat >>calls") -> dict[str, str]:
+        program = tmp_path / "on hang; $(no shell)"
+        program.write_text(f"#!/bin/sh\ncd '{tmp_path}'\n{script}\n")
+        program.chmod(0o700)
+        return {"HANGTRACE_HOOK": str(program)}
+
+    return write
+
+
+def calls(folder: Path) -> list[dict]:
+    text = (folder / "calls").read_text() if (folder / "calls").exists() else ""
+    return [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict", "culprits"),
+    [
+        ("late_rank", "missing", [1]),
+        ("late_for_the_first_operation", "missing", [1]),
+        ("different_operation", "mismatch", [1]),
+        ("stalled_stream", "device-stall", [1]),
+        ("stopped_network", "transport", []),
+    ],
+)
+def test_abort_ends_every_rank_and_leaves_the_verdict(launch, name, verdict, culprits):
+    job = launch(name, culprit=1, env=ABORT).start()
+    assert job.wait_for_exits() == [STATUS] * 3
+    assert job.reports() == [verdict, "abort"]
+    assert len(list(job.dumps.glob("*.hang"))) == 3
+    assert [file for rank in job.ranks for file in rank.live_files()] == []
+    expect_verdict(job, verdict, culprits)
+
+
+def test_abort_ends_the_survivors_of_the_reporter(launch):
+    job = launch("idle", env=ABORT).start()
+    job.wait_at("request")
+    job.send(signal.SIGKILL, 0)
+    job.release("request", 1, 2)
+    assert job.wait_for_exits() == [-signal.SIGKILL, STATUS, STATUS]
+    expect_verdict(job, "dead", [0])
+
+
+def test_a_rank_that_fails_while_the_job_is_being_ended_has_the_same_exit_code(story):
+    job = story("sum sync", "wait:late fail", "sum sync", env=ABORT)
+    job.wait_for_reports(2)
+    let_timeouts_pass(0.3)
+    job.release("late", 1)
+    assert job.wait_for_exits() == [STATUS] * 3
+
+
+def test_abort_spares_a_job_that_is_idle_or_disagrees_without_hanging(story):
+    job = story("sum sync wait:end", "sum:int sync wait:end", "sum sync wait:end", env=ABORT)
+    assert job.wait_for_reports() == ["mismatch"]
+    let_timeouts_pass(3)
+    job.release("end")
+    assert job.finish().reports() == ["mismatch"]
+
+
+def test_abort_ends_a_job_that_hangs_after_a_disagreement(story):
+    job = story("sum sync wait:next sum sync", "sum:int sync wait:never", "sum sync wait:next sum sync", env=ABORT)
+    job.wait_for_reports()
+    job.release("next", 0, 2)
+    assert job.wait_for_exits() == [STATUS] * 3
+    expect_verdict(job, "mismatch", [1])
+
+
+def test_abort_does_not_end_the_restart_that_reuses_the_ids(launch):
+    env = {**ABORT, "NCCL_COMM_ID": "127.0.0.1:1"}  # the simulation only hashes it
+    first = launch("late_rank", culprit=1, env=env).start()
+    assert first.wait_for_exits() == [STATUS] * 3
+    second = launch("idle", env={**env, "HANGTRACE_DIR": str(first.dumps)}).start()
+    let_timeouts_pass(3)
+    second.release("request")
+    expect_healthy_end(second)
+
+
+def test_without_an_exchange_abort_ends_the_stuck_ranks_once_they_have_spoken(launch, tmp_path):
+    (tmp_path / "file").touch()
+    job = launch("late_rank", culprit=1, env={**ABORT, "HANGTRACE_DIR": str(tmp_path / "file" / "dumps")}).start()
+    assert job.wait_for_exits(0, 2) == [STATUS, STATUS]
+    for number in (0, 2):
+        assert "hangtrace: stuck:" in job.ranks[number].stderr()
+        assert len(job.ranks[number].live_files()) == 1
+
+
+def test_the_hook_gets_each_report_once_with_the_culprits_host_and_gpu(launch, hook, tmp_path):
+    job = launch("late_rank", culprit=1, env=hook("ls */dumps/*.hang >saved; cat >>calls")).start()
+    for episode in (1, 2):
+        job.wait_until(lambda count=episode: len(calls(tmp_path)) == count, "the hook")
+        offline = job.analyze()
+        job.release("load_batch", 1)
+        job.wait_for_reports(2 * episode)
+        job.release("end_of_step")
+    job.finish()
+    assert [(call["verdict"], call["culprits"]) for call in calls(tmp_path)] == [("missing", [1])] * 2
+    [given], [found] = calls(tmp_path)[1]["culprit_details"], offline["culprit_details"]
+    assert (given["host"], given["gpu_uuid"], given["pid"]) == (found["host"], found["gpu_uuid"], found["pid"])
+    assert given["gpu_uuid"].startswith("GPU-")
+    assert len((tmp_path / "saved").read_text().split()) == 3
+    assert [rank.warnings() for rank in job.ranks] == [[]] * 3
+
+
+def test_the_hook_runs_for_a_report_that_is_made_at_exit(story, hook, tmp_path):
+    env = {**hook("sleep 0.5; cat >>calls"), "HANGTRACE_TIMEOUT": "1h"}
+    job = story("sum sync", "sum:int sync", "sum sync", env=env).finish()
+    job.wait_until(lambda: calls(tmp_path), "the hook")
+    assert [call["verdict"] for call in calls(tmp_path)] == job.reports() == ["mismatch"]
+
+
+def test_abort_waits_for_the_hook_but_not_past_its_limit(launch, hook, tmp_path):
+    env = {**ABORT, **hook("sleep 2; cat >>calls; sleep 1000"), "HANGTRACE_HOOK_TIMEOUT": "4"}
+    job = launch("late_rank", culprit=1, env=env).start()
+    job.wait_until(lambda: calls(tmp_path), "the hook")
+    assert job.exits() == [None] * 3
+    assert job.wait_for_exits() == [STATUS] * 3
+    assert [len(rank.warnings()) for rank in job.ranks] == [1, 0, 0]
+    assert "HANGTRACE_HOOK" in job.ranks[0].warnings()[0]
+
+
+def test_a_job_that_recovers_while_the_hook_runs_is_not_ended_or_kept_waiting(story, hook, tmp_path):
+    env = {**ABORT, **hook("cat >>calls; sleep 10")}
+    job = story("sum sync wait:end", "wait:late sum sync wait:end", "sum sync wait:end", env=env)
+    job.wait_until(lambda: calls(tmp_path), "the hook")
+    job.release("late", 1)
+    assert job.wait_for_reports(2) == ["missing", "recovered"]
+    began = time.monotonic()
+    job.release("end")
+    job.finish()
+    assert time.monotonic() - began < 5
+
+
+def test_a_hook_that_does_not_exist_gets_a_warning_and_the_report_stands(launch, tmp_path):
+    job = launch("late_rank", culprit=1, env={"HANGTRACE_HOOK": str(tmp_path / "absent")}).start()
+    job.wait_until(job.ranks[0].warnings, "a warning")
+    assert job.reports() == ["missing"]
+    assert "absent" in job.ranks[0].warnings()[0]

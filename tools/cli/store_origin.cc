@@ -1,0 +1,73 @@
+#include "tools/cli/store_origin.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+
+#include "dump/store/shelves.h"
+#include "tools/cli/verbs.h"
+
+namespace hangtrace::cli {
+namespace {
+
+constexpr std::chrono::seconds kPatience{10};
+
+store::Address address_of(const std::string& url) {
+  const std::optional<store::Address> given = store::parse_address(url);
+  // A malformed address may have its password anywhere.
+  if (!given) throw Refusal(fmt::format("a store's address must have the form {}", store::kAddressForm));
+  const char* variable = std::getenv("HANGTRACE_STORE");
+  const std::optional<store::Address> known = store::parse_address(variable != nullptr ? variable : "");
+  store::Address address = *given;
+  if (address.password.empty() && known && known->host == address.host && known->port == address.port) {
+    address.user = known->user;
+    address.password = known->password;
+  }
+  return address;
+}
+
+class StoreOrigin final : public Origin {
+ public:
+  explicit StoreOrigin(const std::string& url) : connection_(address_of(url), kPatience) {
+    talk([&] { places_ = store::list(connection_, store::all_homes(connection_)); });
+  }
+
+  [[nodiscard]] size_t size() const override { return places_.size(); }
+
+  [[nodiscard]] std::string name(size_t dump) const override {
+    return fmt::format("{} {}", connection_.address().text(), places_[dump].name);
+  }
+
+  void read(std::span<const size_t> dumps, Want want, const Take& take) override {
+    std::vector<store::Place> places;
+    places.reserve(dumps.size());
+    for (const size_t dump : dumps) places.push_back(places_[dump]);
+    const auto decode_one = [&](size_t index, std::string_view bytes) {
+      Reading reading;
+      try {
+        reading.snapshot = decode(bytes, want);
+      } catch (const FormatError& error) {
+        reading.problem = error.what();
+      }
+      take(dumps[index], std::move(reading));
+    };
+    talk([&] { store::fetch(connection_, places, want, decode_one); });
+  }
+
+ private:
+  void talk(const std::function<void()>& work) try {
+    work();
+    connection_.close();
+  } catch (const store::Error& error) {
+    throw Refusal(fmt::format("{}: {}", connection_.address().text(), error.what()));
+  }
+
+  store::Connection connection_;
+  std::vector<store::Place> places_;
+};
+
+}  // namespace
+
+std::unique_ptr<Origin> find_in_store(const std::string& url) { return std::make_unique<StoreOrigin>(url); }
+
+}  // namespace hangtrace::cli
