@@ -52,7 +52,7 @@ void Watchdog::start() {
     prune_folder(path);
     return 24h;
   };
-  const bool started = pulse_worker_.start("hangtrace-pulse", [this] { return keep_pulse(); }) &&
+  const bool started = pulse_worker_.start("hangtrace-pulse", [this] { return keep_pulse(); }, [this] { speaker_.finish(); }) &&
                        exchange_worker_.start(
                            "hangtrace-peers", [this] { return liaison_.step(); }, last_dump) &&
                        (settings_.marks == Marks::Off ||

@@ -300,3 +300,10 @@ def test_a_pipe_that_nobody_writes_is_refused(build, tmp_path):
     for path in ("-", tmp_path / "pipe"):
         done = build.hangtrace("analyze", path)
         assert (done.returncode, "no `hangtrace: stuck:` line" in done.stderr) == (2, True)
+
+
+def test_a_job_that_recovers_and_exits_at_once_is_healthy(cut_off):
+    job = cut_off("late_for_the_first_operation", culprit=1, env={"HANGTRACE_TIMEOUT": "4"}).start()
+    wait_for_lines(job, [0, 2], [1])
+    job.release("load_batch", 1)
+    assert verdict_of(job.analyze(end_and_log(job.finish()))) == ("healthy", [])
