@@ -1,12 +1,15 @@
 """A Redis server of the test's own."""
 
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import time
 from collections.abc import Sequence
 from pathlib import Path
+
+import pytest
 
 from scenarios.harness import PATIENCE
 
@@ -21,6 +24,8 @@ class Store:
     """Keeps nothing on disk unless told to SAVE. `prefix` goes before the server's command."""
 
     def __init__(self, folder: Path, host: str = "127.0.0.1", prefix: Sequence[str] = ()):
+        if not shutil.which("redis-server"):
+            pytest.skip("redis-server is not installed")
         self.host, self.port = host, free_port()
         self._folder, self._prefix = folder, prefix
         self._process: subprocess.Popen | None = None

@@ -27,9 +27,9 @@ test     libgtest-dev        has_module gtest gtest/gtest.h
 test     libgmock-dev        has_module gmock gmock/gmock.h
 test     librapidcheck-dev   has_archive librapidcheck.a rapidcheck.h
 test     libbenchmark-dev    has_module benchmark benchmark/benchmark.h
-test     redis-server        has_program redis-server
-test     iproute2            has_program ip
-test     libfaketime         has_archive faketime/libfaketime.so.1
+cluster  redis-server        has_program redis-server
+cluster  iproute2            has_program ip
+cluster  libfaketime         has_archive faketime/libfaketime.so.1
 lint     git                 has_program git
 '
 
