@@ -41,6 +41,7 @@ dump_library = static_library(
     'report/text.cc',
     'report/threads.cc',
     'report/words.cc',
+    'settings.cc',
     'store/address.cc',
     'store/connection.cc',
     'store/shelves.cc',

@@ -13,7 +13,6 @@ shim_library = static_library(
     'record/ring.cc',
     'record/sites.cc',
     'record/storage.cc',
-    'settings.cc',
     'stacks/activity.cc',
     'stacks/image_symbols.cc',
     'stacks/images.cc',

@@ -13,6 +13,8 @@ evidence = declare_dependency(
       'cli/findings.cc',
       'cli/job_facts.cc',
       'cli/log_input.cc',
+      'cli/progress.cc',
+      'cli/store_origin.cc',
       'cli/terminal.cc',
     ),
     dependencies: [dump, threads],
@@ -24,17 +26,34 @@ inspector = executable(
   'hangtrace',
   files(
     'cli/analyze.cc',
+    'cli/doctor.cc',
     'cli/jobs.cc',
     'cli/main.cc',
     'cli/metrics.cc',
     'cli/painted_report.cc',
+    'cli/preload.cc',
     'cli/run.cc',
     'cli/symbols.cc',
+    'doctor/loaded.cc',
+    'doctor/programs.cc',
+    'doctor/setup.cc',
+    'doctor/trial.cc',
   ),
   dependencies: [evidence, dl, libdw],
   link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
   install: true,
 )
+
+install_data('completion.bash', rename: 'hangtrace', install_dir: get_option('datadir') / 'bash-completion/completions')
+if not meson.is_cross_build()
+  custom_target(
+    output: 'hangtrace.1',
+    command: [find_program('python3'), files('manual.py'), inspector, files('../docs/reference.md')],
+    capture: true,
+    install: true,
+    install_dir: get_option('mandir') / 'man1',
+  )
+endif
 
 # These need none of the tests' libraries, so that `tools/bench synth` builds without them.
 synthetic = declare_dependency(

@@ -8,6 +8,9 @@
 
 namespace hangtrace::live {
 
+// Of /dev/shm. NCCL and data loaders need it too, and a container may have only 64 MiB.
+constexpr uint64_t kLeftForTheJob = uint64_t{256} << 20;
+
 // Whether the file's writer exists. It holds a lock for as long as it does, which tells the truth across
 // pid namespaces, zombies and forked children.
 bool is_held(const Descriptor& file) noexcept;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dump/format/layout.h"
-#include "shim/settings.h"
+#include "dump/settings.h"
 
 namespace hangtrace {
 

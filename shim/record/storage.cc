@@ -17,8 +17,6 @@
 namespace hangtrace {
 namespace {
 
-// NCCL and data loaders need /dev/shm too, and a container may have only 64 MiB of it.
-constexpr uint64_t kLeftForTheJob = uint64_t{256} << 20;
 constexpr uint64_t kMaxLeftovers = uint64_t{512} << 20;
 constexpr Duration kMaxLeftoverAge = std::chrono::days(7);
 
@@ -50,7 +48,7 @@ std::string Storage::map_file(uint64_t instance, size_t size) {
   const Descriptor folder = open_private_folder(live_folder(), true);
   struct statvfs space{};
   if (!folder || fstatvfs(folder.get(), &space) != 0) return std::strerror(errno);
-  if (space.f_blocks != 0 && space.f_bavail * space.f_frsize < size + kLeftForTheJob)
+  if (space.f_blocks != 0 && space.f_bavail * space.f_frsize < size + live::kLeftForTheJob)
     return "too little space";
 
   const std::string name = live_name(static_cast<uint32_t>(getpid()), instance).append(kLiveSuffix);

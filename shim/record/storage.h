@@ -3,7 +3,7 @@
 
 #include "dump/format/files.h"
 #include "dump/format/layout.h"
-#include "shim/settings.h"
+#include "dump/settings.h"
 
 namespace hangtrace {
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "dump/analysis/report.h"
-#include "shim/settings.h"
+#include "dump/settings.h"
 #include "shim/watchdog/hook.h"
 #include "shim/watchdog/worker.h"
 

@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "shim/settings.h"
+#include "dump/settings.h"
 
 namespace hangtrace {
 namespace {

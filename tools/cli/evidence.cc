@@ -8,8 +8,11 @@
 #include "dump/analysis/outdated.h"
 #include "dump/format/excerpt.h"
 #include "dump/report/words.h"
+#include "dump/store/address.h"
 #include "tools/cli/file_origin.h"
 #include "tools/cli/log_input.h"
+#include "tools/cli/progress.h"
+#include "tools/cli/store_origin.h"
 #include "tools/cli/verbs.h"
 
 namespace hangtrace::cli {
@@ -25,7 +28,9 @@ Evidence::Evidence(std::unique_ptr<Origin> origin) {
 }
 
 void Evidence::add_path(const std::string& path) {
-  if (is_stream(path)) {
+  if (store::is_url(path)) {
+    add(find_in_store(path));
+  } else if (is_stream(path)) {
     add_log(path);
   } else {
     add(find_files(path, skipped_));
@@ -36,7 +41,9 @@ void Evidence::add(std::unique_ptr<Origin> origin) {
   Origin& from = *origins_.emplace_back(std::move(origin));
   std::vector<size_t> all(from.size());
   std::iota(all.begin(), all.end(), 0);
+  Progress progress("reading dumps", all.size());
   from.read(all, Want::State, [&](size_t dump, Reading reading) {
+    progress.advance();
     if (reading.snapshot) {
       pool_.take_from(*reading.snapshot);
       sources_.push_back({std::move(*reading.snapshot), &from, dump, reading.live});
@@ -60,6 +67,8 @@ void Evidence::add_log(const std::string& path) try {
 
 void Evidence::finish_reading(const std::string& where) {
   if (sources_.empty()) {
+    if (skipped_.empty() && store::is_url(where))
+      throw Refusal("no dumps in " + where + ": was it the job's HANGTRACE_STORE, within the last day?");
     if (skipped_.empty())
       throw Refusal("no dumps in " + where + ": it is empty; was it the job's HANGTRACE_DIR?");
     const std::string more =
@@ -131,7 +140,9 @@ void Evidence::read_detail(const std::function<bool(const Snapshot&)>& picks,
       picked[source->dump] = source;
     }
     if (dumps.empty()) continue;
+    Progress progress("reading histories and stacks", dumps.size());
     origin->read(dumps, Want::Detail, [&](size_t dump, Reading reading) {
+      progress.advance();
       Source& source = *picked.at(dump);
       if (!reading.problem.empty())
         skipped_.push_back(origin->name(dump) + ": its history and stacks: " + reading.problem);

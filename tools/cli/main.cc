@@ -2,7 +2,17 @@
 #include <cstdio>
 
 #include "dump/report/words.h"
+#include "dump/store/address.h"
 #include "tools/cli/verbs.h"
+
+namespace {
+
+// A message may quote an argument, and an argument may be a store's address.
+std::string message_of(const std::exception& error) {
+  return hangtrace::printable(hangtrace::store::hide_password(error.what()));
+}
+
+}  // namespace
 
 int main(int argc, char** argv) try {
   using namespace hangtrace::cli;
@@ -10,7 +20,7 @@ int main(int argc, char** argv) try {
   app.set_version_flag("--version", "hangtrace " HANGTRACE_VERSION);
   app.require_subcommand(1);
   app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
-    return "hangtrace: " + hangtrace::printable(error.what()) + "; see hangtrace --help\n";
+    return "hangtrace: " + message_of(error) + "; see hangtrace --help\n";
   });
   int status = kExitHealthy;
   std::span<char* const> arguments(argv, static_cast<size_t>(argc));
@@ -18,6 +28,7 @@ int main(int argc, char** argv) try {
   add_analyze(app, status);
   add_jobs(app);
   add_metrics(app);
+  add_doctor(app, status, arguments);
   try {
     app.parse(static_cast<int>(arguments.size()), arguments.data());
   } catch (const CLI::ParseError& error) {
@@ -26,6 +37,6 @@ int main(int argc, char** argv) try {
   if (std::fflush(stdout) != 0) throw Refusal("cannot write to standard output");
   return status;
 } catch (const std::exception& error) {
-  std::fprintf(stderr, "hangtrace: %s\n", hangtrace::printable(error.what()).c_str());
+  std::fprintf(stderr, "hangtrace: %s\n", message_of(error).c_str());
   return hangtrace::cli::kExitUnusable;
 }

@@ -23,7 +23,8 @@ class Refusal : public std::runtime_error {
 void add_analyze(CLI::App& app, int& status);
 void add_jobs(CLI::App& app);
 void add_metrics(CLI::App& app);
-// Takes the command's words out of `arguments`.
+// These take the command's words out of `arguments`.
+void add_doctor(CLI::App& app, int& status, std::span<char* const>& arguments);
 void add_run(CLI::App& app, int& status, std::span<char* const>& arguments);
 
 }  // namespace hangtrace::cli

@@ -1,4 +1,4 @@
-#include "shim/settings.h"
+#include "dump/settings.h"
 
 #include <fmt/format.h>
 
