@@ -217,10 +217,12 @@ bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark,
   uint16_t earlier = 0;
   for (size_t begin = 0; begin < operations.size(); begin += kCountedPerKernel) {
     const auto size = static_cast<unsigned>(std::min<size_t>(kCountedPerKernel, operations.size() - begin));
-    Count count{begin + size == operations.size() ? mark : Mark{},
+    const bool last = begin + size == operations.size();
+    Count count{last ? mark : Mark{},
                 device_pointer<Counter>(memory_),
                 device_pointer<live::Track>(pinned_ + offsetof(live::Pinned, tracks)),
-                closing ? 1U : 0U,
+                closing,
+                last,
                 {}};
     for (unsigned i = 0, first = 0; i < size; ++i) {
       const bool continues = begin + i > 0 && operations[begin + i].track == operations[begin + i - 1].track;

@@ -21,11 +21,20 @@ constexpr const char* kLandmark = "ncclCommCount";
 
 std::atomic<void*> traced_landmark{nullptr};
 
-bool is_wrapper(const void* function) {
-  Dl_info own{};
-  Dl_info other{};
-  return dladdr(reinterpret_cast<const void*>(&is_wrapper), &own) != 0 && dladdr(function, &other) != 0 &&
-         own.dli_fbase == other.dli_fbase;
+const link_map* object_of(const void* address) {
+  Dl_info info{};
+  void* object = nullptr;
+  return dladdr1(address, &info, &object, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(object) : nullptr;
+}
+
+// Whether calling it would come back here: it is our wrapper, or that of an interposer preloaded before us.
+bool leads_back(const void* function) {
+  const link_map* other = object_of(function);
+  for (const link_map* object = object_of(reinterpret_cast<const void*>(&leads_back)); object != nullptr;
+       object = object->l_prev) {
+    if (object == other) return true;
+  }
+  return false;
 }
 
 // Looks in a loaded library and those that it needs.
@@ -34,7 +43,7 @@ void* look_in(const char* path, const char* name, int flags = 0) {
   if (library == nullptr) return nullptr;
   void* function = real_dlsym()(library, name);
   dlclose(library);
-  return function != nullptr && !is_wrapper(function) ? function : nullptr;
+  return function != nullptr && symbol_named(name) && leads_back(function) ? nullptr : function;
 }
 
 const char* path_of(const void* address) {

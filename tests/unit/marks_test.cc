@@ -3,7 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <thread>
+#include <utility>
 
 #include "dump/format/layout.h"
 
@@ -12,11 +14,25 @@ namespace {
 
 using Progress = std::pair<uint64_t, uint64_t>;  // reached, finished
 
+// Runs what a test gives it at the moments when another kernel could.
+struct Turn {
+  std::function<void()> admitted;
+  std::function<void()> awaited;
+
+  void admit_next() const {
+    if (admitted) admitted();
+  }
+  void wait() {
+    if (awaited) std::exchange(awaited, nullptr)();
+  }
+  static uint64_t time() { return 1234; }
+};
+
 class Counting : public testing::Test {
  protected:
   // One kernel that counts `size` operations on a track.
   Count kernel(unsigned size, uint16_t track = 0, uint16_t earlier = 0) {
-    Count launch{.counters = counters, .tracks = tracks};
+    Count launch{.counters = counters, .tracks = tracks, .last = true};
     for (unsigned i = 0; i < size; ++i) {
       launch.operations[i] = {.base = base,
                               .signature = 100U + earlier + i,
@@ -30,14 +46,15 @@ class Counting : public testing::Test {
   }
 
   static void open(const Count& launch) {
-    for (unsigned thread = 0; thread < kCountedPerKernel; ++thread)
-      count(launch, thread, [](uint64_t /*counted*/) { return 1234; });
+    for (unsigned thread = 0; thread < kCountedPerKernel; ++thread) count(launch, thread, Turn{});
   }
 
-  static void close(Count launch) {
-    launch.closing = 1;
-    open(launch);
+  static Count closing(Count launch) {
+    launch.closing = true;
+    return launch;
   }
+
+  static void close(const Count& launch) { open(closing(launch)); }
 
   static void replay(const Count& launch, unsigned times) {
     for (unsigned i = 0; i < times; ++i) {
@@ -124,6 +141,51 @@ TEST_F(Counting, LaunchesThatAreOpenTogetherAreFlaggedAndFinishOnlyWhenBothClose
   EXPECT_EQ(progress(), Progress(2, 1));
   close(kernel(1));
   EXPECT_EQ(progress(), Progress(2, 2));
+}
+
+TEST_F(Counting, NothingIsPublishedBeforeTheWorkAheadHasFinished) {
+  std::vector<Progress> seen;
+  const Turn turn{.awaited = [&] { seen.push_back(progress()); }};
+  count(kernel(2), 0, turn);
+  count(closing(kernel(2)), 0, turn);
+  EXPECT_EQ(seen, (std::vector<Progress>{{0, 0}, {2, 0}}));
+  EXPECT_EQ(progress(), Progress(2, 2));
+}
+
+TEST_F(Counting, AnOpeningThatOvertakesTheClosingBeforeItIsNotTakenForOverlap) {
+  open(kernel(2));
+  count(kernel(1), 0, Turn{.awaited = [&] { close(kernel(2)); }});
+  EXPECT_EQ(progress(), Progress(3, 2));
+  close(kernel(1));
+  EXPECT_EQ(progress(), Progress(3, 3));
+  EXPECT_EQ(tracks[0].overlapped, 0U);
+  Digest host;
+  for (const auto& [position, signature] : {Progress(1, 100), Progress(2, 101), Progress(3, 100)})
+    host.add(position, signature);
+  EXPECT_EQ(entry(3).digest, host);
+}
+
+TEST_F(Counting, ALaunchThatComesAndGoesWhileAnOpeningWaitsIsOverlap) {
+  open(kernel(1));
+  count(kernel(1), 0, Turn{.awaited = [&] {
+          close(kernel(1));
+          replay(kernel(1), 1);
+        }});
+  close(kernel(1));
+  EXPECT_NE(tracks[0].overlapped, 0U);
+  EXPECT_EQ(progress(), Progress(3, 3));
+  EXPECT_EQ(tracks[0].plain, 300U);
+}
+
+TEST_F(Counting, OnlyAnOpeningMayOvertakeAMark) {
+  std::vector<uint64_t> open_when_admitted;
+  const Turn turn{.admitted = [&] { open_when_admitted.push_back(counters[0].word >> Counter::kOpenShift); }};
+  count(kernel(2), 0, turn);
+  Count followed_by_a_closing = closing(kernel(1));
+  followed_by_a_closing.last = false;
+  count(followed_by_a_closing, 0, turn);
+  count(closing(kernel(1)), 0, turn);
+  EXPECT_EQ(open_when_admitted, (std::vector<uint64_t>{2, 1}));
 }
 
 TEST_F(Counting, MarksThatRunAtTheSameMomentLoseNothing) {

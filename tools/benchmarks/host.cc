@@ -5,26 +5,15 @@
 #include <nccl.h>
 
 #include <array>
-#include <atomic>
-#include <cstring>
 
 #include "tools/benchmarks/measure.h"
+#include "tools/benchmarks/null_nccl.h"
 #include "tools/benchmarks/witness.h"
 
 namespace hangtrace::bench {
 namespace {
 
 constexpr int kNativeFrames = 40;
-
-ncclComm_t new_communicator() {
-  static std::atomic<uint64_t> made{0};
-  const uint64_t number[] = {++made, static_cast<uint64_t>(getpid())};
-  ncclUniqueId id{};
-  std::memcpy(id.internal, number, sizeof number);
-  ncclComm_t comm = nullptr;
-  ncclCommInitRank(&comm, 1, id, 0);
-  return comm;
-}
 
 template <class Work>
 [[gnu::noinline]] void at_depth(const Work& work) {  // NOLINT(misc-no-recursion): the depth is the point.

@@ -2,13 +2,19 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <filesystem>
 #include <fstream>
+#include <functional>
+#include <numeric>
+#include <random>
 #include <string>
+#include <vector>
 
 namespace hangtrace::bench {
 
@@ -18,42 +24,50 @@ inline double microseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
 }
 
-// Mean microseconds, and the standard error of their difference.
-struct Comparison {
-  double plain = 0;
-  double traced = 0;
-  double error = 0;
-
-  [[nodiscard]] Comparison per(int count) const { return {plain / count, traced / count, error / count}; }
-};
-
-// Runs blocks of each in turn, so that drift in clocks and load falls on both alike.
-template <class Plain, class Traced>
-Comparison alternate(Plain plain, Traced traced, int block, double seconds) {
-  const auto time = [&](auto& work) {
-    const Clock::time_point start = Clock::now();
-    for (int i = 0; i < block; ++i) work();
-    return microseconds_since(start) / block;
-  };
-  time(plain);
-  time(traced);
-  Comparison sums;
-  int rounds = 0;
-  for (const Clock::time_point start = Clock::now(); rounds < 2 || microseconds_since(start) < seconds * 1e6;
-       ++rounds) {
-    double without = rounds % 2 == 0 ? time(plain) : 0;
-    const double with = time(traced);
-    if (rounds % 2 != 0) without = time(plain);
-    sums = {sums.plain + without, sums.traced + with, sums.error + (with - without) * (with - without)};
-  }
-  Comparison means = sums.per(rounds);
-  means.error = std::sqrt((means.error - std::pow(means.traced - means.plain, 2)) / (rounds - 1));
-  return means;
+// Prints a line of "name number...", at once.
+inline void report(std::string_view name, const std::vector<double>& numbers) {
+  fmt::print("{} {}\n", name, fmt::join(numbers, " "));
+  std::fflush(stdout);
 }
 
-inline void report(const char* name, const Comparison& comparison) {
-  fmt::print("{0}_plain {1}\n{0}_traced {2}\n{0}_error {3}\n", name, comparison.plain, comparison.traced,
-             comparison.error);
+// Threads that start afterwards inherit this, so it comes after the libraries have started theirs.
+inline void stay_on_this_core() {
+  cpu_set_t cores{};
+  CPU_SET(sched_getcpu(), &cores);
+  if (sched_setaffinity(0, sizeof cores, &cores) != 0) std::perror("cannot pin the benchmark to a core");
+}
+
+struct Side {
+  std::string name;
+  std::function<void()> work;
+};
+
+struct Block {
+  int lead_in = 0;  // untimed runs, which use up the kernel marks saved while other sides ran
+  int runs = 1;
+  int operations_per_run = 1;
+};
+
+// Times one block of each side per round, in shuffled order, so that drift and periodic load fall on all
+// alike. Reports each side's microseconds per operation, round by round.
+inline void alternate(const std::vector<Side>& sides, Block block, double seconds) {
+  const auto time = [&](const Side& side) {
+    for (int i = 0; i < block.lead_in; ++i) side.work();
+    const Clock::time_point start = Clock::now();
+    for (int i = 0; i < block.runs; ++i) side.work();
+    return microseconds_since(start) / block.runs / block.operations_per_run;
+  };
+  for (const Side& side : sides) time(side);
+  std::vector<std::vector<double>> times(sides.size());
+  std::vector<size_t> order(sides.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::mt19937 random(std::random_device{}());
+  for (const Clock::time_point start = Clock::now();
+       times[0].size() < 2 || microseconds_since(start) < seconds * 1e6;) {
+    std::ranges::shuffle(order, random);
+    for (const size_t side : order) times[side].push_back(time(sides[side]));
+  }
+  for (size_t side = 0; side < sides.size(); ++side) report(sides[side].name, times[side]);
 }
 
 inline double resident_mib() {

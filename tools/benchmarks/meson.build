@@ -9,12 +9,24 @@ shared_module(
 )
 shared_module('bypass', 'bypass.cc', include_directories: root, dependencies: dl)
 
-# It links as the jobs do, and runs on the real libraries.
+# These link as the jobs do, and run on the real libraries.
+foreach name : ['raw', 'profile']
+  executable(
+    name,
+    name + '.cc',
+    include_directories: root,
+    dependencies: [fmt, nccl_headers],
+    link_with: device_library,
+    link_args: [sim_nccl.full_path(), sim_cuda.full_path()],
+    link_depends: [sim_nccl, sim_cuda],
+  )
+endforeach
 executable(
-  'raw',
-  'raw.cc',
+  'footprint',
+  'footprint.cc',
   include_directories: root,
   dependencies: [fmt, nccl_headers],
-  link_args: [sim_nccl.full_path(), sim_cuda.full_path()],
-  link_depends: [sim_nccl, sim_cuda],
+  link_with: [device_library, null_nccl],
+  link_args: sim_cuda.full_path(),
+  link_depends: sim_cuda,
 )

@@ -1,9 +1,14 @@
-"""Times blocks of PyTorch work on one GPU, as its standard input asks.
+"""usage: pytorch.py exchange|step
 
-Each line is "WORK TRACED COUNT", and the answer is the mean microseconds of that many repetitions.
+Times blocks of PyTorch work on one GPU, as its standard input asks. The first line names a core to run on.
+Each further line is "TRACED LEAD_IN RUNS". The answer is the mean microseconds of a run, and how many of them
+were spent inside NCCL's calls.
 """
 
 import ctypes
+import gc
+import importlib
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -42,25 +47,55 @@ def training_step() -> Callable[[], None]:
     return run
 
 
-def main() -> None:
-    dist.init_process_group(
-        "nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=torch.device("cuda:0")
-    )
-    set_traced = ctypes.CDLL(None).bypass_set_traced
-    makers = {"exchange": exchange, "step": training_step}
-    works: dict[str, Callable[[], None]] = {}
+def stay_on(core: int) -> None:
+    """Pins this thread and the one that runs backward passes, which take turns. The others stay free."""
+
+    def pin(*_: object) -> None:
+        try:
+            os.sched_setaffinity(0, {core})
+        except OSError as error:
+            print("cannot pin the benchmark to a core:", error, file=sys.stderr)
+
+    leaf = torch.ones(1, device="cuda", requires_grad=True)
+    leaf.register_hook(pin)
+    leaf.sum().backward()
+    pin()
+
+
+def serve(work: Callable[[], None], core: int) -> None:
+    bypass = ctypes.CDLL(None)
+    bypass.bypass_take_nanoseconds.restype = ctypes.c_int64
+    for _ in range(4):
+        work()
+    stay_on(core)
+    # A collection would land on one side or the other, and has nothing to do with either.
+    gc.disable()
+    print("ready", flush=True)
     for line in sys.stdin:
-        name, traced, count = line.split()
-        if name not in works:
-            works[name] = makers[name]()
-        work = works[name]
-        set_traced(int(traced))
-        start = time.perf_counter()
-        for _ in range(int(count)):
+        traced, lead_in, runs = map(int, line.split())
+        bypass.bypass_set_traced(traced)
+        for _ in range(lead_in):
             work()
-        print("mean", (time.perf_counter() - start) * 1e6 / int(count), flush=True)
-    set_traced(1)
-    dist.destroy_process_group()
+        bypass.bypass_take_nanoseconds()
+        start = time.perf_counter_ns()
+        for _ in range(runs):
+            work()
+        spent = time.perf_counter_ns() - start
+        print("means", spent / 1000 / runs, bypass.bypass_take_nanoseconds() / 1000 / runs, flush=True)
+    bypass.bypass_set_traced(1)
+
+
+def main() -> None:
+    make = {"exchange": exchange, "step": training_step}[sys.argv[1]]
+    if make is training_step:
+        importlib.import_module("torch._dynamo")  # the optimizer would, and it takes seconds
+    print("imported", flush=True)
+    if core := sys.stdin.readline():
+        dist.init_process_group(
+            "nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=torch.device("cuda:0")
+        )
+        serve(make(), int(core))
+        dist.destroy_process_group()
 
 
 if __name__ == "__main__":

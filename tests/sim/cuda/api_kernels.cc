@@ -28,6 +28,13 @@ uint64_t global_timer() {
   return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+// A simulated kernel starts only when the work before it has finished.
+struct Turn {
+  static void admit_next() {}
+  static void wait() {}
+  static uint64_t time() { return global_timer(); }
+};
+
 template <typename T>
 bool mapped(const Context& context, const T* object) {
   return context.maps(std::bit_cast<CUdeviceptr>(object), sizeof(T));
@@ -61,10 +68,8 @@ std::function<void()> bind_kernel(const Function& function, const void* argument
   require(threads <= device::kCountedPerKernel);
   return [context = function.context, launch = *static_cast<const device::Count*>(argument), threads] {
     if (!may_run(*context, launch, threads)) return;
-    const uint64_t time = global_timer();
     // Thread 0 leaves the mark. It goes last, as a warp's threads leave the branch before it together.
-    for (unsigned thread = threads; thread-- > 0;)
-      device::count(launch, thread, [&](uint64_t /*counted*/) { return time; });
+    for (unsigned thread = threads; thread-- > 0;) device::count(launch, thread, Turn{});
   };
 }
 

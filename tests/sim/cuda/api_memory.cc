@@ -10,6 +10,7 @@ namespace hangtrace::sim::cuda {
 namespace {
 
 constexpr size_t kAlignment = 256;
+constexpr size_t kCapacity = size_t{80} << 30;
 // New device memory is not zero, so code that forgets to clear it goes wrong here too.
 constexpr std::byte kJunk{0xa5};
 
@@ -59,6 +60,14 @@ CUresult cuMemFree_v2(CUdeviceptr address) {
     require(context->allocations.contains(address));
     unmap_when_idle(lock, *context, address);
     context->allocations.erase(address);
+  });
+}
+
+CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
+  return enter(__func__, [&] {
+    const ContextPtr context = current_context();
+    output(free) = output(total) = kCapacity;
+    for (const auto& [address, memory] : context->allocations) *free -= memory.size();
   });
 }
 

@@ -1,0 +1,94 @@
+"""The rows that the benchmarks in C++ give."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from figures import Cells, Row, extra, ratio
+from programs import Program, Setup
+
+Compare = Callable[[Sequence[float], Sequence[float]], Cells]
+
+
+def compared(work: str, how: Compare, program: Program, part: str, side: str = "traced") -> Row:
+    return work, lambda: how(program[f"{part}_plain"], program[f"{part}_{side}"])
+
+
+def memory_rows(setup: Setup) -> Iterator[Row]:
+    communicators = max(10, int(setup.seconds * 1250))
+    operations = 50 * communicators
+    with setup.native("footprint", operations, communicators) as program:
+
+        def gained(name: str) -> Cells:
+            host, gpu = program[name]
+            return "", f"{host:.1f} MiB host, {gpu:.1f} MiB GPU"
+
+        yield f"Memory with marks, after {communicators // 10:,} communicators", lambda: gained("early_mib")
+        yield f"... after {communicators:,}, and {operations:,} operations", lambda: gained("late_mib")
+
+
+def raw_rows(setup: Setup) -> Iterator[Row]:
+    seconds = setup.seconds
+    with setup.native("raw", seconds * 7 / 8, seconds / 8, seconds / 16) as auto:
+        yield compared("Blocking 8-byte send and receive, raw NCCL", ratio, auto, "blocking")
+        yield compared("The same in a burst, with no wait between", extra, auto, "burst")
+        yield "Watchdog, at full speed", lambda: ("", f"{auto['watchdog_percent'][0]:.3f}% of a core")
+        yield compared("The same inside a CUDA graph", extra, auto, "graph")
+    for marks in "all", "off":
+        with setup.native("raw", seconds / 16, 0, 0, HANGTRACE_MARKS=marks) as program:
+            yield compared(f"Blocking, with `HANGTRACE_MARKS={marks}`", ratio, program, "blocking")
+
+
+def profile_rows(setup: Setup) -> Iterator[Row]:
+    steps = [
+        ("Blocking send and receive, with host records only", "eager", "records"),
+        ("... only the queries of context and capture", "eager", "queries"),
+        ("... only two events", "eager", "events"),
+        ("... only two kernel marks", "eager", "kernels"),
+        ("In a graph, between two empty kernels", "graph", "empty"),
+        ("... with dependent launch", "graph", "dependent"),
+        ("... and stores to pinned memory", "graph", "stores"),
+        ("... and counting, with no stores to pinned memory", "graph", "counters"),
+        ("... and both, as marks do", "graph", "whole"),
+        ("... the same, with another kernel ahead of each operation", "spaced", "whole"),
+    ]
+    with setup.native(
+        "profile", setup.seconds * 3 / 16, setup.seconds / 16, HANGTRACE_MARKS="off"
+    ) as program:
+        for work, part, side in steps:
+            yield compared(work, extra, program, part, side)
+        yield (
+            "... marks on one stream taken for overlap",
+            lambda: ("", ["none", "SOME"][any(program["graph_overlapped"])]),
+        )
+
+
+def host_rows(setup: Setup) -> Iterator[Row]:
+    def added(program: Program, name: str) -> float:
+        return program[name][0] - program["plain_ns"][0]
+
+    def cost_and_effects() -> Cells:
+        with setup.host("count_side_effects", HANGTRACE_MARKS="off") as effects:
+            allocations, calls = effects["allocations"][0], int(effects["system_calls"][0])
+        words = {0: "no system call", 1: "SYSTEM CALLS", -1: "system calls not counted"}
+        return "", f"{added(off, 'traced_ns'):+.0f} ns, {allocations:.0f} allocations, {words[calls]}"
+
+    # It is left to finish first, so that nothing runs beside it.
+    with setup.host("time_wrapped_calls", HANGTRACE_MARKS="off") as off:
+        pass
+    yield "A call with `HANGTRACE_MARKS=off`, 40 native and 20 Python frames deep", cost_and_effects
+    yield (
+        "... from two threads on two communicators, native frames only",
+        lambda: ("", f"{added(off, 'two_threads_ns'):+.0f} ns"),
+    )
+    with setup.host("time_wrapped_calls", HANGTRACE_ENABLE="0") as disabled:
+        yield "A call with `HANGTRACE_ENABLE=0`", lambda: ("", f"{added(disabled, 'traced_ns'):+.1f} ns")
+
+    operations, communicators = int(setup.seconds * 6_250_000), max(10, int(setup.seconds * 625))
+    with setup.host("measure_memory", operations, communicators, HANGTRACE_MARKS="off") as memory:
+
+        def growth() -> Cells:
+            return (
+                "",
+                f"{memory['early_mib'][0]:.1f} MiB after a tenth, {memory['late_mib'][0]:.1f} MiB after all",
+            )
+
+        yield f"Host memory over {operations:,} operations on {communicators:,} communicators", growth
