@@ -48,6 +48,8 @@ struct Sequence {
 };
 
 void derive_checkpoints(const Snapshot& snapshot, Strand& strand) {
+  // The digests of an imported snapshot are no sums over its history.
+  if (snapshot.imported) return;
   if (!snapshot.detail || strand.channel->unordered || strand.channel->checkpoints.empty()) return;
   const History history = history_of(snapshot, strand.index);
   std::map<uint64_t, Checkpoint> all;

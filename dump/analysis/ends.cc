@@ -69,6 +69,11 @@ class Classifier {
   [[nodiscard]] Ending end(const Node& node) const {
     // A rank with no line may be waiting with the others, and writing to another log.
     if (node.cause == Cause::NeverJoined && from_logs_) return {.cause = Cause::Unheard};
+    // Flight Recorder does not see a rank wait to create a communicator, as it may with one that has no dump.
+    if (node.cause == Cause::NotCalled && node.rank && job_.snapshot_of(*node.rank).imported &&
+        job_.ranks.size() < job_.ranks_expected) {
+      return {.cause = Cause::Unheard, .culprits = {{job_.info(*node.rank), Cause::Unheard}}};
+    }
     Ending ending{.cause = node.cause, .provisional = node.provisional};
     if (node.rank) ending.culprits = {{job_.info(*node.rank), node.cause}};
     if (node.label != GlobalRank::Unnamed) ending.culprits = {{{node.label}, node.cause}};

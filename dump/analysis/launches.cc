@@ -52,8 +52,9 @@ void Launches::add_rank(uint32_t rank) {
     launch.in_call = launch.in_call || operation.host == HostState::Entered;
     launch.on_host = on_host(channel.flow);
     launch.teardown = launch.teardown || channel.flow == Flow::Teardown;
-    launch.blind = launch.blind || (launch.on_host ? operation.host == HostState::Detached
-                                                   : operation.gpu == GpuState::Unknown);
+    launch.blind =
+        launch.blind || (launch.on_host ? operation.host == HostState::Detached
+                                        : operation.gpu == GpuState::Unknown && !snapshot.imported);
     launch.stopped = launch.stopped || operation.aborted || operation.host == HostState::Failed;
     launch.failed = launch.failed || operation.host == HostState::Failed ||
                     (snapshot.memberships[channel.membership].error != 0 && !launch.teardown);

@@ -99,7 +99,10 @@ void WaitGraph::expand_together(Node& node) {
     // What a heartbeat left out of a group may be what the group waits for.
     if (launch != nullptr && job_.snapshot_of(rank).partial)
       node.cause = std::max(node.cause, Cause::Uncounted);
-    if (attendee.arrival == Arrival::Unverified) node.cause = std::max(node.cause, Cause::Unmarked);
+    const bool untimed = launch != nullptr && job_.snapshot_of(rank).imported &&
+                         std::ranges::count(launch->operations, GpuState::Unknown, &Operation::gpu) != 0;
+    if (attendee.arrival == Arrival::Unverified || untimed)
+      node.cause = std::max(node.cause, Cause::Unmarked);
     if (launch != nullptr && (launch->in_call || launch->on_host))
       node.cause = std::max(node.cause, Cause::InsideNccl);
   }

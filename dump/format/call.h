@@ -54,6 +54,10 @@ constexpr bool has_peer(Flow flow) noexcept { return flow == Flow::Send || flow 
 // Every reduction from ncclRedOpCreate* is stored as this, because its handle differs by rank.
 constexpr uint8_t kUserReduction = 5;
 
+// What an imported snapshot has for a reduction, a type with its count, or a root that its source lacks.
+constexpr uint8_t kUnrecorded = 0xff;
+constexpr int32_t kUnrecordedRoot = INT32_MIN;
+
 struct Arguments {
   uint64_t count = 0;
   int32_t peer = 0;  // the root or the peer, as a rank in the communicator; for a split, the colour

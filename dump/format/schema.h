@@ -211,6 +211,7 @@ struct Schema<Snapshot> {
     visit(28, value.home);
     visit(29, value.logged);
     visit(30, value.cut_off);
+    visit(31, value.imported);
   }
 };
 

@@ -192,6 +192,9 @@ struct Snapshot {
   bool lost = false;     // unfinished operations have no record
   bool cut_off = false;  // its heartbeats were not reaching the exchange
   bool logged = false;   // read from a line in a log, which holds less than a heartbeat
+  // Made from a PyTorch Flight Recorder dump. It has no host, process, settings or threads, its waits are
+  // lower bounds, and its pending operations are known to be unfinished even where GpuState is Unknown.
+  bool imported = false;
   Activity activity = Activity::Unknown;
 
   std::vector<Device> devices;

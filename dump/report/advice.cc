@@ -60,6 +60,8 @@ std::string next_command(const Report& report, std::string_view arguments) {
   const auto recorded = std::ranges::find_if(report.culprits, [](const Culprit& culprit) {
     return culprit.rank.snapshot != nullptr && !culprit.rank.snapshot->logged;
   });
+  if (recorded == report.culprits.end() && is_imported(report))
+    return fmt::format("hangtrace show {}", arguments);
   if (recorded == report.culprits.end()) return fmt::format("hangtrace analyze --stacks {}", arguments);
   return fmt::format("hangtrace show --rank {} {}", static_cast<int>(recorded->rank.label), arguments);
 }

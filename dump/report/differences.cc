@@ -18,7 +18,7 @@ std::vector<Difference> find_differences(const Report& report) {
     if (const uint32_t driver = snapshot.driver_version; driver != 0) {
       facts["CUDA driver"][fmt::format("{}.{}", driver / 1000, driver % 1000 / 10)].push_back(rank.label);
     }
-    if (!snapshot.detail || snapshot.logged) continue;
+    if (!snapshot.detail || snapshot.logged || snapshot.imported) continue;
     with_settings.push_back(rank.label);
     for (const std::string& setting : snapshot.detail->settings) {
       const size_t equals = setting.find('=');

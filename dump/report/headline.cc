@@ -108,6 +108,9 @@ std::string accusation(const Report& report) {
   if (const auto unheard = unheard_ranks(report);
       cause == Cause::Unheard && logged_ranks(report) != 0 && !unheard.empty())
     return fmt::format("{} is stuck, and there is no line from {}", stuck, ranks_text(unheard));
+  if (const auto unheard = unheard_ranks(report);
+      cause == Cause::Unheard && is_imported(report) && !unheard.empty())
+    return fmt::format("{} is stuck, and there is no dump from {}", stuck, ranks_text(unheard));
   return fmt::format("{} is stuck, and the evidence does not say why", stuck);
 }
 
@@ -132,6 +135,30 @@ std::string lacking_in_logs(const Report& report) {
       ranks_text(ranks));
 }
 
+// Empty where Flight Recorder's dumps lack the same as hangtrace's would.
+std::string lacking_in_imports(const Report& report) {
+  const auto unpaired = [](const RankOperation& wait) { return wait.operation.position == 0; };
+  switch (report.cause) {
+    case Cause::Unheard: {
+      const std::vector<GlobalRank> ranks = unheard_ranks(report);
+      return fmt::format(
+          "a dump from {}; look there first. A rank writes none if it is dead or frozen, or holds the GIL",
+          ranks.empty() ? "every member" : ranks_text(ranks));
+    }
+    case Cause::Uncounted:
+      return "a rank's place in a process group: its dump is older than the others, or no longer holds the "
+             "group";
+    case Cause::Unmarked:
+      if (std::ranges::any_of(report.waits, unpaired))
+        return "the earlier sends and receives, to pair these; raise TORCH_FR_BUFFER_SIZE";
+      return "timing: every rank has made the call, and a stalled GPU cannot be told from the network "
+             "without "
+             "TORCH_NCCL_ENABLE_TIMING=1";
+    default:
+      return {};
+  }
+}
+
 }  // namespace
 
 std::string headline(const Report& report) {
@@ -147,7 +174,8 @@ std::string headline(const Report& report) {
   }
   std::string text = accusation(report);
   if (report.mismatch && report.mismatch->finished) text += "; it finished, so the data is wrong";
-  if (report.waits.empty()) return text;
+  // A Flight Recorder dump does not say when it was taken.
+  if (report.waits.empty() || is_imported(report)) return text;
   const size_t count = report.verdict == Verdict::Deadlock ? 0 : waiting_ranks(report).size();
   const std::string waited = duration_text(report.waits.front().operation.waited);
   if (count == 0) return fmt::format("{}; stuck for {}", text, waited);
@@ -160,6 +188,7 @@ std::string headline(const Report& report) {
 std::string what_is_lacking(const Report& report) {
   if (report.verdict != Verdict::Unknown) return {};
   if (std::string text = logged_ranks(report) != 0 ? lacking_in_logs(report) : ""; !text.empty()) return text;
+  if (std::string text = is_imported(report) ? lacking_in_imports(report) : ""; !text.empty()) return text;
   switch (report.cause) {
     case Cause::Unheard:
       return "the dumps of some members; gather them from every node, and check that every rank preloads "

@@ -27,8 +27,7 @@ Json describe(const RankInfo& rank) {
             {"state", "no-record"}, {"threads", Json::array()}};
   if (rank.snapshot == nullptr) return json;
   constexpr const char* kPresence[] = {"alive", "exited", "gone", "unresponsive"};
-  json["host"] = rank.snapshot->host;
-  json["pid"] = rank.snapshot->pid;
+  if (!rank.snapshot->imported) json.update({{"host", rank.snapshot->host}, {"pid", rank.snapshot->pid}});
   if (rank.device >= 0) json["gpu"] = rank.device;
   if (const Device* device = device_of(rank)) json["gpu_uuid"] = text_or_null(device->uuid);
   json["nccl_version"] = nccl_version_text(rank.snapshot->nccl_version);
@@ -48,8 +47,9 @@ Json describe(const RankOperation& at) {
             {"call_site", text_or_null(site_text(*at.rank.snapshot, at.operation.site))}};
   if (!arguments_text(arguments).empty())
     json.update({{"count", arguments.count}, {"type", type_name(arguments.type)}});
-  if (call.reduces) json["reduction"] = reduction_name(arguments.reduction);
-  if (call.rooted) json["root"] = arguments.peer;
+  if (call.reduces && arguments.reduction != kUnrecorded)
+    json["reduction"] = reduction_name(arguments.reduction);
+  if (call.rooted && arguments.peer != kUnrecordedRoot) json["root"] = arguments.peer;
   if (has_peer(call.flow)) json["peer"] = arguments.peer;
   return json;
 }
@@ -111,6 +111,7 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
       chosen.omission ? Json{{"rank", chosen.omission->by}, {"operation", describe(chosen.omission->call)}}
                       : Json();
   json["lacking"] = text_or_null(what_is_lacking(chosen));
+  json["flight_recorder"] = is_imported(chosen);
   for (const Report& job : jobs) json["jobs"].push_back(overview(job));
   for (const std::string& input : skipped) json["skipped"].push_back(input);
   return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";

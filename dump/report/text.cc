@@ -188,6 +188,8 @@ class Writer {
       for (const int32_t place : report_.chain.back().unheard) places.push_back(GlobalRank{place});
       if (logged_ != 0) {
         row("no line", "from the communicator's " + ranks_text(places));
+      } else if (is_imported(report_)) {
+        row("no dump", "from the communicator's " + ranks_text(places));
       } else {
         row("no record",
             fmt::format("of the communicator's {}: never called NCCL, or cannot be seen from here",
@@ -251,7 +253,7 @@ class Writer {
     }
     constexpr size_t kShown = 5;
     const std::vector<Difference> differences = find_differences(report_);
-    if (differences.empty()) {
+    if (differences.empty() && !is_imported(report_)) {
       row("differs", logged_ != 0 ? "nothing in NCCL version and driver; lines hold no NCCL_* settings"
                                   : "nothing: NCCL version, driver and NCCL_* settings are the same");
     }
@@ -281,6 +283,14 @@ class Writer {
       row("limits", "no GPU marks: a stalled GPU, a stalled network and graph replays cannot be seen",
           Kind::Caveat);
     }
+    if (is_imported(report_)) {
+      row("source", "PyTorch Flight Recorder dumps; what is unfinished in them is taken to be stuck",
+          Kind::Caveat);
+      row("",
+          "they lack hosts, threads, waiting times, roots, reductions, graph replays and communicator "
+          "creation",
+          Kind::Caveat);
+    }
     if (logged_ != 0) {
       row("from logs",
           fmt::format("{} of the ranks: stacks, earlier calls and a death after a rank's last line "
@@ -302,6 +312,7 @@ std::string first_line(const Report& report) {
 }
 
 std::string process_text(const RankInfo& rank, bool job_ended) {
+  if (rank.snapshot->imported) return "alive at its dump";
   const Device* device = device_of(rank);
   std::string text = "node " + printable(rank.snapshot->host);
   if (rank.device >= 0) text += fmt::format(", GPU {}", rank.device);

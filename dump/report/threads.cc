@@ -97,6 +97,7 @@ std::vector<Whereabouts> whereabouts(const Report& report, const std::vector<Glo
 }
 
 std::string stacks_text(const Report& report) {
+  if (is_imported(report)) return "\nno stacks: Flight Recorder keeps only those of the calls\n";
   std::map<std::string, std::vector<GlobalRank>> groups[2];  // threads that drive the job, then the rest
   for (const RankInfo& rank : report.ranks) {
     if (!rank.snapshot->detail) continue;

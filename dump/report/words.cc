@@ -100,9 +100,10 @@ std::string operation_name(const Operation& operation) {
 std::string arguments_text(const Arguments& arguments) {
   const CallTraits& call = traits(arguments.call);
   if (call.flow > Flow::Recv || arguments.call == Call::Unknown) return {};
+  if (arguments.type == kUnrecorded) return {};
   std::string text = fmt::format("{} x {}", arguments.count, type_name(arguments.type));
-  if (call.reduces) text += ", " + reduction_name(arguments.reduction);
-  if (call.rooted) text += fmt::format(", root {}", arguments.peer);
+  if (call.reduces && arguments.reduction != kUnrecorded) text += ", " + reduction_name(arguments.reduction);
+  if (call.rooted && arguments.peer != kUnrecordedRoot) text += fmt::format(", root {}", arguments.peer);
   return text;
 }
 
@@ -127,6 +128,8 @@ size_t logged_ranks(const Report& report) {
   return static_cast<size_t>(
       std::ranges::count_if(report.ranks, [](const RankInfo& rank) { return rank.snapshot->logged; }));
 }
+
+bool is_imported(const Report& report) { return !report.ranks.empty() && report.ranks[0].snapshot->imported; }
 
 std::vector<GlobalRank> unheard_ranks(const Report& report) {
   std::vector<bool> heard(report.ranks_expected);

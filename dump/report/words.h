@@ -30,6 +30,8 @@ const Device* device_of(const RankInfo& rank);
 std::vector<GlobalRank> waiting_ranks(const Report& report);
 // How many of the ranks are known only from a line in a log.
 size_t logged_ranks(const Report& report);
+// Whether the job is known from PyTorch Flight Recorder dumps. No job has both those and others.
+bool is_imported(const Report& report);
 // The ranks that are not heard from. Empty if their numbers cannot be told.
 std::vector<GlobalRank> unheard_ranks(const Report& report);
 
