@@ -22,8 +22,11 @@ evidence = declare_dependency(
   dependencies: [dump, threads, cxx.find_library('z', static: true)],
 )
 
+subdir('export')
+
 inspector = executable(
   'hangtrace',
+  export_sources,
   files(
     'cli/analyze.cc',
     'cli/doctor.cc',

@@ -26,6 +26,7 @@ int main(int argc, char** argv) try {
   std::span<char* const> arguments(argv, static_cast<size_t>(argc));
   add_run(app, status, arguments);
   add_analyze(app, status);
+  add_export(app);
   add_jobs(app);
   add_metrics(app);
   add_doctor(app, status, arguments);

@@ -21,6 +21,7 @@ class Refusal : public std::runtime_error {
 };
 
 void add_analyze(CLI::App& app, int& status);
+void add_export(CLI::App& app);
 void add_jobs(CLI::App& app);
 void add_metrics(CLI::App& app);
 // These take the command's words out of `arguments`.
