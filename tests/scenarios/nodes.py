@@ -16,7 +16,7 @@ def why_not() -> str:
     """What keeps this user from making such machines; empty if nothing does."""
     if not faketime_library():
         return "libfaketime is not installed"
-    script = "ip link add name one type veth peer name other && ip link add name all type bridge"
+    script = "ip link add name one type veth peer name other && ip link add name hub type bridge"
     script += " && mount -t tmpfs none /dev/shm"
     try:
         done = subprocess.run(["unshare", *SEPARATE, "--fork", "sh", "-c", script], capture_output=True, text=True)
@@ -60,8 +60,8 @@ class Cluster:
         self.nodes: list[Namespaces] = []
         self.switch = self._keep(Namespaces("--net"))
         self.switch.run(
-            f"ip link add name all type bridge; ip address add {STORE_ADDRESS}/24 dev all; "
-            "ip link set dev all up; ip link set dev lo up"
+            f"ip link add name hub type bridge; ip address add {STORE_ADDRESS}/24 dev hub; "
+            "ip link set dev hub up; ip link set dev lo up"
         )
         self.store = self._keep(Store(folder, STORE_ADDRESS, self.switch.enter)).start()
 
@@ -70,7 +70,7 @@ class Cluster:
         node = self._keep(Namespaces(*SEPARATE, "--mount-proc", f"--monotonic={clock_ahead}"))
         self.switch.run(
             f"ip link add name port{number} type veth peer name eth0 netns {node.pid}; "
-            f"ip link set dev port{number} master all up"
+            f"ip link set dev port{number} master hub up"
         )
         node.run(
             f"ip address add 10.0.0.{number + 1}/24 dev eth0; ip link set dev eth0 up; hostname node{number}; "
@@ -81,7 +81,7 @@ class Cluster:
 
     def plug(self, number: int, connected: bool) -> None:
         """Off the bridge, a node's packets vanish without an error."""
-        self.switch.run(f"ip link set dev port{number} {'master all' if connected else 'nomaster'}")
+        self.switch.run(f"ip link set dev port{number} {'master hub' if connected else 'nomaster'}")
 
     def gather(self, into: Path) -> Path:
         for number, node in enumerate(self.nodes):

@@ -48,7 +48,7 @@ def test_the_verdict_is_the_same_live_in_the_store_and_in_the_folders(
     assert [rank.warnings() for rank in job.ranks] == [[]] * 3
     for where in (store.url, tmp_path / "nodes"):
         report = expect_in(job, where, verdict, culprits)
-        assert all(culprit["threads"] for culprit in report["culprit_details"])
+        assert report["operation"]["call_site"] if verdict != "mismatch" else report["mismatch"]["sides"][1]["operation"]
 
 
 def test_a_job_that_ends_well_is_healthy_and_all_its_keys_expire(launch, store, tmp_path):
