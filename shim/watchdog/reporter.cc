@@ -105,6 +105,8 @@ bool Reporter::deserves_a_report(const Report& now) {
   const bool may_hear_more = now.ranks.size() < now.ranks_expected &&
                              std::max(roster_.calm_for(), lasted) < stale_after(timeout_);
   if (!is_fact && (!roster_.is_current() || may_hear_more)) return false;
+  // The ranks of a node go silent together, but their last heartbeats were at different times.
+  if (now.verdict == Verdict::Unresponsive && roster_.is_fading() && lasted < stale_after(timeout_)) return false;
   if (!episode.open)
     return !now.provisional || lasted >= (now.cause == Cause::StillMoving ? stale_after(timeout_) : timeout_ / 12);
   const Duration doubt = settled_after(timeout_);

@@ -129,8 +129,9 @@ void Roster::check(Peer& peer, const Snapshot& own, uint32_t collecting_round, C
     const bool gone = peer.latest->gone;
     sightings_.push_back({id.instance, gone, silence, peer.latest->pulse, !gone && works_unheard(peer)});
     peer.can_answer = false;
-  } else if (!fresh) {
-    current_ = false;
+  } else {
+    current_ = current_ && fresh;
+    fading_ = fading_ || late;
   }
 }
 
@@ -191,6 +192,7 @@ void Roster::refresh(Snapshot own, uint32_t collecting_round) {
   silent_.clear();
   running_here_.clear();
   current_ = true;
+  fading_ = false;
   for (auto& [name, peer] : peers_) {
     if (peer.latest && &peer != &self) check(peer, kept, collecting_round, now);
   }

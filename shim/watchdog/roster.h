@@ -31,6 +31,8 @@ class Roster {
   // Whether each heartbeat is known either to be fresh or to have stopped. One that has been seen only once,
   // or not since the exchange failed, may be of any age, and would show a rank that is waiting as one behind.
   [[nodiscard]] bool is_current() const noexcept { return current_; }
+  // Whether some heartbeat is late, and not yet stale.
+  [[nodiscard]] bool is_fading() const noexcept { return fading_; }
   // Since a member was added or the exchange failed, either of which means that more may yet be heard.
   [[nodiscard]] Duration calm_for() const noexcept { return Clock::now() - disturbed_; }
 
@@ -72,6 +74,7 @@ class Roster {
   uint64_t own_instance_ = 0;
   bool complete_ = false;  // every communicator's members are known, so other jobs need not be read again
   bool current_ = false;
+  bool fading_ = false;
   uint64_t failures_ = 0;
   Clock::time_point refreshed_;
   Clock::time_point disturbed_;

@@ -8,6 +8,7 @@ import time
 import pytest
 
 from scenarios.checks import expect_live_culprits, let_timeouts_pass
+from scenarios.harness import REPORT
 from scenarios.nodes import Cluster, faketime_library, why_not
 
 pytestmark = pytest.mark.skipif(bool(why_not()), reason=why_not())
@@ -87,9 +88,11 @@ def test_the_ranks_of_a_node_that_is_cut_off_are_unresponsive(on_nodes, cluster,
     expect_in_store(job, cluster, "unresponsive", ranks)
     cluster.plug(node, True)
     job.release("late", *ranks)
-    job.wait_until(lambda: "recovered" in job.verdicts(), "the recovery")
+    job.wait_until(lambda: "hangtrace: recovered:" in job.live_text(), "the recovery")
     let_timeouts_pass(2)
-    assert sorted(job.verdicts()) == ["recovered", "unresponsive"]
+    # Two ranks may have printed them, and then their order is lost.
+    assert sorted(set(words := REPORT.findall(job.live_text())) - {"stuck"}) == ["recovered", "unresponsive"]
+    assert words.count("recovered") == words.count("unresponsive") == 1
     expect_in_store(job, cluster, "healthy", [])
 
 
