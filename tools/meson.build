@@ -4,6 +4,8 @@ foreach name : ['dw', 'elf', 'z', 'lzma', 'bz2', 'zstd']
   libdw += cxx.find_library(name, static: true)
 endforeach
 
+subdir('recorder')
+
 evidence = declare_dependency(
   link_with: static_library(
     'evidence',
@@ -16,10 +18,11 @@ evidence = declare_dependency(
       'cli/progress.cc',
       'cli/store_origin.cc',
       'cli/terminal.cc',
+      'recorder/input.cc',
     ),
-    dependencies: [dump, threads],
+    dependencies: [dump, recorder, threads],
   ),
-  dependencies: [dump, threads, cxx.find_library('z', static: true)],
+  dependencies: [dump, recorder, threads, cxx.find_library('z', static: true)],
 )
 
 subdir('export')

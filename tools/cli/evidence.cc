@@ -14,6 +14,7 @@
 #include "tools/cli/progress.h"
 #include "tools/cli/store_origin.h"
 #include "tools/cli/verbs.h"
+#include "tools/recorder/input.h"
 
 namespace hangtrace::cli {
 
@@ -47,6 +48,8 @@ void Evidence::add(std::unique_ptr<Origin> origin) {
     if (reading.snapshot) {
       pool_.take_from(*reading.snapshot);
       sources_.push_back({std::move(*reading.snapshot), &from, dump, reading.live});
+    } else if (reading.may_be_a_log && recorder::is_trace_file(from.name(dump))) {
+      traces_.push_back(from.name(dump));
     } else if (reading.may_be_a_log) {
       add_log(from.name(dump));
     } else if (!reading.problem.empty()) {
@@ -65,7 +68,16 @@ void Evidence::add_log(const std::string& path) try {
   skipped_.push_back(path + ": " + error.what());
 }
 
+// A job that has both would be counted twice, and hangtrace's own evidence says more.
+void Evidence::add_traces() {
+  if (sources_.empty()) return add(recorder::read_trace_files(std::move(traces_), skipped_));
+  for (const std::string& path : traces_)
+    skipped_.push_back(path +
+                       ": not a hangtrace dump; Flight Recorder dumps are read only where there is none");
+}
+
 void Evidence::finish_reading(const std::string& where) {
+  if (!traces_.empty()) add_traces();
   if (sources_.empty()) {
     if (skipped_.empty() && store::is_url(where))
       throw Refusal("no dumps in " + where + ": was it the job's HANGTRACE_STORE, within the last day?");

@@ -48,6 +48,7 @@ class Evidence {
   void add_path(const std::string& path);
   void add(std::unique_ptr<Origin> origin);
   void add_log(const std::string& path);
+  void add_traces();
   void finish_reading(const std::string& where);
   void share_sightings();
   void forget_outdated();
@@ -62,6 +63,7 @@ class Evidence {
   CheckpointPool pool_;
   std::unordered_map<uint64_t, const Snapshot*> latest_;  // by instance; filled on first use
   std::vector<std::string> skipped_;
+  std::vector<std::string> traces_;  // the paths of Flight Recorder dumps, which are read together
   bool lost_a_wait_ = false;
 };
 
