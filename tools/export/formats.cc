@@ -5,6 +5,7 @@
 
 #include "dump/format/files.h"
 #include "tools/cli/verbs.h"
+#include "tools/export/html.h"
 #include "tools/export/perfetto.h"
 
 namespace hangtrace::cli {
@@ -28,6 +29,8 @@ void protect_evidence(const Selection& selection, const std::string& out) {
 
 std::span<const ExportFormat> export_formats() {
   static const std::vector<ExportFormat> kFormats{
+      {"html", "one web page that loads nothing: verdict, wait graph, ranks, timeline and stacks",
+       export_html},
       {"perfetto", "Trace Event JSON, with a track for each rank's threads and streams", export_perfetto},
   };
   return kFormats;

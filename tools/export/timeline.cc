@@ -32,7 +32,7 @@ void add_apart(std::vector<Track>& tracks, Track all) {
     if (slice.length == Duration{}) free = 0;
     if (free == std::ssize(ends)) {
       ends.push_back(slice.start);
-      tracks.push_back({all.name + (free == 0 ? "" : ", overlapping"), all.on_gpu});
+      tracks.push_back({all.name, all.on_gpu});
     }
     ends[free] = std::max(ends[free], slice.start + slice.length);
     tracks[first + free].slices.push_back(std::move(slice));
@@ -124,12 +124,12 @@ class RowMaker {
       if (operation.id != 0) {
         launches[{0, operation.launch != 0 ? operation.launch : operation.id}].push_back(&operation);
       } else if (operation.gpu == GpuState::Finished) {
-        ++gaps_.replays;
+        if (snapshot_.channels[operation.channel].replayed) ++gaps_.replays;
       } else {
         launches[{1 + uint64_t{snapshot_.channels[operation.channel].membership}, 0}].push_back(&operation);
       }
     };
-    if (snapshot_.detail && !snapshot_.detail->history.empty()) {
+    if (snapshot_.detail && !snapshot_.logged && !snapshot_.detail->history.empty()) {
       for (const Operation& operation : snapshot_.detail->history) {
         if (!is_pending(&operation)) add(operation);
       }
@@ -246,7 +246,9 @@ class RowMaker {
       return culprit.rank.label == rank_.label && culprit.cause == Cause::NotCalled;
     });
     if (!idle || !snapshot_.detail || !last_call_ || *last_call_ == pulse_) return std::nullopt;
-    // Calls may have been trimmed, or be replays.
+    // A rank that replays graphs makes no calls while it works.
+    if (std::ranges::any_of(snapshot_.channels, &Channel::replayed)) return std::nullopt;
+    // Its latest calls may have been trimmed.
     Duration quiet = pulse_ - *last_call_;
     for (const Operation& operation : snapshot_.detail->history)
       quiet = std::min(quiet, bounded(operation.age));
@@ -267,7 +269,8 @@ class RowMaker {
 
 void add_notes(std::vector<std::string>& notes, Gaps gaps) {
   notes.emplace_back(
-      "Dumps do not say when a GPU began a launch, so each is drawn as early as it can have begun.");
+      "Dumps do not say when a GPU began a launch, so each is drawn as early as it can have begun. What is "
+      "unfinished is drawn up to its own rank's snapshot.");
   if (gaps.untimed != 0) {
     notes.push_back(
         fmt::format("The GPU time of {} of {} finished launches was not measured, so they have no length; "

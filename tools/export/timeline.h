@@ -40,7 +40,8 @@ struct Slice {
 // "AllReduce #7", or "Send #3 to peer 1 and 5 more".
 std::string title(const Slice& slice);
 
-// Its slices are in order of their starts, and no two that have a length overlap.
+// Its slices are in order of their starts, and no two that have a length overlap. Those that would are on
+// further tracks of the same name.
 struct Track {
   std::string name;
   bool on_gpu = false;

@@ -30,6 +30,7 @@ test     libbenchmark-dev    has_module benchmark benchmark/benchmark.h
 cluster  redis-server        has_program redis-server
 cluster  iproute2            has_program ip
 cluster  libfaketime         has_archive faketime/libfaketime.so.1
+browser  chromium            has_browser
 lint     git                 has_program git
 '
 
@@ -53,6 +54,8 @@ has_archive() {
 
 # has_module MODULE HEADER: for libraries that Meson looks for through pkg-config first.
 has_module() { pkg-config --exists "$1" || has_header "$2"; }
+
+has_browser() { has_program chromium || has_program chromium-browser || has_program google-chrome; }
 
 # missing_packages GROUP...
 missing_packages() {
@@ -83,4 +86,13 @@ need_packages() {
 
   mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]} == 0)) || die "installed, but still not usable: ${missing[*]}"
+}
+
+# Only the tests of the exported page need a browser, so a machine that cannot get one goes on without.
+want_browser() {
+  has_browser >/dev/null && return
+  # Ubuntu's package only installs a snap, which needs a store and a daemon.
+  if grep -qsE '^ID(_LIKE)?=.*ubuntu' /etc/os-release || ! (need_packages browser); then
+    say "going on without Chromium; the tests of the exported page in a browser will be skipped"
+  fi
 }
