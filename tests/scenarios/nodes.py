@@ -59,8 +59,9 @@ class Cluster:
         self.dumps.mkdir()
         self.nodes: list[Namespaces] = []
         self.switch = self._keep(Namespaces("--net"))
+        # Without an address of its own, a bridge would borrow a port's, and lose it with that port.
         self.switch.run(
-            f"ip link add name hub type bridge; ip address add {STORE_ADDRESS}/24 dev hub; "
+            f"ip link add name hub address 02:00:00:00:00:01 type bridge; ip address add {STORE_ADDRESS}/24 dev hub; "
             "ip link set dev hub up; ip link set dev lo up"
         )
         self.store = self._keep(Store(folder, STORE_ADDRESS, self.switch.enter)).start()
