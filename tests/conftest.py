@@ -38,7 +38,9 @@ def launch(build: Build, tmp_path: Path) -> Iterator[Callable[..., Job]]:
 def story(launch: Callable[..., Job]) -> Callable[..., Job]:
     """Takes each rank's steps, and starts the job; see tests/jobs/scripted.cc."""
 
-    def spawn(*steps: str, first: str = "join:world sum sync wait:start ", env_of={}, start=True, **options) -> Job:
+    def spawn(
+        *steps: str, first: str = "join:world sum sync wait:start ", env_of={}, start=True, **options
+    ) -> Job:
         env_of = {rank: {"JOB_STEPS": first + own, **env_of.get(rank, {})} for rank, own in enumerate(steps)}
         job = launch("scripted", len(steps), env_of=env_of, **options)
         return job.start() if start else job

@@ -29,7 +29,11 @@ def describe_verb(inspector: str, verb: str) -> Iterator[str]:
     yield f".SS {verb}"
     for line in help_of(inspector, verb, "--help"):
         entry = ENTRY.match(line)
-        if not line.strip() or line.lower() in ("options:", "positionals:") or "-h,--help" in line.replace(" ", ""):
+        if (
+            not line.strip()
+            or line.lower() in ("options:", "positionals:")
+            or "-h,--help" in line.replace(" ", "")
+        ):
             continue
         if line.startswith("Usage: "):
             yield from (".PP", ".B " + roff(line.removeprefix("Usage: ")))
@@ -53,7 +57,10 @@ def page(inspector: str, reference: str) -> Iterator[str]:
     yield f'.TH HANGTRACE 1 "" "{help_of(inspector, "--version")[0]}"'
     yield from (".SH NAME", r"hangtrace \- find the rank that hangs an NCCL job")
     yield from (".SH SYNOPSIS", r"\fBhangtrace\fR \fIVERB\fR [\fIOPTION\fR...] [\fIPATH\fR...]")
-    yield from (".SH DESCRIPTION", r"\fBhangtrace run\fR starts a job with a library that records its NCCL calls")
+    yield from (
+        ".SH DESCRIPTION",
+        r"\fBhangtrace run\fR starts a job with a library that records its NCCL calls",
+    )
     yield "and reports a hang. The other verbs read the dumps that it leaves, and need no GPU."
     yield r"A \fIPATH\fR is a dump, a folder of dumps, a job's log or a redis:// address."
     yield ".SH VERBS"
@@ -61,7 +68,10 @@ def page(inspector: str, reference: str) -> Iterator[str]:
         yield from describe_verb(inspector, verb)
     yield from (".SH ENVIRONMENT", *describe_variables(reference))
     yield from (".TP", ".B NO_COLOR", "turns the inspector's colours off.")
-    yield from (".SH EXIT STATUS", "2 means that the input or the usage was bad. Each verb above gives the rest.")
+    yield from (
+        ".SH EXIT STATUS",
+        "2 means that the input or the usage was bad. Each verb above gives the rest.",
+    )
 
 
 def main() -> None:

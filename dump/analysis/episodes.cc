@@ -79,9 +79,11 @@ bool trouble_is_unheard(const Report& then, const Latest& latest) {
     return count;
   };
   return then.verdict == Verdict::Healthy && then.ranks.size() < then.ranks_expected &&
-         std::ranges::all_of(then.ranks, [&](const RankInfo& rank) {
-           return calls(*latest.at(rank.snapshot->instance)->snapshot) <= calls(*rank.snapshot);
-         });
+         std::ranges::all_of(
+             then.ranks,
+             [&](const RankInfo& rank) {
+               return calls(*latest.at(rank.snapshot->instance)->snapshot) <= calls(*rank.snapshot);
+             });
 }
 
 }  // namespace

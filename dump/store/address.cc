@@ -22,7 +22,8 @@ std::string unescape(std::string_view text) {
   std::string plain;
   for (size_t at = 0; at < text.size(); ++at) {
     uint8_t byte = 0;
-    const bool escape = text[at] == '%' && at + 2 < text.size() && parse_number(text.substr(at + 1, 2), byte, 16);
+    const bool escape =
+        text[at] == '%' && at + 2 < text.size() && parse_number(text.substr(at + 1, 2), byte, 16);
     plain += escape ? static_cast<char>(byte) : text[at];
     at += escape ? 2 : 0;
   }
@@ -62,7 +63,8 @@ std::optional<Address> parse_address(std::string_view text) {
     text.remove_prefix(at + 1);
   }
   if (const size_t slash = text.find('/'); slash != kAbsent) {
-    if (slash + 1 < text.size() && !parse_number(text.substr(slash + 1), address.database)) return std::nullopt;
+    if (slash + 1 < text.size() && !parse_number(text.substr(slash + 1), address.database))
+      return std::nullopt;
     text = text.substr(0, slash);
   }
   if (const size_t colon = text.rfind(':'); colon != kAbsent && !text.ends_with(']')) {

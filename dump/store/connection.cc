@@ -34,7 +34,8 @@ struct FreeWith {
 };
 
 void check(bool succeeded) {
-  if (!succeeded && errno != EAGAIN && errno != EINTR && errno != EINPROGRESS) throw Error(std::strerror(errno));
+  if (!succeeded && errno != EAGAIN && errno != EINTR && errno != EINPROGRESS)
+    throw Error(std::strerror(errno));
 }
 
 std::string format(std::span<const Command> commands) {
@@ -78,7 +79,8 @@ class Parser {
     if (redisReaderFeed(reader_.get(), bytes.data(), bytes.size()) != REDIS_OK) throw std::bad_alloc();
     for (;;) {
       void* raw = nullptr;
-      if (redisReaderGetReply(reader_.get(), &raw) != REDIS_OK) throw Error("it does not answer as Redis does");
+      if (redisReaderGetReply(reader_.get(), &raw) != REDIS_OK)
+        throw Error("it does not answer as Redis does");
       const std::unique_ptr<redisReply, FreeWith<freeReplyObject>> reply(static_cast<redisReply*>(raw));
       if (!reply) return;
       replies.push_back(convert(*reply));

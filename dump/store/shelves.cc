@@ -28,7 +28,8 @@ Command expire(std::string key, Duration lifetime) {
 
 void add_home(std::string_view text, std::vector<uint64_t>& homes) {
   uint64_t home = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), home, 16).ec == std::errc()) homes.push_back(home);
+  if (std::from_chars(text.data(), text.data() + text.size(), home, 16).ec == std::errc())
+    homes.push_back(home);
 }
 
 std::vector<uint64_t> distinct(std::vector<uint64_t> homes) {

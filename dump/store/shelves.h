@@ -28,7 +28,8 @@ std::vector<Command> link(uint64_t home, std::span<const uint64_t> communicators
 std::vector<uint64_t> all_homes(Connection& connection);
 std::vector<uint64_t> linked_homes(Connection& connection, std::span<const uint64_t> communicators);
 std::vector<Place> list(Connection& connection, std::span<const uint64_t> homes);
-// Calls `take` with the index and the bytes of each dump that is there. With Want::Detail, a heartbeat is not.
+// Calls `take` with the index and the bytes of each dump that is there. With Want::Detail, a heartbeat is
+// not.
 void fetch(Connection& connection, std::span<const Place> places, Want want,
            const std::function<void(size_t, std::string_view)>& take);
 

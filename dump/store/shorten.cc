@@ -49,7 +49,8 @@ Snapshot shortened(const Snapshot& snapshot) {
   const size_t kept = std::max(kOperationsPerJob / ranks, kFewestOperations);
   if (shorter.detail->history.size() > kept) cut_history(snapshot.pending, kept, *shorter.detail);
   if (ranks > kAllThreadsUpTo)
-    std::erase_if(shorter.detail->threads, [](const Thread& thread) { return !thread.drives && !thread.ran; });
+    std::erase_if(shorter.detail->threads,
+                  [](const Thread& thread) { return !thread.drives && !thread.ran; });
   return shorter;
 }
 

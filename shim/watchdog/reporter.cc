@@ -102,13 +102,15 @@ bool Reporter::deserves_a_report(const Report& now) {
   const Duration lasted = Clock::now() - suspicion_.second;
   // A disagreement or a death is a fact, however old the rest of the evidence.
   const bool is_fact = now.verdict <= Verdict::Dead;
-  const bool may_hear_more = now.ranks.size() < now.ranks_expected &&
-                             std::max(roster_.calm_for(), lasted) < stale_after(timeout_);
+  const bool may_hear_more =
+      now.ranks.size() < now.ranks_expected && std::max(roster_.calm_for(), lasted) < stale_after(timeout_);
   if (!is_fact && (!roster_.is_current() || may_hear_more)) return false;
   // The ranks of a node go silent together, but their last heartbeats were at different times.
-  if (now.verdict == Verdict::Unresponsive && roster_.is_fading() && lasted < stale_after(timeout_)) return false;
+  if (now.verdict == Verdict::Unresponsive && roster_.is_fading() && lasted < stale_after(timeout_))
+    return false;
   if (!episode.open)
-    return !now.provisional || lasted >= (now.cause == Cause::StillMoving ? stale_after(timeout_) : timeout_ / 12);
+    return !now.provisional ||
+           lasted >= (now.cause == Cause::StillMoving ? stale_after(timeout_) : timeout_ / 12);
   const Duration doubt = settled_after(timeout_);
   if (blame == episode.blame || now.verdict == Verdict::Unknown) return false;
   if (now.verdict == Verdict::Mismatch)
@@ -196,7 +198,8 @@ void Reporter::consider_aborting() {
     return;
   }
   actions_.abort_in(timeout_ / 8 + 750ms);
-  print(fmt::format("hangtrace: abort: the dumps are saved; ending every rank with exit code {}\n", kAbortStatus));
+  print(fmt::format("hangtrace: abort: the dumps are saved; ending every rank with exit code {}\n",
+                    kAbortStatus));
 }
 
 void Reporter::publish() {

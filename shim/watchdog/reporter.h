@@ -12,7 +12,8 @@ namespace hangtrace {
 class Reporter {
  public:
   // `save` saves this process's own dump for a round.
-  Reporter(Exchange& exchange, Neighbours& neighbours, Actions& actions, Duration timeout, std::function<void(uint32_t)> save)
+  Reporter(Exchange& exchange, Neighbours& neighbours, Actions& actions, Duration timeout,
+           std::function<void(uint32_t)> save)
       : exchange_(exchange),
         actions_(actions),
         roster_(exchange, neighbours, timeout),

@@ -210,7 +210,8 @@ bool Roster::collect(uint32_t round) {
     names.push_back(name + std::string(kHangSuffix));
   }
   on_saved_.reset();
-  exchange_.get(names, Want::State, [&](size_t index, Snapshot saved) { lacking[index]->saved = std::move(saved); });
+  exchange_.get(names, Want::State,
+                [&](size_t index, Snapshot saved) { lacking[index]->saved = std::move(saved); });
   return std::ranges::all_of(lacking, [&](const Peer* peer) { return has_it(*peer) || !peer->can_answer; });
 }
 

@@ -62,7 +62,9 @@ bool StoreExchange::attempt(const std::function<void()>& work) {
   }
 }
 
-Duration StoreExchange::stagger() { return spread_.load() < kLeastSpread ? Duration{} : random_up_to(spread_); }
+Duration StoreExchange::stagger() {
+  return spread_.load() < kLeastSpread ? Duration{} : random_up_to(spread_);
+}
 
 void StoreExchange::hasten() noexcept {
   connection_.cut_off_at(Clock::now() + (failing_ ? Duration{} : kPatienceAtExit + spread_.load()));
@@ -77,7 +79,8 @@ void StoreExchange::keep_links(const Snapshot& own, bool lost) {
   for (const Membership& member : own.memberships) current.insert({member.id, member.alias});
   current.erase(0);
   std::vector<uint64_t> fresh;
-  std::ranges::copy_if(current, std::back_inserter(fresh), [&](uint64_t id) { return !linked_.contains(id); });
+  std::ranges::copy_if(current, std::back_inserter(fresh),
+                       [&](uint64_t id) { return !linked_.contains(id); });
   connection_.run(store::link(own.home, fresh, note_lifetime_));
   linked_ = std::move(current);
 }
@@ -135,7 +138,8 @@ void StoreExchange::get(std::span<const std::string> names, Want want, const Tak
 void StoreExchange::put_note(std::span<const std::string> names, std::string_view bytes) {
   std::vector<store::Command> commands;
   for (const std::string& name : names)
-    commands.push_back({"SET", store::note_key(name), std::string(bytes), "EX", std::to_string(note_lifetime_ / 1s)});
+    commands.push_back(
+        {"SET", store::note_key(name), std::string(bytes), "EX", std::to_string(note_lifetime_ / 1s)});
   attempt([&] { connection_.run(commands); });
 }
 
@@ -146,7 +150,8 @@ std::optional<std::string> StoreExchange::get_note(const std::string& name) {
 }
 
 bool StoreExchange::claim(const std::string& name) {
-  const store::Command command{"SET", store::note_key(name), "", "NX", "EX", std::to_string(note_lifetime_ / 1s)};
+  const store::Command command{
+      "SET", store::note_key(name), "", "NX", "EX", std::to_string(note_lifetime_ / 1s)};
   bool won = true;
   attempt([&] { won = connection_.run(command).text.has_value(); });
   return won;

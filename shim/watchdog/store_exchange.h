@@ -43,7 +43,7 @@ class StoreExchange final : public Exchange {
   std::minstd_rand random_;
 
   uint64_t own_instance_ = 0;
-  std::vector<uint64_t> homes_;                       // ascending
+  std::vector<uint64_t> homes_;                        // ascending
   std::unordered_map<std::string, uint64_t> home_of_;  // by a process's name without the suffix
   std::unordered_set<uint64_t> linked_;
   Clock::time_point relink_at_;

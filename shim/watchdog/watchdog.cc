@@ -52,13 +52,15 @@ void Watchdog::start() {
     prune_folder(path);
     return 24h;
   };
-  const bool started = pulse_worker_.start("hangtrace-pulse", [this] { return keep_pulse(); }, [this] { speaker_.finish(); }) &&
-                       exchange_worker_.start(
-                           "hangtrace-peers", [this] { return liaison_.step(); }, last_dump) &&
-                       (settings_.marks == Marks::Off ||
-                        event_worker_.start("hangtrace-gpu", poll, [this] { poll_events(); })) &&
-                       (!mirror_ || mirror_->start()) && actions_.start() &&
-                       (!settings_.folder.empty() || prune_worker_.start("hangtrace-prune", prune));
+  const bool started =
+      pulse_worker_.start(
+          "hangtrace-pulse", [this] { return keep_pulse(); }, [this] { speaker_.finish(); }) &&
+      exchange_worker_.start(
+          "hangtrace-peers", [this] { return liaison_.step(); }, last_dump) &&
+      (settings_.marks == Marks::Off ||
+       event_worker_.start("hangtrace-gpu", poll, [this] { poll_events(); })) &&
+      (!mirror_ || mirror_->start()) && actions_.start() &&
+      (!settings_.folder.empty() || prune_worker_.start("hangtrace-prune", prune));
   if (!started) warn("cannot start a thread; this rank is recorded, but may not be compared with the others");
 }
 

@@ -13,6 +13,7 @@ extern "C" int open64(const char* path, int flags, ...) {
   va_start(rest, flags);
   const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
   va_end(rest);
-  while ((flags & O_DIRECTORY) != 0 && access((std::string(path) + ".stalled").c_str(), F_OK) == 0) usleep(10'000);
+  while ((flags & O_DIRECTORY) != 0 && access((std::string(path) + ".stalled").c_str(), F_OK) == 0)
+    usleep(10'000);
   return real(path, flags, mode);
 }

@@ -19,7 +19,11 @@ def expect_verdict(job: Job, verdict: str, culprits: list[int], unheard: int = 0
 
 def expect_live_culprits(job: Job, culprits: list[int]) -> None:
     """The first line of the live report opens with exactly these ranks."""
-    [named] = re.findall(r"^hangtrace: (?!stuck|idle|resumed)[a-z-]+: (?:the GPU of )?ranks? ([\d, -]*\d)", job.live_text(), re.M)
+    [named] = re.findall(
+        r"^hangtrace: (?!stuck|idle|resumed)[a-z-]+: (?:the GPU of )?ranks? ([\d, -]*\d)",
+        job.live_text(),
+        re.M,
+    )
     runs = [[int(end) for end in run.split("-")] for run in named.split(", ")]
     assert [rank for run in runs for rank in range(run[0], run[-1] + 1)] == culprits
 

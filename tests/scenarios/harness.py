@@ -64,7 +64,11 @@ class Build:
         return [self._built("tests/jobs/job"), name]
 
     def hangtrace(
-        self, *arguments: str | Path, env: Mapping[str, str] = {}, patience: float = PATIENCE, launcher: Iterable[str] = ()
+        self,
+        *arguments: str | Path,
+        env: Mapping[str, str] = {},
+        patience: float = PATIENCE,
+        launcher: Iterable[str] = (),
     ) -> subprocess.CompletedProcess:
         return subprocess.run(
             [*launcher, self.cli, *arguments],

@@ -19,7 +19,9 @@ def why_not() -> str:
     script = "ip link add name one type veth peer name other && ip link add name hub type bridge"
     script += " && mount -t tmpfs none /dev/shm"
     try:
-        done = subprocess.run(["unshare", *SEPARATE, "--fork", "sh", "-c", script], capture_output=True, text=True)
+        done = subprocess.run(
+            ["unshare", *SEPARATE, "--fork", "sh", "-c", script], capture_output=True, text=True
+        )
     except FileNotFoundError as error:
         return str(error)
     return "" if done.returncode == 0 else f"namespaces cannot be made here: {done.stderr.strip()}"
@@ -40,7 +42,9 @@ class Namespaces:
         self.enter = ["nsenter", "--target", self.pid, *(each for each in options if each in SEPARATE)]
 
     def run(self, script: str) -> str:
-        return subprocess.run([*self.enter, "sh", "-ec", script], check=True, stdout=subprocess.PIPE, text=True).stdout
+        return subprocess.run(
+            [*self.enter, "sh", "-ec", script], check=True, stdout=subprocess.PIPE, text=True
+        ).stdout
 
     def close(self) -> None:
         self._holder.kill()

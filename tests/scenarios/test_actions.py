@@ -76,7 +76,9 @@ def test_abort_spares_a_job_that_is_idle_or_disagrees_without_hanging(story):
 
 
 def test_abort_ends_a_job_that_hangs_after_a_disagreement(story):
-    job = story("sum sync wait:next sum sync", "sum:int sync wait:never", "sum sync wait:next sum sync", env=ABORT)
+    job = story(
+        "sum sync wait:next sum sync", "sum:int sync wait:never", "sum sync wait:next sum sync", env=ABORT
+    )
     job.wait_for_reports()
     job.release("next", 0, 2)
     assert job.wait_for_exits() == [STATUS] * 3
@@ -95,7 +97,9 @@ def test_abort_does_not_end_the_restart_that_reuses_the_ids(launch):
 
 def test_without_an_exchange_abort_ends_the_stuck_ranks_once_they_have_spoken(launch, tmp_path):
     (tmp_path / "file").touch()
-    job = launch("late_rank", culprit=1, env={**ABORT, "HANGTRACE_DIR": str(tmp_path / "file" / "dumps")}).start()
+    job = launch(
+        "late_rank", culprit=1, env={**ABORT, "HANGTRACE_DIR": str(tmp_path / "file" / "dumps")}
+    ).start()
     assert job.wait_for_exits(0, 2) == [STATUS, STATUS]
     for number in (0, 2):
         assert "hangtrace: stuck:" in job.ranks[number].stderr()
@@ -113,7 +117,11 @@ def test_the_hook_gets_each_report_once_with_the_culprits_host_and_gpu(launch, h
     job.finish()
     assert [(call["verdict"], call["culprits"]) for call in calls(tmp_path)] == [("missing", [1])] * 2
     [given], [found] = calls(tmp_path)[1]["culprit_details"], offline["culprit_details"]
-    assert (given["host"], given["gpu_uuid"], given["pid"]) == (found["host"], found["gpu_uuid"], found["pid"])
+    assert (given["host"], given["gpu_uuid"], given["pid"]) == (
+        found["host"],
+        found["gpu_uuid"],
+        found["pid"],
+    )
     assert given["gpu_uuid"].startswith("GPU-")
     assert len((tmp_path / "saved").read_text().split()) == 3
     assert [rank.warnings() for rank in job.ranks] == [[]] * 3

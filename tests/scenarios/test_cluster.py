@@ -35,7 +35,9 @@ def on_nodes(cluster, story, build):
             launcher = [*cluster.add_node(ahead).enter, "env", preload, *clocks]
             launcher_of.update({2 * number: launcher, 2 * number + 1: launcher})
         shared = {"HANGTRACE_DIR": str(cluster.dumps), "HANGTRACE_STORE": cluster.store.url if store else ""}
-        job = story(*steps, env={**shared, **env}, preload=False, launcher_of=launcher_of, start=False, **options)
+        job = story(
+            *steps, env={**shared, **env}, preload=False, launcher_of=launcher_of, start=False, **options
+        )
         job.wait_at("start")
         # So that the reporter has seen everyone.
         let_timeouts_pass(1)

@@ -22,7 +22,9 @@ def doctor(build, tmp_path):
             **dict.fromkeys(["SIM_DIR", "JOB_DIR"], str(tmp_path)),
             **{"RANK": "0", "WORLD_SIZE": "1", "CULPRIT": "None", "JOB_RANKS_EACH": "1"},
         }
-        done = build.hangtrace("doctor", "--json", *(["--", *command] if command else []), env={**settings, **env})
+        done = build.hangtrace(
+            "doctor", "--json", *(["--", *command] if command else []), env={**settings, **env}
+        )
         answer = json.loads(done.stdout)
         checks = {check["name"]: (check["status"], check["text"]) for check in answer["checks"]}
         assert answer["traced"] == all(status != "problem" for status, _ in checks.values())
@@ -33,14 +35,18 @@ def doctor(build, tmp_path):
 
 
 def compiled(tmp_path, source: str, *flags: str):
-    subprocess.run(["g++", "-x", "c", "-", "-o", tmp_path / "train", *flags], input=source, text=True, check=True)
+    subprocess.run(
+        ["g++", "-x", "c", "-", "-o", tmp_path / "train", *flags], input=source, text=True, check=True
+    )
     return tmp_path / "train"
 
 
 def test_a_sound_setup_passes_and_nothing_is_left_behind(doctor, store, tmp_path):
     checks = doctor(env={"HANGTRACE_STORE": store.url, "HANGTRACE_HOOK": "cat"})
     assert list(checks) == ["library", "settings", "driver", "folder", "records", "store", "hook", "python"]
-    assert {checks[name][0] for name in ("library", "settings", "driver", "folder", "store", "hook")} == {"ok"}
+    assert {checks[name][0] for name in ("library", "settings", "driver", "folder", "store", "hook")} == {
+        "ok"
+    }
     assert not (tmp_path / "dumps").exists()
     assert store.command("KEYS", "*") == []
 
@@ -71,7 +77,9 @@ def test_a_store_that_refuses_is_a_problem_and_its_password_is_not_shown(doctor,
 def test_a_missing_library_is_a_problem(build, tmp_path):
     (tmp_path / "bin").mkdir()
     alone = shutil.copy(build.cli, tmp_path / "bin")
-    done = subprocess.run([alone, "doctor", "--", "true"], env=clean_environment(), capture_output=True, text=True)
+    done = subprocess.run(
+        [alone, "doctor", "--", "true"], env=clean_environment(), capture_output=True, text=True
+    )
     assert done.returncode == 1
     assert done.stdout.startswith("problem  library   cannot find")
 
@@ -95,7 +103,10 @@ def test_a_python_whose_frames_cannot_be_read_gets_a_warning(doctor, tmp_path, a
 def test_it_says_which_nccl_was_seen_and_how_many_calls(doctor, build, tmp_path):
     env = {"JOB_STEPS": "join:world sum sum sum sync destroy", "SIM_NCCL_VERSION": "22707"}
     checks = doctor(*build.job_command("scripted"), env=env)
-    assert checks["nccl"] == ("ok", f"NCCL 2.27.7 at {build.simulation}/libnccl.so.2: 5 calls from 1 of 1 ranks")
+    assert checks["nccl"] == (
+        "ok",
+        f"NCCL 2.27.7 at {build.simulation}/libnccl.so.2: 5 calls from 1 of 1 ranks",
+    )
     assert list((tmp_path / "dumps").iterdir()) == []
 
 
@@ -133,7 +144,10 @@ def test_a_static_nccl_is_found_in_an_extension_of_python(doctor, tmp_path):
 
 @pytest.mark.parametrize(
     ("script", "words"),
-    [("pass", "no NCCL was loaded"), ("import ctypes; ctypes.CDLL('libnccl.so.2')", "no communicator was created")],
+    [
+        ("pass", "no NCCL was loaded"),
+        ("import ctypes; ctypes.CDLL('libnccl.so.2')", "no communicator was created"),
+    ],
 )
 def test_it_says_why_no_call_was_seen(doctor, script, words):
     status, text = doctor(sys.executable, "-c", script)["nccl"]

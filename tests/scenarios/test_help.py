@@ -18,7 +18,10 @@ def options(build) -> dict[str, set[str]]:
     assert {"run", "analyze", "doctor"} <= set(helps)
     for verb, text in helps.items():
         assert re.search(f"^Example.*hangtrace {verb} ", text, re.M)
-    return {verb: set(re.findall(r"^ +(?:-., ?)?(--[a-z-]+)", text, re.M)) - {"--help"} for verb, text in helps.items()}
+    return {
+        verb: set(re.findall(r"^ +(?:-., ?)?(--[a-z-]+)", text, re.M)) - {"--help"}
+        for verb, text in helps.items()
+    }
 
 
 def complete(build, *words: str) -> list[str]:

@@ -13,7 +13,11 @@ LONG_TIMEOUT = 12.0  # so that a busy machine's delays are small beside its quar
 @pytest.mark.parametrize("name", ["late_rank", "stopped_network"])
 def test_a_report_comes_within_a_quarter_of_the_timeout_after_it(launch, store, tmp_path, exchange, name):
     (tmp_path / "file").touch()
-    env = {"folder": {}, "store": {"HANGTRACE_STORE": store.url}, "none": {"HANGTRACE_DIR": f"{tmp_path}/file/x"}}
+    env = {
+        "folder": {},
+        "store": {"HANGTRACE_STORE": store.url},
+        "none": {"HANGTRACE_DIR": f"{tmp_path}/file/x"},
+    }
     job = launch(name, culprit=1, env={**env[exchange], "HANGTRACE_TIMEOUT": f"{LONG_TIMEOUT:g}"})
     job.wait_at("start")
     began = time.monotonic()

@@ -8,7 +8,12 @@ import time
 
 import pytest
 
-from scenarios.checks import expect_live_culprits, expect_one_warning_per_rank, expect_verdict, let_timeouts_pass
+from scenarios.checks import (
+    expect_live_culprits,
+    expect_one_warning_per_rank,
+    expect_verdict,
+    let_timeouts_pass,
+)
 from scenarios.store import Store
 
 PASSWORD = "s3cr@t/pass:word"
@@ -48,7 +53,11 @@ def test_the_verdict_is_the_same_live_in_the_store_and_in_the_folders(
     assert [rank.warnings() for rank in job.ranks] == [[]] * 3
     for where in (store.url, tmp_path / "nodes"):
         report = expect_in(job, where, verdict, culprits)
-        assert report["operation"]["call_site"] if verdict != "mismatch" else report["mismatch"]["sides"][1]["operation"]
+        assert (
+            report["operation"]["call_site"]
+            if verdict != "mismatch"
+            else report["mismatch"]["sides"][1]["operation"]
+        )
 
 
 def test_a_job_that_ends_well_is_healthy_and_all_its_keys_expire(launch, store, tmp_path):
@@ -79,7 +88,12 @@ def test_two_jobs_in_one_store_do_not_mix(launch, store, tmp_path):
 
 def test_ranks_whose_first_communicators_differ_find_each_other(story, store, tmp_path):
     steps = ["sum sync", "sum sync", "wait:never"]
-    job = story(*steps, first="solo wait:alone join:world sum sync wait:start ", start=False, **apart(store.url, tmp_path))
+    job = story(
+        *steps,
+        first="solo wait:alone join:world sum sync wait:start ",
+        start=False,
+        **apart(store.url, tmp_path),
+    )
     job.wait_until(lambda: len(store.command("KEYS", "hangtrace:*:state")) == 3, "a home for each rank")
     job.release("alone")
     job.wait_at("start")
@@ -102,9 +116,17 @@ def test_a_password_is_used_and_shown_nowhere(launch, store, tmp_path, user):
     text = job.build.hangtrace("analyze", url)
     # The command line is there for all to see, so the variable may supply the password.
     assert job.build.hangtrace("analyze", store.url, env={"HANGTRACE_STORE": url}).returncode == 1
-    files = [*(tmp_path / "nodes").glob("*/*.dump"), *(tmp_path / "nodes").glob("*/*.hang"), *job.ranks[0].live_files()]
+    files = [
+        *(tmp_path / "nodes").glob("*/*.dump"),
+        *(tmp_path / "nodes").glob("*/*.hang"),
+        *job.ranks[0].live_files(),
+    ]
     assert len(files) == 7
-    for shown in [job.live_text(), text.stdout + text.stderr, *(file.read_bytes().decode("latin-1") for file in files)]:
+    for shown in [
+        job.live_text(),
+        text.stdout + text.stderr,
+        *(file.read_bytes().decode("latin-1") for file in files),
+    ]:
         assert "s3cr" not in shown
     assert store.url in job.live_text()
 
@@ -202,7 +224,9 @@ def test_retries_are_bounded_when_something_else_answers(launch):
 
     with socketserver.TCPServer(("127.0.0.1", 0), WebServer) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        job = launch("idle", 1, env={"HANGTRACE_STORE": f"redis://127.0.0.1:{server.server_address[1]}"}).start()
+        job = launch(
+            "idle", 1, env={"HANGTRACE_STORE": f"redis://127.0.0.1:{server.server_address[1]}"}
+        ).start()
         let_timeouts_pass(2)
         job.release("request")
         job.finish()

@@ -5,6 +5,7 @@ import time
 
 from scenarios.checks import expect_verdict, let_timeouts_pass
 
+
 def test_a_rank_that_was_late_to_join_does_not_keep_that_episode_alive(story):
     rest = "join:world sum sync wait:joined "
     job = story(rest + "sum sync", "wait:late " + rest + "sum sync", rest + "wait:never", first="wait:start ")

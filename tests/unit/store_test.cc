@@ -29,9 +29,10 @@ TEST(StoreAddress, TakesAPasswordEscapedOrNot) {
 }
 
 TEST(StoreAddress, RefusesWhatItCannotUse) {
-  for (const char* text : {"", "cache:6379", "rediss://cache", "redis://", "redis://:1", "redis://cache:", "redis://cache:0",
-                           "redis://cache:65536", "redis://cache:1/x", "redis://cache:1/-1", "redis://::1", "redis://a b",
-                           "redis://[]", "redis://cache?password=word"}) {
+  for (const char* text :
+       {"", "cache:6379", "rediss://cache", "redis://", "redis://:1", "redis://cache:", "redis://cache:0",
+        "redis://cache:65536", "redis://cache:1/x", "redis://cache:1/-1", "redis://::1", "redis://a b",
+        "redis://[]", "redis://cache?password=word"}) {
     EXPECT_FALSE(parse_address(text)) << text;
   }
 }

@@ -1,7 +1,7 @@
 // usage: store_round redis://HOST:PORT RANKS
 //
-// Times rounds of comparison in a store. Each simulated rank has the library's own exchange, and all have work
-// at the same moment, as when a whole job passes its timeout.
+// Times rounds of comparison in a store. Each simulated rank has the library's own exchange, and all have
+// work at the same moment, as when a whole job passes its timeout.
 #include <fmt/format.h>
 
 #include <deque>
@@ -19,7 +19,9 @@ using namespace std::chrono_literals;
 constexpr int kRounds = 5;
 constexpr size_t kThreads = 256;
 
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 uint64_t statistic(store::Connection& connection, const std::string& section, const std::string& name) {
   const std::string text = connection.run(store::Command{"INFO", section}).text.value_or("");
@@ -61,7 +63,8 @@ class Crowd {
  private:
   struct Rank {
     Rank(const store::Address& address, Snapshot first)
-        : heartbeat(std::move(first)), exchange(address, heartbeat.timeout, [](const Snapshot& /*copy*/) {}) {}
+        : heartbeat(std::move(first)),
+          exchange(address, heartbeat.timeout, [](const Snapshot& /*copy*/) {}) {}
 
     bool beat() {
       heartbeat.pulse += 1ms;
@@ -89,7 +92,8 @@ bool measure(const store::Address& address, int32_t ranks) {
 
   std::atomic<uint64_t> most_open{0};
   const std::jthread counter([&](const std::stop_token& stop) {
-    for (store::Connection connection(address, 1min); !stop.stop_requested(); std::this_thread::sleep_for(5ms))
+    for (store::Connection connection(address, 1min); !stop.stop_requested();
+         std::this_thread::sleep_for(5ms))
       most_open = std::max(most_open.load(), statistic(connection, "clients", "connected_clients"));
   });
 
@@ -106,7 +110,8 @@ bool measure(const store::Address& address, int32_t ranks) {
     exchange.pause();
     fmt::print("| {} | {:.2f} | {} | {} | {:.2f} |\n", round, publishing, failed, most_open.exchange(0),
                seconds_since(start));
-    right = right && report.ranks.size() == static_cast<size_t>(ranks) && report.culprit_ranks() == job.culprits();
+    right = right && report.ranks.size() == static_cast<size_t>(ranks) &&
+            report.culprit_ranks() == job.culprits();
   }
   store::Connection connection(address, 1min);
   fmt::print("\n{} connections were refused, and the store holds {} MiB.\n",
@@ -120,7 +125,8 @@ bool measure(const store::Address& address, int32_t ranks) {
 
 int main(int argc, char** argv) try {
   const auto address = hangtrace::store::parse_address(argc == 3 ? argv[1] : "");
-  if (!address || std::stoi(argv[2]) < 2) throw std::runtime_error("needs redis://HOST:PORT and 2 or more ranks");
+  if (!address || std::stoi(argv[2]) < 2)
+    throw std::runtime_error("needs redis://HOST:PORT and 2 or more ranks");
   if (hangtrace::measure(*address, std::stoi(argv[2]))) return 0;
   throw std::runtime_error("a round did not find the planted culprit");
 } catch (const std::exception& error) {

@@ -44,7 +44,8 @@ std::string advice(const Options& options, const Findings& findings) {
   const std::vector<std::string>& paths = options.selection.paths;
   if (options.stacks || std::ranges::any_of(paths, is_stream)) return {};
   const Report& job = findings.job();
-  return next_command(job, dump_arguments(paths, findings.jobs().size() > 1 ? std::optional(job.job) : std::nullopt));
+  return next_command(
+      job, dump_arguments(paths, findings.jobs().size() > 1 ? std::optional(job.job) : std::nullopt));
 }
 
 int analyze(const Options& options) {

@@ -25,8 +25,8 @@ void print_text(std::span<const Check> checks, Status worst, bool ran) {
   const Paint paint(stdout);
   for (const Check& check : checks) {
     const auto index = static_cast<size_t>(check.status);
-    fmt::print("{} {:<9} {}\n", paint(kStatusStyles[index], fmt::format("{:<8}", kStatusNames[index])), check.name,
-               printable(check.text));
+    fmt::print("{} {:<9} {}\n", paint(kStatusStyles[index], fmt::format("{:<8}", kStatusNames[index])),
+               check.name, printable(check.text));
   }
   fmt::print("{}\n", worst == Status::Problem ? "A hang would not be reported until each problem is mended."
                      : ran                    ? "This job is traced."
@@ -38,8 +38,9 @@ void print_json(std::span<const Check> checks, Status worst) {
   using Json = nlohmann::ordered_json;
   Json json{{"traced", worst != Status::Problem}, {"checks", Json::array()}};
   for (const Check& check : checks) {
-    json["checks"].push_back(
-        {{"name", check.name}, {"status", kStatusNames[static_cast<size_t>(check.status)]}, {"text", check.text}});
+    json["checks"].push_back({{"name", check.name},
+                              {"status", kStatusNames[static_cast<size_t>(check.status)]},
+                              {"text", check.text}});
   }
   fmt::print("{}\n", json.dump(-1, ' ', true, Json::error_handler_t::replace));
 }
@@ -73,7 +74,8 @@ void add_doctor(CLI::App& app, int& status, std::span<char* const>& arguments) {
       "Example: hangtrace doctor -- torchrun --nproc-per-node 2 train.py --steps 1");
   auto json = std::make_shared<bool>();
   verb->add_flag("--json", *json, "Print the checks as JSON, and the command's output on standard error");
-  verb->callback([command = take_command("doctor", arguments), json, &status] { status = examine(command, *json); });
+  verb->callback(
+      [command = take_command("doctor", arguments), json, &status] { status = examine(command, *json); });
 }
 
 }  // namespace hangtrace::cli

@@ -8,7 +8,8 @@
 namespace hangtrace::cli {
 
 inline void add_paths(CLI::App& verb, std::vector<std::string>& paths) {
-  verb.add_option("path", paths, "Dumps, logs, folders of them, redis://HOST:PORT, or - for a log on standard input")
+  verb.add_option("path", paths,
+                  "Dumps, logs, folders of them, redis://HOST:PORT, or - for a log on standard input")
       ->required();
 }
 

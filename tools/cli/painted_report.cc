@@ -26,7 +26,8 @@ std::string painted_rows(std::span<const ReportRow> rows, const Paint& paint) {
 }
 
 std::string painted_report(const Report& report, std::string_view advice, const Paint& paint) {
-  return "hangtrace: " + painted_verdict(report, paint) + "\n" + painted_rows(report_rows(report, advice), paint);
+  return "hangtrace: " + painted_verdict(report, paint) + "\n" +
+         painted_rows(report_rows(report, advice), paint);
 }
 
 }  // namespace hangtrace::cli

@@ -23,7 +23,10 @@ bool hidden = false;
 void Progress::never_show() noexcept { hidden = true; }
 
 Progress::Progress(std::string what, size_t total)
-    : what_(std::move(what)), total_(total), possible_(!hidden && takes_escapes(stderr)), next_draw_(Clock::now() + kQuietFor) {}
+    : what_(std::move(what)),
+      total_(total),
+      possible_(!hidden && takes_escapes(stderr)),
+      next_draw_(Clock::now() + kQuietFor) {}
 
 Progress::~Progress() {
   if (shown_) std::fputs("\r\x1b[K", stderr);
@@ -33,8 +36,8 @@ void Progress::advance() {
   total_ = std::max(total_, ++done_);
   if (!possible_ || Clock::now() < next_draw_) return;
   next_draw_ = Clock::now() + kBetweenDraws;
-  const std::string line =
-      fmt::format("{} [{:<{}}] {} of {}", what_, std::string(done_ * kWidth / total_, '#'), kWidth, done_, total_);
+  const std::string line = fmt::format("{} [{:<{}}] {} of {}", what_,
+                                       std::string(done_ * kWidth / total_, '#'), kWidth, done_, total_);
   // A line that wraps cannot be drawn over.
   const size_t columns = terminal_size(stderr).value_or(TerminalSize{}).columns;
   std::fputs(fmt::format("\r{}\x1b[K", line.substr(0, std::max<size_t>(columns, 1) - 1)).c_str(), stderr);

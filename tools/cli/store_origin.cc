@@ -15,7 +15,10 @@ constexpr std::chrono::seconds kPatience{10};
 store::Address address_of(const std::string& url) {
   const std::optional<store::Address> given = store::parse_address(url);
   // A malformed address may have its password anywhere.
-  if (!given) throw Refusal("a store's address is redis://HOST:PORT, with /DB after it and USER:PASSWORD before the host if needed");
+  if (!given)
+    throw Refusal(
+        "a store's address is redis://HOST:PORT, with /DB after it and USER:PASSWORD before the host if "
+        "needed");
   const char* variable = std::getenv("HANGTRACE_STORE");
   const std::optional<store::Address> known = store::parse_address(variable != nullptr ? variable : "");
   store::Address address = *given;

@@ -20,8 +20,10 @@ constexpr std::string_view kLogName = ".loader";
 bool defines_nccl(Elf* elf, const GElf_Shdr& header, Elf_Data* symbols) {
   GElf_Sym symbol{};
   for (int index = 0; gelf_getsym(symbols, index, &symbol) != nullptr; ++index) {
-    const char* name = symbol.st_shndx != SHN_UNDEF ? elf_strptr(elf, header.sh_link, symbol.st_name) : nullptr;
-    if (name != nullptr && (std::strcmp(name, "ncclCommInitRank") == 0 || std::strcmp(name, "ncclAllReduce") == 0))
+    const char* name =
+        symbol.st_shndx != SHN_UNDEF ? elf_strptr(elf, header.sh_link, symbol.st_name) : nullptr;
+    if (name != nullptr &&
+        (std::strcmp(name, "ncclCommInitRank") == 0 || std::strcmp(name, "ncclAllReduce") == 0))
       return true;
   }
   return false;
@@ -55,7 +57,8 @@ Loaded read_loading_logs(const fs::path& folder) {
         const size_t at = line.find(words);
         return at != std::string::npos ? line.substr(at + words.size()) : "";
       };
-      if (std::string library = after("\tcalling init: "); !library.empty()) loaded.libraries.insert(std::move(library));
+      if (std::string library = after("\tcalling init: "); !library.empty())
+        loaded.libraries.insert(std::move(library));
       if (std::string program = after("\tinitialize program: ");
           !program.empty() && std::ranges::count(loaded.programs, program) == 0) {
         loaded.programs.push_back(std::move(program));
@@ -70,7 +73,8 @@ bool contains_nccl(const fs::path& file) {
   elf_version(EV_CURRENT);
   const Descriptor opened(open(file.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   const auto close_elf = [](Elf* open) { elf_end(open); };
-  const std::unique_ptr<Elf, decltype(close_elf)> elf(opened ? elf_begin(opened.get(), ELF_C_READ_MMAP, nullptr) : nullptr);
+  const std::unique_ptr<Elf, decltype(close_elf)> elf(
+      opened ? elf_begin(opened.get(), ELF_C_READ_MMAP, nullptr) : nullptr);
   size_t names = 0;
   if (!elf || elf_getshdrstrndx(elf.get(), &names) != 0) return false;
   for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
@@ -80,7 +84,8 @@ bool contains_nccl(const fs::path& file) {
     const bool has_symbols = header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM;
     if (!has_symbols && (name == nullptr || std::strcmp(name, ".rodata") != 0)) continue;
     Elf_Data* data = elf_getdata(section, nullptr);
-    if (data != nullptr && (has_symbols ? defines_nccl(elf.get(), header, data) : holds_nccl_messages(*data))) return true;
+    if (data != nullptr && (has_symbols ? defines_nccl(elf.get(), header, data) : holds_nccl_messages(*data)))
+      return true;
   }
   return false;
 }

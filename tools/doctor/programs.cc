@@ -16,7 +16,8 @@ std::optional<fs::path> find_program(const std::string& name) {
     std::error_code ignored;
     return fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
   };
-  if (name.find('/') != std::string::npos) return is_program(name) ? std::optional<fs::path>(name) : std::nullopt;
+  if (name.find('/') != std::string::npos)
+    return is_program(name) ? std::optional<fs::path>(name) : std::nullopt;
   const char* search = std::getenv("PATH");
   std::istringstream folders(search != nullptr ? search : "/bin:/usr/bin");
   for (std::string folder; std::getline(folders, folder, ':');) {

@@ -33,7 +33,8 @@ Check check_library() try {
   const fs::path library = cli::find_library();
   if (!loads(library)) return {"library", Status::Problem, dlerror()};
   if (!loads("libunwind.so.8") && !loads(library.parent_path() / "hangtrace/libunwind.so.8"))
-    return {"library", Status::Warning, library.string() + ", but no libunwind: threads will have one frame each"};
+    return {"library", Status::Warning,
+            library.string() + ", but no libunwind: threads will have one frame each"};
   return {"library", Status::Ok, library};
 } catch (const cli::Refusal& refusal) {
   return {"library", Status::Problem, refusal.what()};
@@ -57,9 +58,11 @@ Check check_driver(Marks marks) {
   const auto get_version =
       reinterpret_cast<int (*)(int*)>(driver != nullptr ? dlsym(driver, "cuDriverGetVersion") : nullptr);
   int version = 0;
-  if (get_version == nullptr || get_version(&version) != 0) return without_marks("no CUDA driver on this machine");
+  if (get_version == nullptr || get_version(&version) != 0)
+    return without_marks("no CUDA driver on this machine");
   const std::string name = fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
-  return version < kOldestDriver ? without_marks(name + " is older than 12.0") : Check{"driver", Status::Ok, name};
+  return version < kOldestDriver ? without_marks(name + " is older than 12.0")
+                                 : Check{"driver", Status::Ok, name};
 }
 
 // What stands in the way of writing into the folder or, if it is absent, of making it.
@@ -100,7 +103,8 @@ Check check_live_folder(uint32_t entries) {
     obstacle = "the limit on file size is too low";
   if (obstacle.empty()) return {"records", Status::Ok, live_folder() + ", where they outlive a killed rank"};
   return {"records", Status::Warning,
-          fmt::format("cannot use {} ({}): a killed rank will leave only its last heartbeat", live_folder(), obstacle)};
+          fmt::format("cannot use {} ({}): a killed rank will leave only its last heartbeat", live_folder(),
+                      obstacle)};
 }
 
 Check check_store(const store::Address& address) try {
@@ -156,13 +160,16 @@ Check check_python(const std::string& interpreter) {
     return {"python", Status::Warning, fmt::format("cannot run {}: {}", program->string(), error.what())};
   }
   if (flags.empty()) return {"python", Status::Warning, program->string() + " does not tell its version"};
-  const std::string name = fmt::format("{} {}.{}.{}{} at {}", kind, major, minor, micro, flags.substr(1), program->string());
+  const std::string name =
+      fmt::format("{} {}.{}.{}{} at {}", kind, major, minor, micro, flags.substr(1), program->string());
   const bool known = kind == "CPython" && major == 3 && minor >= kOldestPython && minor <= kNewestPython &&
                      level != "alpha" && level != "beta" && flags.find_first_of("td") == std::string::npos;
   if (known) return {"python", Status::Ok, name};
-  return {"python", Status::Warning,
-          fmt::format("{}: no Python lines in reports, which need a release build of CPython 3.{} to 3.{} with the GIL",
-                      name, kOldestPython, kNewestPython)};
+  return {
+      "python", Status::Warning,
+      fmt::format(
+          "{}: no Python lines in reports, which need a release build of CPython 3.{} to 3.{} with the GIL",
+          name, kOldestPython, kNewestPython)};
 }
 
 }  // namespace hangtrace::doctor

@@ -29,7 +29,8 @@ struct Seen {
 
 // Inside HANGTRACE_DIR if that can be, because other nodes may share it.
 fs::path make_folder(const std::string& dumps) {
-  for (const fs::path& parent : {fs::path(dumps), fs::path(default_folder()).parent_path(), fs::path("/tmp")}) {
+  for (const fs::path& parent :
+       {fs::path(dumps), fs::path(default_folder()).parent_path(), fs::path("/tmp")}) {
     std::error_code ignored;
     if (parent.empty()) continue;
     fs::create_directories(parent, ignored);
@@ -77,22 +78,30 @@ std::string why_unseen(const Loaded& loaded, const Settings& settings) {
   std::vector<fs::path> files;
   for (const std::string& program : loaded.programs) files.push_back(find_program(program).value_or(""));
   for (const std::string& library : loaded.libraries) {
-    if (std::ranges::count(shared, library) == 0 && !is_named(library, "libhangtrace.so")) files.emplace_back(library);
+    if (std::ranges::count(shared, library) == 0 && !is_named(library, "libhangtrace.so"))
+      files.emplace_back(library);
   }
   // Beside a shared NCCL, a file that defines its functions is more likely a stub that calls it.
   const auto holder = std::ranges::find_if(files, contains_nccl);
   if (holder != files.end() && shared.empty()) {
-    return fmt::format("NCCL is linked statically into {}, and so is invisible to hangtrace; link it to libnccl.so.2 instead",
-                       holder->string());
+    return fmt::format(
+        "NCCL is linked statically into {}, and so is invisible to hangtrace; link it to libnccl.so.2 "
+        "instead",
+        holder->string());
   }
-  if (std::ranges::none_of(loaded.libraries, [](const std::string& path) { return is_named(path, "libhangtrace.so"); }))
+  if (std::ranges::none_of(loaded.libraries,
+                           [](const std::string& path) { return is_named(path, "libhangtrace.so"); }))
     return "the library was not loaded: the program is static or set-user-ID";
   if (shared.empty()) {
-    return "no NCCL was loaded on this machine. If the ranks run elsewhere or lose LD_PRELOAD on the way, put "
+    return "no NCCL was loaded on this machine. If the ranks run elsewhere or lose LD_PRELOAD on the way, "
+           "put "
            "`hangtrace doctor --` inside the launcher's command";
   }
-  return fmt::format("{} was loaded, but no communicator was created through it{}", shared.front(),
-                     holder != files.end() ? fmt::format("; {} may have NCCL linked statically, which is invisible", holder->string()) : "");
+  return fmt::format(
+      "{} was loaded, but no communicator was created through it{}", shared.front(),
+      holder != files.end()
+          ? fmt::format("; {} may have NCCL linked statically, which is invisible", holder->string())
+          : "");
 }
 
 Check check_calls(const Seen& seen, const Loaded& loaded, const Settings& settings) {
@@ -101,8 +110,9 @@ Check check_calls(const Seen& seen, const Loaded& loaded, const Settings& settin
   const bool all = seen.ranks >= seen.ranks_expected;
   return {"nccl", all ? Status::Ok : Status::Warning,
           fmt::format("NCCL {}{}{}: {} call{} from {} of {} ranks{}", fmt::join(seen.versions, " and "),
-                      copies.empty() ? "" : " at ", fmt::join(copies, " and "), seen.calls, seen.calls == 1 ? "" : "s",
-                      seen.ranks, seen.ranks_expected, all ? "" : "; the others are not traced, or not under this command")};
+                      copies.empty() ? "" : " at ", fmt::join(copies, " and "), seen.calls,
+                      seen.calls == 1 ? "" : "s", seen.ranks, seen.ranks_expected,
+                      all ? "" : "; the others are not traced, or not under this command")};
 }
 
 }  // namespace
@@ -127,15 +137,19 @@ std::vector<Check> try_command(std::span<char* const> command, const Settings& s
   const Seen seen = read_dumps(folder);
 
   std::vector<Check> checks;
-  const auto is_python = [](const std::string& program) { return is_named(program, "python") || is_named(program, "pypy"); };
+  const auto is_python = [](const std::string& program) {
+    return is_named(program, "python") || is_named(program, "pypy");
+  };
   if (const auto python = std::ranges::find_if(loaded.programs, is_python); python != loaded.programs.end())
     checks.push_back(check_python(*python));
-  checks.push_back({"command", status == 0 ? Status::Ok : Status::Warning, fmt::format("exited with status {}", status)});
+  checks.push_back(
+      {"command", status == 0 ? Status::Ok : Status::Warning, fmt::format("exited with status {}", status)});
   checks.push_back(check_calls(seen, loaded, settings));
   if (seen.fault.empty()) {
     fs::remove_all(folder);
   } else {
-    checks.push_back({"verdict", Status::Warning, fmt::format("{}; the dumps are in {}", seen.fault, folder.string())});
+    checks.push_back(
+        {"verdict", Status::Warning, fmt::format("{}; the dumps are in {}", seen.fault, folder.string())});
   }
   return checks;
 }
