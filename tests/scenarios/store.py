@@ -1,12 +1,16 @@
 """A Redis server of the test's own."""
 
+import contextlib
 import os
+import select
 import shutil
 import signal
 import socket
+import socketserver
 import subprocess
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pytest
@@ -64,6 +68,28 @@ class Store:
     def require(self, password: str) -> None:
         self.command("CONFIG", "SET", "requirepass", password)
         self._password = password
+
+    @contextlib.contextmanager
+    def slowed(self, seconds: float) -> Iterator[str]:
+        """The address of a relay that holds up each request."""
+        upstream = (self.host, self.port)
+
+        class Relay(socketserver.BaseRequestHandler):
+            def handle(self):
+                with socket.create_connection(upstream) as server, contextlib.suppress(ConnectionError):
+                    while True:
+                        [source, *_] = select.select([self.request, server], [], [])[0]
+                        if not (data := source.recv(1 << 20)):
+                            return
+                        time.sleep(0 if source is server else seconds)
+                        (self.request if source is server else server).sendall(data)
+
+        with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+            threading.Thread(target=relay.serve_forever, daemon=True).start()
+            try:
+                yield f"redis://127.0.0.1:{relay.server_address[1]}"
+            finally:
+                relay.shutdown()
 
     def send(self, number: signal.Signals) -> None:
         self._process.send_signal(number)

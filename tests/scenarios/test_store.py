@@ -214,6 +214,17 @@ def test_an_outage_neither_delays_a_healthy_job_nor_raises_an_alarm(launch, stor
     assert expect_in(job, tmp_path / "nodes", "healthy", [])["ended"]
 
 
+def test_a_slow_store_delays_the_report_but_does_not_change_it(launch, store, tmp_path):
+    with store.slowed(seconds=0.15) as url:
+        job = launch("late_rank", 4, culprit=2, **apart(url, tmp_path, 4))
+        job.wait_at("start")
+        # As between nodes, only heartbeats are then seen.
+        job.remove_live_files()
+        assert job.start().wait_for_verdicts() == ["missing"]
+        expect_live_culprits(job, [2])
+        job.kill()
+
+
 def test_retries_are_bounded_when_something_else_answers(launch):
     connections = []
 
