@@ -195,6 +195,39 @@ void Evidence::load_part(const Report& report, bool with_stacks) {
               });
 }
 
+// Only reading a dump shows whether it has detail, so each round tries the newest that is left of a process.
+void Evidence::visit_detail(const Report& report, const std::function<void(const Snapshot&)>& visit) {
+  std::unordered_map<uint64_t, std::vector<const Source*>> untried;  // by instance, oldest first
+  for (const RankInfo& rank : report.ranks) untried[rank.snapshot->instance];
+  for (const Source& source : sources_) {
+    const auto process = untried.find(source.snapshot.instance);
+    if (process != untried.end() && (!source.settled || source.snapshot.detail))
+      process->second.push_back(&source);
+  }
+  for (auto& [instance, sources] : untried)
+    std::ranges::stable_sort(sources, {}, [](const Source* source) { return source->snapshot.pulse; });
+  while (!untried.empty()) {
+    std::unordered_set<const Snapshot*> wanted;
+    for (auto& [instance, sources] : untried) {
+      if (sources.empty()) continue;
+      const Source& newest = *sources.back();
+      sources.pop_back();
+      if (newest.settled) {
+        visit(newest.snapshot);
+        sources.clear();
+      } else {
+        wanted.insert(&newest.snapshot);
+      }
+    }
+    read_detail([&](const Snapshot& snapshot) { return wanted.contains(&snapshot); },
+                [&](Source& /*source*/, const Snapshot& full) {
+                  visit(full);
+                  untried[full.instance].clear();
+                });
+    std::erase_if(untried, [](const auto& process) { return process.second.empty(); });
+  }
+}
+
 const Snapshot& Evidence::latest(const Snapshot& snapshot) {
   if (latest_.empty()) {
     latest_.reserve(sources_.size());

@@ -30,6 +30,9 @@ class Evidence {
   // These load a small part of the detail of all of a report's ranks, and leave reports valid.
   void load_settings(const Report& report) { load_part(report, false); }
   void load_stacks(const Report& report) { load_part(report, true); }
+  // Passes on the newest snapshot with detail of each of a report's processes, and holds only a few at a
+  // time. Reports stay valid.
+  void visit_detail(const Report& report, const std::function<void(const Snapshot&)>& visit);
 
   // A report may rest on the dumps that were saved for it, and this is the same process's newest snapshot.
   const Snapshot& latest(const Snapshot& snapshot);
