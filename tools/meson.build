@@ -10,6 +10,7 @@ evidence = declare_dependency(
   link_with: static_library(
     'evidence',
     files(
+      'cli/columns.cc',
       'cli/evidence.cc',
       'cli/file_origin.cc',
       'cli/findings.cc',
@@ -26,6 +27,8 @@ evidence = declare_dependency(
 )
 
 subdir('export')
+subdir('stragglers')
+subdir('top')
 
 inspector = executable(
   'hangtrace',
@@ -39,13 +42,16 @@ inspector = executable(
     'cli/painted_report.cc',
     'cli/preload.cc',
     'cli/run.cc',
+    'cli/stragglers.cc',
     'cli/symbols.cc',
+    'cli/top.cc',
     'doctor/loaded.cc',
     'doctor/programs.cc',
     'doctor/setup.cc',
     'doctor/trial.cc',
+    'stragglers/run.cc',
   ),
-  dependencies: [evidence, dl, libdw],
+  dependencies: [evidence, stragglers, top, dl, libdw],
   link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
   install: true,
 )

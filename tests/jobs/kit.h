@@ -83,6 +83,7 @@ Jobs chain_jobs();
 Jobs graph_jobs();
 Jobs lifetime_jobs();
 Jobs mismatch_jobs();
+Jobs paced_jobs();
 // These get a rank that is alone, and create their communicators themselves.
 Jobs creation_jobs();
 Jobs scripted_jobs();

@@ -16,6 +16,7 @@ int main(int argc, char** argv) try {
   jobs.merge(graph_jobs());
   jobs.merge(lifetime_jobs());
   jobs.merge(mismatch_jobs());
+  jobs.merge(paced_jobs());
   Jobs joining_by_themselves = creation_jobs();
   joining_by_themselves.merge(scripted_jobs());
   joining_by_themselves.merge(shared_process_jobs());

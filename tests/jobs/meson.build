@@ -12,6 +12,7 @@ executable(
   'lifetimes.cc',
   'main.cc',
   'mismatches.cc',
+  'paced.cc',
   'rings.cc',
   'scripted.cc',
   'shared_processes.cc',

@@ -20,6 +20,18 @@ test(
 )
 
 test(
+  'pace',
+  executable(
+    'pace_tests',
+    'stragglers_test.cc',
+    'top_test.cc',
+    dependencies: [gtest, dependency('gmock'), stragglers, top],
+  ),
+  protocol: 'gtest',
+  timeout: 120,
+)
+
+test(
   'scale',
   executable('scale_tests', 'scale_test.cc', dependencies: [gtest, synthetic, evidence]),
   protocol: 'gtest',

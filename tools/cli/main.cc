@@ -27,6 +27,8 @@ int main(int argc, char** argv) try {
   add_run(app, status, arguments);
   add_analyze(app, status);
   add_export(app);
+  add_top(app);
+  add_stragglers(app);
   add_jobs(app);
   add_metrics(app);
   add_doctor(app, status, arguments);

@@ -1,0 +1,77 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "tools/top/frame.h"
+
+namespace hangtrace::top {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+double seconds(Duration duration) {
+  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
+}
+
+std::string id_text(uint64_t id) { return fmt::format("{:016x}", id); }
+Json rate(std::optional<double> value) { return value ? Json(std::round(*value * 1000) / 1000) : Json(); }
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json describe(const Seat& seat) {
+  return {{"communicator", id_text(seat.communicator)},
+          {"position", seat.position},
+          {"finished", seat.finished},
+          {"operations_per_second", rate(seat.rate)},
+          {"waited_seconds", seconds(seat.waited)},
+          {"operation", text_or_null(seat.operation)},
+          {"behind", seat.behind}};
+}
+
+Json describe(const RankRow& row) {
+  Json json{{"rank", row.label},
+            {"host", row.host},
+            {"gpu", row.device >= 0 ? Json(row.device) : Json()},
+            {"state", name(row.state)},
+            {"unheard_seconds", seconds(row.unheard)},
+            {"operations_per_second", rate(row.rate)},
+            {"communicators", Json::array()}};
+  for (const Seat& seat : row.seats) json["communicators"].push_back(describe(seat));
+  return json;
+}
+
+Json describe(const CommunicatorRow& row) {
+  return {{"communicator", id_text(row.id)},
+          {"size", row.size},
+          {"ranks_heard", row.heard},
+          {"lowest_position", row.lowest},
+          {"highest_position", row.highest},
+          {"operations_per_second", rate(row.rate)},
+          {"ranks_waiting", row.waiting},
+          {"waited_seconds", seconds(row.waited)},
+          {"operation", text_or_null(row.operation)},
+          {"behind", row.behind}};
+}
+
+}  // namespace
+
+std::string frame_json(const Board& board) {
+  Json json{{"time", seconds(std::chrono::system_clock::now().time_since_epoch())},
+            {"job", board.job},
+            {"name", text_or_null(board.name)},
+            {"restart", board.restart},
+            {"state", board.state},
+            {"verdict", name(board.verdict)},
+            {"culprits", board.culprits},
+            {"summary", board.summary},
+            {"ranks_heard", board.ranks.size()},
+            {"ranks_expected", board.ranks_expected},
+            {"communicators", Json::array()},
+            {"ranks", Json::array()},
+            {"skipped", board.skipped}};
+  for (const CommunicatorRow& row : board.communicators) json["communicators"].push_back(describe(row));
+  for (const RankRow& row : board.ranks) json["ranks"].push_back(describe(row));
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace hangtrace::top

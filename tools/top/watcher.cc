@@ -1,0 +1,56 @@
+#include "tools/top/watcher.h"
+
+#include <algorithm>
+
+#include "dump/analysis/limits.h"
+#include "dump/report/headline.h"
+#include "dump/report/words.h"
+#include "tools/cli/job_facts.h"
+#include "tools/top/survey.h"
+
+namespace hangtrace::top {
+
+// Only a job in trouble is worth its histories, which make the verdict the one that `analyze` gives.
+Board Watcher::look() {
+  {
+    cli::Evidence evidence(selection_.paths);
+    const std::vector<Report> jobs = evidence.judge();
+    const Report& job = selection_.job ? jobs[cli::choose_job(evidence, jobs, *selection_.job)] : jobs.back();
+    if (job.verdict == Verdict::Healthy) return describe(evidence, job, jobs.size());
+  }
+  cli::Findings findings(selection_);
+  return describe(findings.evidence(), findings.job(), findings.jobs().size());
+}
+
+Board Watcher::describe(cli::Evidence& evidence, const Report& job, size_t jobs) {
+  const cli::JobFacts facts = cli::facts_of(evidence, job);
+  Board board{.job = facts.id,
+              .name = facts.name,
+              .restart = facts.restart,
+              .state = facts.state,
+              .verdict = job.verdict,
+              .summary = headline(job),
+              .culprits = job.culprit_ranks(),
+              .ranks_expected = job.ranks_expected,
+              .unheard = unheard_ranks(job),
+              .other_jobs = jobs - 1,
+              .heartbeat = heartbeat_period(job.ranks.front().snapshot->timeout),
+              .skipped = evidence.skipped()};
+  std::vector<const Snapshot*> latest;
+  latest.reserve(job.ranks.size());
+  for (const RankInfo& rank : job.ranks) latest.push_back(&evidence.latest(*rank.snapshot));
+
+  // What the looks have seen is surer than the nodes' wall clocks, which is all that the first one has.
+  rates_.begin(Rates::Clock::now());
+  bool frozen = true;
+  for (const Snapshot* snapshot : latest)
+    frozen = rates_.unchanged_for(*snapshot) > stale_after(snapshot->timeout) && frozen;
+  if (!job.ended && frozen) board.state = "stale";
+  if (!job.ended && !frozen &&
+      std::ranges::any_of(latest, [&](const Snapshot* one) { return rates_.has_moved(*one); }))
+    board.state = "running";
+  survey(job, latest, rates_, board);
+  return board;
+}
+
+}  // namespace hangtrace::top

@@ -1,0 +1,23 @@
+// Looks at a job again and again.
+#pragma once
+
+#include "tools/cli/findings.h"
+#include "tools/top/rates.h"
+
+namespace hangtrace::top {
+
+class Watcher {
+ public:
+  explicit Watcher(cli::Selection selection) : selection_(std::move(selection)) {}
+
+  // Reads the paths afresh, which blocks for as long as they do. Throws if they hold no such job.
+  Board look();
+
+ private:
+  Board describe(cli::Evidence& evidence, const Report& job, size_t jobs);
+
+  cli::Selection selection_;
+  Rates rates_;
+};
+
+}  // namespace hangtrace::top
