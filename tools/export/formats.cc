@@ -5,6 +5,7 @@
 
 #include "dump/format/files.h"
 #include "tools/cli/verbs.h"
+#include "tools/export/flight_recorder.h"
 #include "tools/export/html.h"
 #include "tools/export/perfetto.h"
 
@@ -32,6 +33,7 @@ std::span<const ExportFormat> export_formats() {
       {"html", "one web page that loads nothing: verdict, wait graph, ranks, timeline and stacks",
        export_html},
       {"perfetto", "Trace Event JSON, with a track for each rank's threads and streams", export_perfetto},
+      {"flight-recorder", "a folder of pickles that PyTorch's torchfrtrace reads", export_flight_recorder},
   };
   return kFormats;
 }

@@ -20,6 +20,7 @@ page = custom_target(
 
 export_sources = files(
   'clocks.cc',
+  'flight_recorder.cc',
   'formats.cc',
   'gatherings.cc',
   'html.cc',

@@ -1,0 +1,86 @@
+"""`export --format flight-recorder`, read back by hangtrace, by Python and by PyTorch's torchfrtrace."""
+
+import importlib.util
+import json
+import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from scenarios.traces import save, world
+
+RECORDED = Path(__file__).parents[1] / "recorded"
+
+
+@pytest.fixture
+def export(build, tmp_path):
+    def write(dumps: Path) -> Path:
+        done = build.hangtrace("export", "--format", "flight-recorder", dumps, "-o", tmp_path / "traces")
+        assert (done.returncode, done.stderr) == (0, "")
+        return tmp_path / "traces"
+
+    return write
+
+
+def analyze(build, path: Path) -> dict:
+    return json.loads(build.hangtrace("analyze", "--json", path).stdout)
+
+
+@pytest.mark.parametrize(
+    "verdict", ["healthy", "missing", "mismatch", "deadlock", "device-stall", "transport"]
+)
+def test_the_verdict_survives_the_round_trip(build, export, verdict):
+    before, after = analyze(build, RECORDED / verdict), analyze(build, export(RECORDED / verdict))
+    assert (after["verdict"], after["culprits"], after["skipped"]) == (verdict, before["culprits"], [])
+    assert after["ranks_heard"] == before["ranks_heard"]
+
+
+def test_python_reads_the_files(build, export):
+    report = analyze(build, RECORDED / "missing")
+    last = pickle.loads((export(RECORDED / "missing") / f"rank_{report['waiting'][0]}").read_bytes())[
+        "entries"
+    ][-1]
+    assert (last["profiling_name"], last["input_dtypes"], last["retired"]) == (
+        "nccl:all_reduce",
+        ["Float"],
+        False,
+    )
+    assert last["input_sizes"] == [[report["operation"]["count"]]]
+    places = [
+        f"{Path(frame['filename']).name}:{frame['line']} in {frame['name']}" for frame in last["frames"]
+    ]
+    assert report["operation"]["call_site"] in places
+
+
+def test_histories_start_where_every_ring_reaches(export, tmp_path):
+    ranks = world(3)
+    for rank in ranks:
+        rank.ring = 4 + rank.rank
+        for _ in range(9):
+            rank.call()
+    for path in export(save(tmp_path / "in", ranks)).iterdir():
+        entries = pickle.loads(path.read_bytes())["entries"]
+        assert [(entry["record_id"], entry["collective_seq_id"]) for entry in entries] == list(
+            enumerate(range(7, 11))
+        )
+
+
+@pytest.mark.skipif(importlib.util.find_spec("torch") is None, reason="needs PyTorch, for its torchfrtrace")
+@pytest.mark.parametrize("verdict", ["healthy", "missing", "mismatch", "deadlock", "device-stall", "dead"])
+def test_torchfrtrace_names_the_same_ranks(build, export, verdict):
+    report, traces = analyze(build, RECORDED / verdict), export(RECORDED / verdict)
+    command = [sys.executable, "-m", "torch.distributed.flight_recorder.fr_trace", traces]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    named = {int(rank) for rank in re.findall(r"(?:missing ranks: \{|Culprit rank )(\d+)", done.stderr)}
+    expected = set(report["culprits"])
+    # Where entries differ, it takes the first file that it lists for right.
+    if (
+        verdict in ("mismatch", "device-stall")
+        and int(next(traces.iterdir()).name.removeprefix("rank_")) in expected
+    ):
+        expected = set(range(report["ranks_heard"])) - expected
+    assert named == expected, done.stderr
