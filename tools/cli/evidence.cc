@@ -70,7 +70,10 @@ void Evidence::add_log(const std::string& path) try {
 
 // A job that has both would be counted twice, and hangtrace's own evidence says more.
 void Evidence::add_traces() {
-  if (sources_.empty()) return add(recorder::read_trace_files(std::move(traces_), skipped_));
+  if (sources_.empty()) {
+    add(recorder::read_trace_files(std::move(traces_), skipped_));
+    return;
+  }
   for (const std::string& path : traces_)
     skipped_.push_back(path +
                        ": not a hangtrace dump; Flight Recorder dumps are read only where there is none");

@@ -73,8 +73,11 @@ class Traces : public cli::Origin {
   // prefix.
   void add_jobs(std::vector<File> files, size_t depth) {
     std::unordered_set<int32_t> ranks;
-    if (std::ranges::all_of(files, [&](const File& file) { return ranks.insert(file.content.rank).second; }))
-      return add_job(std::move(files));
+    if (std::ranges::all_of(files,
+                            [&](const File& file) { return ranks.insert(file.content.rank).second; })) {
+      add_job(std::move(files));
+      return;
+    }
     std::map<std::string, std::vector<File>> parts;
     for (File& file : files) {
       // Names such as rank_1 and rank_01 differ in nothing else.

@@ -22,7 +22,7 @@ class Machine {
   Machine(std::string_view bytes, Document& document) : rest_(bytes), document_(document) {}
 
   const Value& run() {
-    for (Opcode opcode{}; (opcode = static_cast<Opcode>(number(1))) != Opcode::Stop;) step(opcode);
+    for (Opcode opcode = next(); opcode != Opcode::Stop; opcode = next()) step(opcode);
     if (stack_.size() != 1 || !marks_.empty()) corrupt("the pickle does not end with one value");
     // PyTorch can be told to append each dump to the file, and the first would then be the oldest.
     if (!rest_.empty()) corrupt("something follows the pickle");
@@ -30,62 +30,82 @@ class Machine {
   }
 
  private:
+  Opcode next() { return static_cast<Opcode>(number(1)); }
+
   void step(Opcode opcode) {
     switch (opcode) {
       case Opcode::Protocol:
         take(1);
-        return;
+        break;
       case Opcode::Frame:
         take(8);
-        return;
+        break;
       case Opcode::Mark:
         if (marks_.size() == kMaxDepth) refuse_depth();
         marks_.push_back(stack_.size());
-        return;
+        break;
       case Opcode::None:
-        return push(document_.make(Kind::None));
+        push(document_.make(Kind::None));
+        break;
       case Opcode::True:
       case Opcode::False:
-        return push(document_.make_integer(opcode == Opcode::True ? 1 : 0));
+        push(document_.make_integer(opcode == Opcode::True ? 1 : 0));
+        break;
       case Opcode::Int1:
       case Opcode::Int2:
-        return push(document_.make_integer(static_cast<int64_t>(number(opcode == Opcode::Int1 ? 1 : 2))));
+        push(document_.make_integer(static_cast<int64_t>(number(opcode == Opcode::Int1 ? 1 : 2))));
+        break;
       case Opcode::Int4:
-        return push(signed_number(4));
+        push(signed_number(4));
+        break;
       case Opcode::Long1:
-        return push(signed_number(number(1)));
+        push(signed_number(number(1)));
+        break;
       case Opcode::Float:
-        return push(document_.make_real(std::bit_cast<double>(__builtin_bswap64(number(8)))));
+        push(document_.make_real(std::bit_cast<double>(__builtin_bswap64(number(8)))));
+        break;
       case Opcode::Text1:
       case Opcode::Text4:
-        return push(document_.make_text(take(number(opcode == Opcode::Text1 ? 1 : 4))));
+        push(document_.make_text(take(number(opcode == Opcode::Text1 ? 1 : 4))));
+        break;
       case Opcode::EmptyList:
       case Opcode::EmptyTuple:
-        return push(document_.make(Kind::List));
+        push(document_.make(Kind::List));
+        break;
       case Opcode::EmptyDict:
-        return push(document_.make(Kind::Map));
+        push(document_.make(Kind::Map));
+        break;
       case Opcode::Tuple:
-        return make_tuple(since_mark());
+        make_tuple(since_mark());
+        break;
       case Opcode::Tuple1:
       case Opcode::Tuple2:
       case Opcode::Tuple3:
-        return make_tuple(1 + static_cast<size_t>(opcode) - static_cast<size_t>(Opcode::Tuple1));
+        make_tuple(1 + static_cast<size_t>(opcode) - static_cast<size_t>(Opcode::Tuple1));
+        break;
       case Opcode::Append:
-        return fill(Kind::List, 1);
+        fill(Kind::List, 1);
+        break;
       case Opcode::Appends:
-        return fill(Kind::List, since_mark());
+        fill(Kind::List, since_mark());
+        break;
       case Opcode::SetItem:
-        return fill(Kind::Map, 2);
+        fill(Kind::Map, 2);
+        break;
       case Opcode::SetItems:
-        return fill(Kind::Map, since_mark());
+        fill(Kind::Map, since_mark());
+        break;
       case Opcode::Put1:
       case Opcode::Put4:
-        return remember(number(opcode == Opcode::Put1 ? 1 : 4));
+        remember(number(opcode == Opcode::Put1 ? 1 : 4));
+        break;
       case Opcode::Memoize:
-        return remember(memo_.size());
+        remember(memo_.size());
+        break;
       case Opcode::Get1:
       case Opcode::Get4:
-        return recall(number(opcode == Opcode::Get1 ? 1 : 4));
+        recall(number(opcode == Opcode::Get1 ? 1 : 4));
+        break;
       default:
         throw FormatError(fmt::format(kCodeOpcodes.find(static_cast<char>(opcode)) != std::string_view::npos
                                           ? fmt::runtime("a pickle that names or calls code (opcode {:#04x})")

@@ -9,6 +9,8 @@ namespace hangtrace::recorder {
 namespace {
 
 using Members = Shared<std::vector<int32_t>>;
+// By name, the users of the groups whose members no dump lists.
+using Unlisted = std::map<std::string, std::vector<std::pair<Rank*, GroupWork*>>>;
 
 // Gloo and NCCL count apart in a group that has both.
 std::string full_name(const Group& group) { return group.gloo ? group.name + "/gloo" : group.name; }
@@ -21,6 +23,25 @@ Members members_of(std::vector<int32_t> ranks) {
 Seat* seat_in(const Rank& rank, const Communicator& communicator) {
   const auto found = std::ranges::find(rank.seats, &communicator, &Seat::communicator);
   return found != rank.seats.end() ? *found : nullptr;
+}
+
+void seat_work(Rank& rank, Unlisted& unlisted) {
+  std::multimap<std::string_view, Seat*> by_name;
+  for (Seat* seat : rank.seats) by_name.emplace(seat->communicator->name, seat);
+  for (size_t i = 0; i < rank.trace.groups.size(); ++i) {
+    GroupWork& work = rank.work.groups[i];
+    if (work.empty()) continue;
+    const std::string name = full_name(rank.trace.groups[i]);
+    const auto [first, end] = by_name.equal_range(name);
+    if (first != end && std::next(first) == end) {
+      first->second->work = std::move(work);
+      continue;
+    }
+    // The dumps disagree on who is in it, or none says.
+    for (auto seat = first; seat != end; ++seat) seat->second->work.uncounted = true;
+    if (unlisted[name].empty() || unlisted[name].back().first != &rank)
+      unlisted[name].emplace_back(&rank, &work);
+  }
 }
 
 // A rank that has no entry left of a group still has the group's counters, among others and under a number
@@ -84,7 +105,7 @@ Seating::Seating(std::vector<RankTrace> traces) {
   if (std::ranges::none_of(communicators, [&](const auto& entry) { return entry.second.size == size; }))
     add({.name = "0"}, world);
 
-  std::map<std::string, std::vector<std::pair<Rank*, GroupWork*>>> unlisted;
+  Unlisted unlisted;
   for (auto& [number, rank] : ranks) seat_work(rank, unlisted);
   // Who else is in these is not known, so nothing can be concluded from them.
   for (const auto& [name, users] : unlisted) {
@@ -111,26 +132,6 @@ Communicator& Seating::add(const Group& group, const Members& members) {
     rank->second.seats.push_back(&(communicator.seats[place] = {&rank->second, &communicator, place}));
   }
   return communicator;
-}
-
-void Seating::seat_work(Rank& rank,
-                        std::map<std::string, std::vector<std::pair<Rank*, GroupWork*>>>& unlisted) {
-  std::multimap<std::string_view, Seat*> by_name;
-  for (Seat* seat : rank.seats) by_name.emplace(seat->communicator->name, seat);
-  for (size_t i = 0; i < rank.trace.groups.size(); ++i) {
-    GroupWork& work = rank.work.groups[i];
-    if (work.empty()) continue;
-    const std::string name = full_name(rank.trace.groups[i]);
-    const auto [first, end] = by_name.equal_range(name);
-    if (first != end && std::next(first) == end) {
-      first->second->work = std::move(work);
-      continue;
-    }
-    // The dumps disagree on who is in it, or none says.
-    for (auto seat = first; seat != end; ++seat) seat->second->work.uncounted = true;
-    if (unlisted[name].empty() || unlisted[name].back().first != &rank)
-      unlisted[name].emplace_back(&rank, &work);
-  }
 }
 
 }  // namespace hangtrace::recorder

@@ -58,7 +58,6 @@ class Seating {
 
  private:
   Communicator& add(const Group& group, const Shared<std::vector<int32_t>>& members);
-  void seat_work(Rank& rank, std::map<std::string, std::vector<std::pair<Rank*, GroupWork*>>>& unlisted);
 };
 
 }  // namespace hangtrace::recorder

@@ -182,7 +182,7 @@ class Reader {
       ranks.push_back(static_cast<int32_t>(*rank));
     }
     std::vector<int32_t> sorted = ranks;
-    std::ranges::sort(sorted);
+    if (!std::ranges::is_sorted(sorted)) std::ranges::sort(sorted);
     if (text != "]" || std::ranges::adjacent_find(sorted) != sorted.end()) corrupt("ranks");
     if (!ranks.empty()) group.ranks = {key, std::make_shared<const std::vector<int32_t>>(std::move(ranks))};
   }
