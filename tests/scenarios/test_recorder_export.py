@@ -76,11 +76,15 @@ def test_torchfrtrace_names_the_same_ranks(build, export, verdict):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     named = {int(rank) for rank in re.findall(r"(?:missing ranks: \{|Culprit rank )(\d+)", done.stderr)}
-    expected = set(report["culprits"])
-    # Where entries differ, it takes the first file that it lists for right.
-    if (
-        verdict in ("mismatch", "device-stall")
-        and int(next(traces.iterdir()).name.removeprefix("rank_")) in expected
-    ):
-        expected = set(range(report["ranks_heard"])) - expected
-    assert named == expected, done.stderr
+    assert named == set(report["culprits"]), done.stderr
+
+
+def test_the_culprits_files_are_found_last(build, export):
+    [culprit] = analyze(build, RECORDED / "mismatch")["culprits"]
+    assert [path.name for path in export(RECORDED / "mismatch").glob("culprits/*")] == [f"rank_{culprit}"]
+
+
+def test_a_fault_that_the_format_cannot_show_is_pointed_out(build, tmp_path):
+    dumps = RECORDED / "different-root"
+    done = build.hangtrace("export", "--format", "flight-recorder", dumps, "-o", tmp_path / "traces")
+    assert done.returncode == 0 and "no place for roots" in done.stderr

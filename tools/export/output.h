@@ -18,6 +18,7 @@ class OutputFolder {
   OutputFolder& operator=(const OutputFolder&) = delete;
   ~OutputFolder();
 
+  // The name may begin with one folder.
   void add(const std::string& name, std::string_view bytes);
   void commit();
 

@@ -69,6 +69,8 @@ class Pool {
 
 class Traces : public cli::Origin {
  public:
+  explicit Traces(std::vector<std::string>& skipped) : skipped_(skipped) {}
+
   // Files are one job unless a rank comes twice. Then each folder is looked at alone, and at last each
   // prefix.
   void add_jobs(std::vector<File> files, size_t depth) {
@@ -96,6 +98,16 @@ class Traces : public cli::Origin {
 
  private:
   void add_job(std::vector<File> files) {
+    // They would give `healthy` for a job that hangs in its set-up.
+    if (std::ranges::all_of(files, [](const File& file) {
+          return file.content.trace.entries.empty() && file.content.trace.evicted.empty();
+        })) {
+      for (const File& file : files)
+        skipped_.push_back(
+            file.path +
+            ": no rank has recorded an operation: the job was still starting, or Flight Recorder was off");
+      return;
+    }
     std::ranges::sort(files, {}, [](const File& file) { return file.content.rank; });
     std::vector<RankTrace> traces;
     for (File& file : files) {
@@ -105,6 +117,7 @@ class Traces : public cli::Origin {
     std::ranges::move(convert(std::move(traces), converted_.size()), std::back_inserter(converted_));
   }
 
+  std::vector<std::string>& skipped_;  // used only while jobs are added
   std::vector<std::string> paths_;
   std::vector<Converted> converted_;
 };
@@ -141,7 +154,7 @@ std::unique_ptr<cli::Origin> read_trace_files(std::vector<std::string> paths,
       skipped.push_back(path + ": " + error.what());
     }
   }
-  auto traces = std::make_unique<Traces>();
+  auto traces = std::make_unique<Traces>(skipped);
   if (!files.empty()) traces->add_jobs(std::move(files), 0);
   return traces;
 }
