@@ -66,7 +66,8 @@ std::string_view advice(const Report& report) {
       return "Give the ranks one order for these operations, or put sends and receives that depend on each "
              "other in one group.";
     case Verdict::Missing:
-      return "Start with the culprit's stack and its log. The ranks that wait for it are not at fault.";
+      return "Start with where the culprit is, and with its log. The ranks that wait for it are not at "
+             "fault.";
     case Verdict::DeviceStall:
       return "Look at the GPU work that the culprit launched just before this call, and for Xid lines in its "
              "node's kernel log.";
@@ -91,7 +92,7 @@ std::string facts_html(Evidence& evidence, const Report& report) {
   add("Job", facts.name.empty() ? facts.id : facts.name);
   if (facts.restart != 0) add("Restart", std::to_string(facts.restart));
   add("Heard from", fmt::format("{} of {} ranks", report.ranks.size(), report.ranks_expected));
-  add("Nodes", std::to_string(facts.hosts.size()));
+  if (!is_imported(report)) add("Nodes", std::to_string(facts.hosts.size()));
   const std::time_t last = facts.last_heard / std::chrono::seconds(1);
   std::tm parts{};
   char date[64];

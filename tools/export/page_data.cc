@@ -113,9 +113,10 @@ class Data {
       Json waits = Json::array();
       for (const size_t i : standing.waits) {
         const RankOperation& wait = report_.waits[i];
-        waits.push_back({text(operation_name(wait.operation)), text(operation_text(wait)),
-                         text(duration_text(wait.operation.waited)), text(map_.awaited[i]),
-                         wait.operation.gpu == GpuState::Queued});
+        waits.push_back(
+            {text(operation_name(wait.operation)), text(operation_text(wait)),
+             text(rank.snapshot->imported ? "an unknown time" : duration_text(wait.operation.waited)),
+             text(map_.awaited[i]), wait.operation.gpu == GpuState::Queued});
       }
       const std::string fault = device != nullptr && !device->fault.empty() ? ", " + device->fault : "";
       for (Json& value :
@@ -149,12 +150,15 @@ class Data {
       if (side.operation) {
         const Arguments& arguments = side.operation->arguments;
         const CallTraits& call = traits(arguments.call);
-        fields = {{"operation", operation_name(*side.operation)},
-                  {"count", std::to_string(arguments.count)},
-                  {"type", type_name(arguments.type)},
-                  {"reduction", call.reduces ? reduction_name(arguments.reduction) : ""},
-                  {"root", call.rooted ? std::to_string(arguments.peer) : ""},
-                  {"called at", site_text(*side.example.snapshot, side.operation->site)}};
+        const bool typed = arguments.type != kUnrecorded;
+        fields = {
+            {"operation", operation_name(*side.operation)},
+            {"count", typed ? std::to_string(arguments.count) : ""},
+            {"type", typed ? type_name(arguments.type) : ""},
+            {"reduction",
+             call.reduces && arguments.reduction != kUnrecorded ? reduction_name(arguments.reduction) : ""},
+            {"root", call.rooted && arguments.peer != kUnrecordedRoot ? std::to_string(arguments.peer) : ""},
+            {"called at", site_text(*side.example.snapshot, side.operation->site)}};
       }
       sides.push_back({{"who", ranks_text(side.ranks)},
                        {"runs", runs(side.ranks)},

@@ -52,8 +52,9 @@ class Trace {
 
   void add_row(const Row& row, bool culprit, size_t digits) {
     // Perfetto orders processes by name.
-    add_process(fmt::format("rank {:0{}}{} on {}", static_cast<int32_t>(row.rank.label), digits,
-                            culprit ? " (culprit)" : "", printable(row.rank.snapshot->host)));
+    const std::string& host = row.rank.snapshot->host;
+    add_process(fmt::format("rank {:0{}}{}{}", static_cast<int32_t>(row.rank.label), digits,
+                            culprit ? " (culprit)" : "", host.empty() ? "" : " on " + printable(host)));
     if (row.absence) {
       add_thread("state");
       add_slice(row.absence->text, "state", row.absence->start, row.absence->length, Json::object());
@@ -135,7 +136,7 @@ class Trace {
     if (!site->second.empty()) args["call_site"] = site->second;
     if (slice.outcome == Outcome::Timed) args["gpu_time_us"] = microseconds(slice.length);
     if (slice.outcome == Outcome::Failed) args["error"] = result_name(first.result);
-    if (slice.stuck) args["waited_us"] = microseconds(first.waited);
+    if (slice.stuck && !rank.snapshot->imported) args["waited_us"] = microseconds(first.waited);
     if (slice.operations.size() > 1) {
       for (const Operation* operation : slice.operations | std::views::take(kGroupedCallsNamed))
         args["group"].push_back(operation_name(*operation));

@@ -104,6 +104,7 @@ std::string_view cause_text(Cause cause) {
 
 std::string presence_text(const RankInfo& rank) {
   if (rank.snapshot == nullptr) return "no record";
+  if (rank.snapshot->imported) return "alive at its dump";
   switch (rank.presence) {
     case Presence::Gone:
       return "gone";

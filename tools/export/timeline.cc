@@ -73,11 +73,16 @@ class RowMaker {
     }
     Row row{.rank = rank_, .absence = absence()};
     for (auto& [thread, slices] : threads_) {
-      const std::string name = thread == snapshot_.pid ? "main thread" : fmt::format("thread {}", thread);
+      const std::string name = snapshot_.imported        ? "calls"
+                               : thread == snapshot_.pid ? "main thread"
+                                                         : fmt::format("thread {}", thread);
       add_apart(row.tracks, {name, false, std::move(slices)});
     }
     for (auto& [handle, stream] : streams_) {
-      const std::string name = handle == kReplays ? "graph replays" : fmt::format("stream {:#x}", handle);
+      std::string name = handle == kReplays ? "graph replays" : fmt::format("stream {:#x}", handle);
+      // Flight Recorder names no streams, so each communicator stands for one.
+      if (snapshot_.imported)
+        name = "communicator " + communicator_name(membership_of({rank_, *stream.slices[0].operations[0]}));
       add_apart(row.tracks, {name, true, std::move(stream.slices)});
     }
     return row;
@@ -267,17 +272,23 @@ class RowMaker {
   std::optional<Duration> last_call_;
 };
 
-void add_notes(std::vector<std::string>& notes, Gaps gaps) {
+void add_notes(std::vector<std::string>& notes, Gaps gaps, bool imported) {
+  if (imported) {
+    notes.emplace_back(
+        "Flight Recorder does not say when a dump was taken, so each rank ends at its last call, and what is "
+        "stuck has waited longer than it is drawn. Each rank counts as a node.");
+  }
   notes.emplace_back(
       "Dumps do not say when a GPU began a launch, so each is drawn as early as it can have begun. What is "
       "unfinished is drawn up to its own rank's snapshot.");
   if (gaps.untimed != 0) {
     notes.push_back(
         fmt::format("The GPU time of {} of {} finished launches was not measured, so they have no length; "
-                    "HANGTRACE_MARKS=all measures every one.",
-                    gaps.untimed, gaps.untimed + gaps.timed));
+                    "{} measures every one.",
+                    gaps.untimed, gaps.untimed + gaps.timed,
+                    imported ? "TORCH_NCCL_ENABLE_TIMING=1" : "HANGTRACE_MARKS=all"));
   }
-  if (gaps.unseen != 0)
+  if (gaps.unseen != 0 && !imported)
     notes.push_back(
         fmt::format("Launches with no GPU marks, which may or may not have finished: {}.", gaps.unseen));
   if (gaps.replays != 0)
@@ -336,7 +347,7 @@ Timeline make_timeline(const Report& report, std::span<const RankInfo> ranks, si
     for (const Track& track : row.tracks)
       timeline.start = std::min(timeline.start, track.slices.front().start);
   }
-  add_notes(timeline.notes, std::move(gaps));
+  add_notes(timeline.notes, std::move(gaps), is_imported(report));
   return timeline;
 }
 

@@ -94,7 +94,7 @@ class Mapper {
       if (first.snapshot == nullptr) {
         box.details.emplace_back("no record: never called NCCL, or cannot be seen from here");
         unheard_box_ = map_.boxes.size();
-      } else if (ranks.size() == 1) {
+      } else if (ranks.size() == 1 && !first.snapshot->imported) {
         box.details.push_back("node " + printable(first.snapshot->host) +
                               (first.device >= 0 ? fmt::format(", GPU {}", first.device) : ""));
         for (const Thread* thread : telling_threads(first))
@@ -160,10 +160,13 @@ class Mapper {
       box.what = fmt::format("in {} {} operations", members.size(), call);
       if (alike && !site.empty()) box.details.push_back("one of them at " + site);
     }
-    std::erase(box.details, "");
     const std::string whom = needed_text(needed, unheard);
-    box.details.push_back(fmt::format("waited {}{}{}", members.size() > 1 ? "up to " : "",
-                                      duration_text(waited), whom.empty() ? "" : " for " + whom));
+    const std::string how_long =
+        is_imported(report_)
+            ? "waiting"
+            : fmt::format("waited {}{}", members.size() > 1 ? "up to " : "", duration_text(waited));
+    box.details.push_back(how_long + (whom.empty() ? "" : " for " + whom));
+    std::erase(box.details, "");
     map_.boxes.push_back(std::move(box));
   }
 

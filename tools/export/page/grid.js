@@ -24,7 +24,7 @@ function drawByNode(grid) {
   ranks.forEach((rank, i) => {
     if (i === 0 || rank.host !== ranks[i - 1].host) {
       node = html("div", { class: "cells" });
-      grid.append(html("div", { class: "node" }, html("span", {}, rank.host ?? "node unknown"), node));
+      grid.append(html("div", { class: "node" }, html("span", {}, rank.host || "node unknown"), node));
     }
     node.append(cellOf(rank, true));
   });

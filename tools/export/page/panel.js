@@ -9,7 +9,8 @@ function rowsOf(rank) {
   if (rank.host === undefined) {
     return [...rows, ...row("Record", "none: it never called NCCL, or its dump is elsewhere")];
   }
-  rows.push(...row("Node", rank.host), ...row("Process", `${rank.pid}, ${rank.presence}`));
+  if (rank.host) rows.push(...row("Node", rank.host));
+  rows.push(...row("Process", rank.pid > 0 && `${rank.pid}, `, rank.presence));
   if (rank.gpu >= 0) {
     rows.push(...row("GPU", String(rank.gpu), rank.uuid && html("small", {}, ` ${rank.uuid}`)));
   }

@@ -43,7 +43,7 @@ export function drawStacks() {
   const section = byId("stacks");
   const note = (words) => section.append(html("p", { class: "note" }, words));
   if (groups.length === 0) {
-    return note("There are none. A rank saves its stacks in its dump when a hang is reported.");
+    return note("There are none. Only dumps that hangtrace saved for a report have them.");
   }
   const drivers = groups.filter((group) => group.drives).map(stackNode);
   const others = groups.filter((group) => !group.drives).map(stackNode);

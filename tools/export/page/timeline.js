@@ -68,7 +68,9 @@ function views() {
   if (stuck.length > 0) {
     const onset = earliest(stuck);
     const { from, span } = around(onset, work);
-    found.push(padded("The hang", Math.max(onset * 1.35, earliest(allSlices)), 0));
+    // A wait with no known length is shown with the calls before it.
+    const start = -onset < span / 10 ? from : Math.max(onset * 1.35, earliest(allSlices));
+    found.push(padded("The hang", start, 0));
     found.push(padded("Its start", from, Math.min(onset + span / 2, 0)));
   }
   if (disputed.length > 0) {
@@ -107,6 +109,7 @@ function sliceNode(slice, left, right, y) {
     { class: `slice slice-${slice.outcome} ${slice.alarm}` },
     svg("rect", { x: left, y: y + inset, width, height: LANE - 2 - inset, rx: Math.min(3, width / 4) }),
     label && svg("text", { x: left + 6, y: y + 13 }, label),
+    !label && slice.alarm === "stuck" && svg("text", { class: "aside", x: left - 4, y: y + 13 }, "STUCK"),
     !label && slice.alarm === "disputed" && svg("text", { x: left + width + 2, y: y + 13 }, "≠"),
   );
 }
