@@ -83,3 +83,9 @@ def with_names(name: bytes, folder: Path) -> Path:
     """The recorded `missing` job, with the name in place of every name."""
     fields = [HOST, JOB_NAME, GPU_UUID, THREAD_NAME, *FUNCTIONS_AND_FILES]
     return copy_changed(RECORDED / "missing", folder, dict.fromkeys(fields, lambda _: name))
+
+
+def as_imported(folder: Path) -> Path:
+    """The recorded `missing` job, marked as made from Flight Recorder dumps. A later field overrides."""
+    marks = varint(31 << 3) + varint(1) + varint(2 << 3 | 2) + varint(0)  # imported, and no host
+    return copy_changed(RECORDED / "missing", folder, {("state",): lambda state: state + marks})

@@ -106,6 +106,18 @@ def test_a_log_gives_a_page_that_says_what_it_lacks(page):
     assert "There are none" in browser.text("#stacks")
 
 
+def test_a_rank_that_has_only_begun_to_wait_for_a_dead_one_is_not_called_idle(page):
+    browser = page(RECORDED / "dead")
+    assert [having(browser, state) for state in ("waiting", "busy", "culprit")] == [[0], [1], [2]]
+
+
+def test_what_flight_recorder_lacks_is_not_made_up(page, tmp_path):
+    browser = page(dumps.as_imported(tmp_path / "dumps"))
+    assert "waiting for rank 1" in browser.text(".box-waiting")
+    assert "node" not in browser.text("#graph") and "Nodes" not in browser.text("#facts")
+    assert "Flight Recorder does not say when" in browser.text("#notes")
+
+
 def test_states_differ_in_more_than_colour(page):
     assert page(RECORDED / "missing").texts("#grid i") == ["‖0", f"{CROSS}1", "‖2"]
 

@@ -94,9 +94,9 @@ std::string method_text(size_t nodes, size_t by_snapshot) {
     return start +
            "Nodes are lined up by their last snapshots, which may have been taken many seconds apart.";
   }
-  const std::string text = start +
-                           "Nodes are lined up by the median gap between their calls of the same finished "
-                           "collectives, so a node that is always late does not look late.";
+  std::string text = start +
+                     "Nodes are lined up by the median gap between their calls of the same finished "
+                     "collectives, so a node that is always late does not look late.";
   if (by_snapshot == 1) return text;
   return text + fmt::format(
                     " They fall into {} sets that share no such call; those are lined up by their last "

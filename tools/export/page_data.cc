@@ -46,6 +46,17 @@ std::string operation_text(const RankOperation& at) {
                      site.empty() ? "" : ", at " + site);
 }
 
+// Of a rank that has no part in the verdict. After a crash, it may simply not have waited for long yet.
+std::string_view state_of(const RankInfo& rank) {
+  if (rank.crashed() || rank.presence == Presence::Silent) return "lost";
+  if (rank.presence == Presence::Exited) return "exited";
+  const auto is_unfinished = [&](const Operation& operation) {
+    return (operation.gpu != GpuState::Unknown || operation.host == HostState::Entered) &&
+           membership_of({rank, operation}).device == rank.device;
+  };
+  return std::ranges::any_of(rank.snapshot->pending, is_unfinished) ? "busy" : "clear";
+}
+
 class Data {
  public:
   explicit Data(const Report& report) : report_(report), map_(make_wait_map(report)) {}
@@ -81,8 +92,7 @@ class Data {
       for (const GlobalRank label : unheard_ranks(report_)) all[label];
     }
     for (const RankInfo& rank : report_.ranks) {
-      const bool lost = rank.crashed() || rank.presence == Presence::Silent;
-      all[rank.label] = {&rank, lost ? "lost" : rank.presence == Presence::Exited ? "exited" : "clear"};
+      all[rank.label] = {&rank, state_of(rank)};
     }
     for (size_t i = 0; i < report_.waits.size(); ++i) {
       Standing& standing = all[report_.waits[i].rank.label];
@@ -95,7 +105,7 @@ class Data {
         if (end.rank.label == GlobalRank::Unnamed) continue;
         Standing& standing = all[end.rank.label];
         standing.state = state;
-        standing.why = cause_text(end.cause);
+        standing.why = cause_text(end);
         if (end.rank.snapshot != nullptr) standing.rank = &end.rank;
       }
     }

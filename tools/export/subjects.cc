@@ -61,9 +61,13 @@ void resolve_symbols(const Report& report, std::vector<RankOperation> operations
   Symbols().resolve(wider, every_thread);
 }
 
-std::string_view cause_text(Cause cause) {
-  switch (cause) {
+std::string_view cause_text(const Culprit& end) {
+  switch (end.cause) {
     case Cause::NotCalled:
+      // A graph replay is seen only once the GPU reaches it.
+      if (end.rank.snapshot != nullptr &&
+          std::ranges::any_of(end.rank.snapshot->channels, &Channel::replayed))
+        return "has not launched, or not reached, the operation";
       return "has not made the call";
     case Cause::NeverJoined:
       return "has not joined the communicator";

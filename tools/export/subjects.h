@@ -16,7 +16,7 @@ std::vector<RankInfo> load_subjects(Findings& findings, size_t limit);
 void resolve_symbols(const Report& report, std::vector<RankOperation> operations, bool every_thread);
 
 // Why the wait ends at a rank, as in "has not made the call".
-std::string_view cause_text(Cause cause);
+std::string_view cause_text(const Culprit& end);
 // "alive", "gone", "no heartbeat" or "exited with status 1".
 std::string presence_text(const RankInfo& rank);
 // "communicator 3fa2 (512 ranks)".

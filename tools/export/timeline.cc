@@ -246,6 +246,8 @@ class RowMaker {
   }
 
   [[nodiscard]] std::optional<Absence> absence() const {
+    if (report_.verdict == Verdict::Healthy && rank_.presence == Presence::Exited && !rank_.crashed())
+      return std::nullopt;
     if (rank_.presence != Presence::Running) return Absence{pulse_, -pulse_, presence_text(rank_)};
     const bool idle = std::ranges::any_of(report_.culprits, [&](const Culprit& culprit) {
       return culprit.rank.label == rank_.label && culprit.cause == Cause::NotCalled;

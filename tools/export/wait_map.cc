@@ -83,7 +83,7 @@ class Mapper {
         alike[{end.cause, end.rank.snapshot == nullptr}].push_back(&end.rank);
     }
     for (const auto& [key, ranks] : alike) {
-      WaitMap::Box box{.kind = kind, .what = std::string(cause_text(key.first))};
+      WaitMap::Box box{.kind = kind, .what = std::string(cause_text({*ranks.front(), key.first}))};
       for (const RankInfo* rank : ranks) {
         box.ranks.push_back(rank->label);
         end_box_[rank->label] = map_.boxes.size();

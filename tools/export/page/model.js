@@ -14,7 +14,8 @@ export const STATES = {
   unheard: { sign: "∅", name: "no record" },
   lost: { sign: "†", name: "gone or silent" },
   waiting: { sign: "‖", name: "waiting" },
-  clear: { sign: "·", name: "not stuck" },
+  busy: { sign: "›", name: "in an operation, not overdue" },
+  clear: { sign: "·", name: "not waiting" },
   exited: { sign: "✓", name: "exited" },
 };
 

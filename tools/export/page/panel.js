@@ -1,6 +1,6 @@
 // All that is known of the chosen rank.
 import { byId, html } from "./dom.js";
-import { badge, data, inRuns, onChoice, STATES, text } from "./model.js";
+import { badge, data, inRuns, onChoice, STATES } from "./model.js";
 import { openStack } from "./stacks.js";
 
 function rowsOf(rank) {
@@ -16,7 +16,8 @@ function rowsOf(rank) {
   }
   for (const { operation, details, waited, whom, queued } of rank.waits) {
     rows.push(...row(queued ? "Queued" : "In", html("b", {}, operation), `, ${details}`));
-    if (!queued || rank.waits.length === 1) rows.push(...row("Waited", waited, whom && ` for ${whom}`));
+    const holdUp = queued && whom === `rank ${rank.number}` ? "its own GPU" : whom;
+    if (!queued || rank.waits.length === 1) rows.push(...row("Waited", waited, holdUp && ` for ${holdUp}`));
   }
   for (const group of data.stacks.groups) {
     if (!group.drives || !inRuns(group.runs, rank.number)) continue;

@@ -100,7 +100,12 @@ function axis(from, to, x, height) {
 
 function sliceNode(slice, left, right, y) {
   const width = Math.max(right - left, 3);
-  const full = { stuck: `STUCK in ${slice.title}: ${OUTCOMES[slice.outcome]}`, disputed: `≠ ${slice.title}` };
+  const full = {
+    stuck: `STUCK in ${slice.title}: ${OUTCOMES[slice.outcome]}`,
+    disputed: `≠ ${slice.title}`,
+    "": ["running", "inside", "not-reached"].includes(slice.outcome) &&
+      `${slice.title}: ${OUTCOMES[slice.outcome]}`,
+  };
   const label = [full[slice.alarm], slice.title].find((words) => words && words.length * LETTER + 10 < width);
   // What has no length is a low tick, which leaves a bar that it stands in readable.
   const inset = slice.length > 0 || slice.alarm ? 1 : 9;
