@@ -29,12 +29,15 @@ evidence = declare_dependency(
 subdir('export')
 subdir('stragglers')
 subdir('top')
+subdir('history')
 
 inspector = executable(
   'hangtrace',
   export_sources,
+  history_sources,
   files(
     'cli/analyze.cc',
+    'cli/diff.cc',
     'cli/doctor.cc',
     'cli/jobs.cc',
     'cli/main.cc',
@@ -43,6 +46,7 @@ inspector = executable(
     'cli/preload.cc',
     'cli/run.cc',
     'cli/stragglers.cc',
+    'cli/show.cc',
     'cli/symbols.cc',
     'cli/top.cc',
     'doctor/loaded.cc',

@@ -53,7 +53,8 @@ std::string dump_arguments(std::span<const std::string> paths, std::optional<uin
 
 std::string next_command(const Report& report, std::string_view arguments) {
   if (report.verdict == Verdict::Healthy || logged_ranks(report) == report.ranks.size()) return {};
-  const bool cycle = report.verdict == Verdict::Deadlock && report.culprit_ranks().size() > 1;
+  // No two ranks of a longer cycle disagree with each other.
+  const bool cycle = report.verdict == Verdict::Deadlock && report.culprit_ranks().size() == 2;
   const bool two_sides =
       report.mismatch && report.mismatch->sides[0].example.label != report.mismatch->sides[1].example.label;
   if (two_sides || report.omission || cycle) return fmt::format("hangtrace diff {}", arguments);

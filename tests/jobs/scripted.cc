@@ -17,6 +17,13 @@ void scripted(const Rank& alone) {
   using Text = const std::string&;
   const std::map<std::string, std::function<void(Text)>> steps{
       {"join", [&](Text name) { self = joined[name] = alone.join(name); }},
+      {"pair",
+       [&](Text lower) {
+         Rank one_of_two = alone;
+         one_of_two.rank -= std::stoi(lower);
+         one_of_two.ranks = 2;
+         self = one_of_two.join("pair" + lower);
+       }},
       {"solo",
        [&](Text) {
          const int device = self.rank;
@@ -26,6 +33,11 @@ void scripted(const Rank& alone) {
       {"use", [&](Text name) { self = joined.at(name); }},
       {"wait", wait_at},
       {"sum", [&](Text type) { self.all_reduce(Rank::kCount, type == "int" ? ncclInt32 : ncclFloat32); }},
+      {"sum_elsewhere",
+       [&](Text) {
+         check(ncclAllReduce(self.input, self.output, Rank::kCount, ncclFloat32, ncclSum, self.comm,
+                             self.stream));
+       }},
       {"send",
        [&](Text peer) {
          check(ncclSend(self.input, 1, ncclFloat32, std::stoi(peer), self.comm, self.stream));

@@ -9,7 +9,6 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <set>
 #include <span>
 
 namespace hangtrace::cli {
@@ -87,6 +86,7 @@ Symbols::File& Symbols::open(const Module& module) {
 }
 
 void Symbols::resolve(const Detail& detail, Stack& stack) {
+  if (!resolved_.insert(&stack).second) return;
   std::vector<Frame> resolved;
   for (const Frame& frame : stack.native) {
     File* file = frame.module != 0 ? &open(detail.modules[frame.module - 1]) : nullptr;
@@ -105,21 +105,18 @@ void Symbols::resolve(const Detail& detail, Stack& stack) {
 
 // A framework's libraries take seconds to search, and where there are Python frames those are what is shown.
 void Symbols::resolve(const Report& report, bool every_thread) {
-  std::set<const Detail*> done;
   for (const RankInfo& rank : report.ranks) {
     Detail* detail = rank.snapshot->detail.get();
-    if (detail == nullptr || !done.insert(detail).second) continue;
+    if (detail == nullptr) continue;
     for (Thread& thread : detail->threads) {
       if (every_thread || (thread.drives && thread.stack.python.empty())) resolve(*detail, thread.stack);
     }
   }
-  std::set<const Site*> sites;
   const auto resolve_site = [&](const RankInfo& rank, const Operation& operation) {
     Detail* detail = rank.snapshot->detail.get();
     if (detail == nullptr) return;
     const auto site = std::ranges::find(detail->sites, operation.site, &Site::id);
-    if (site != detail->sites.end() && site->stack.python.empty() && sites.insert(&*site).second)
-      resolve(*detail, site->stack);
+    if (site != detail->sites.end() && site->stack.python.empty()) resolve(*detail, site->stack);
   };
   for (const Link& link : report.chain) resolve_site(link.example.rank, link.example.operation);
   for (const RankOperation& wait : report.waits) resolve_site(wait.rank, wait.operation);
@@ -127,6 +124,24 @@ void Symbols::resolve(const Report& report, bool every_thread) {
   if (!report.mismatch) return;
   for (const Side& side : report.mismatch->sides) {
     if (side.operation) resolve_site(side.example, *side.operation);
+  }
+}
+
+void Symbols::resolve_sites(const Snapshot& snapshot) {
+  if (!snapshot.detail) return;
+  for (Site& site : snapshot.detail->sites) {
+    if (site.stack.python.empty()) resolve(*snapshot.detail, site.stack);
+  }
+}
+
+void Symbols::resolve_threads(const Snapshot& snapshot, bool every_thread) {
+  if (!snapshot.detail) return;
+  std::vector<Thread>& threads = snapshot.detail->threads;
+  const bool native =
+      std::ranges::all_of(threads, [](const Thread& thread) { return thread.stack.python.empty(); });
+  for (Thread& thread : threads) {
+    if (every_thread || native || (thread.drives && thread.stack.python.empty()))
+      resolve(*snapshot.detail, thread.stack);
   }
 }
 

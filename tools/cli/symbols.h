@@ -3,6 +3,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 #include "dump/analysis/report.h"
 
@@ -18,6 +19,9 @@ class Symbols {
 
   // Resolves what the report prints, in its snapshots' detail; with `every_thread`, all stacks too.
   void resolve(const Report& report, bool every_thread);
+  // These skip what Python frames already place, unless `every_thread` is set.
+  void resolve_sites(const Snapshot& snapshot);
+  void resolve_threads(const Snapshot& snapshot, bool every_thread);
 
  private:
   struct Closer {
@@ -33,6 +37,7 @@ class Symbols {
   void resolve(const Detail& detail, Stack& stack);
 
   std::map<std::pair<std::string, std::string>, File> files_;
+  std::set<const Stack*> resolved_;  // a second pass would repeat the inlined frames
 };
 
 }  // namespace hangtrace::cli

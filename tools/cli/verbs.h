@@ -21,11 +21,13 @@ class Refusal : public std::runtime_error {
 };
 
 void add_analyze(CLI::App& app, int& status);
+void add_diff(CLI::App& app);
 void add_export(CLI::App& app);
 void add_jobs(CLI::App& app);
 void add_metrics(CLI::App& app);
 void add_stragglers(CLI::App& app);
 void add_top(CLI::App& app);
+void add_show(CLI::App& app);
 // These take the command's words out of `arguments`.
 void add_doctor(CLI::App& app, int& status, std::span<char* const>& arguments);
 void add_run(CLI::App& app, int& status, std::span<char* const>& arguments);

@@ -1,0 +1,18 @@
+history_sources = files(
+  'choice.cc',
+  'comparison.cc',
+  'diff.cc',
+  'diff_summary.cc',
+  'diff_text.cc',
+  'edits.cc',
+  'folding.cc',
+  'json.cc',
+  'pairing.cc',
+  'ranks.cc',
+  'sequences.cc',
+  'show.cc',
+  'show_text.cc',
+  'stacks_text.cc',
+  'table.cc',
+  'timeline.cc',
+)
