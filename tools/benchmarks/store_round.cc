@@ -43,6 +43,7 @@ class Crowd {
   // Returns how many could not publish.
   uint64_t beat() {
     std::vector<std::pair<Clock::time_point, Rank*>> turns;
+    turns.reserve(ranks_.size());
     const Clock::time_point now = Clock::now();
     for (Rank& rank : ranks_) turns.emplace_back(now + rank.exchange.stagger(), &rank);
     std::ranges::sort(turns);

@@ -76,6 +76,7 @@ std::string why_unseen(const Loaded& loaded, const Settings& settings) {
   if (!settings.enabled) return "HANGTRACE_ENABLE=0 passes them all through";
   const std::vector<std::string> shared = shared_copies(loaded);
   std::vector<fs::path> files;
+  files.reserve(loaded.programs.size() + loaded.libraries.size());
   for (const std::string& program : loaded.programs) files.push_back(find_program(program).value_or(""));
   for (const std::string& library : loaded.libraries) {
     if (std::ranges::count(shared, library) == 0 && !is_named(library, "libhangtrace.so"))
