@@ -45,3 +45,8 @@ def test_every_collective_of_gloo_is_healthy(build):
 def test_a_job_that_has_recorded_nothing_is_not_called_healthy(build):
     done = build.hangtrace("analyze", RECORDED / "pickle" / "starting")
     assert done.returncode == 2 and "no rank has recorded an operation" in done.stderr
+
+
+def test_the_list_of_jobs_counts_no_host(build):
+    header, row = build.hangtrace("jobs", RECORDED / "pickle" / "missing").stdout.splitlines()
+    assert dict(zip(header.split(), row.split(), strict=True))["HOSTS"] == "0"

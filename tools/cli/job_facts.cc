@@ -45,7 +45,7 @@ JobFacts facts_of(Evidence& evidence, const Report& job) {
     facts.started = std::min(facts.started, snapshot.started_wall);
     facts.last_heard = std::max(facts.last_heard, heard);
     fresh = fresh || now - heard < snapshot.timeout;
-    hosts.insert(snapshot.host);
+    if (!snapshot.imported) hosts.insert(snapshot.host);
   }
   facts.hosts.assign(hosts.begin(), hosts.end());
   facts.state = job.ended ? "ended" : fresh ? "running" : "stale";
