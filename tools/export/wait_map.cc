@@ -35,7 +35,7 @@ std::string brief(const std::vector<GlobalRank>& ranks) {
 }
 
 std::string needed_text(const std::vector<GlobalRank>& needed, size_t unheard) {
-  const std::string known = needed.empty() ? "" : brief(needed);
+  std::string known = needed.empty() ? "" : brief(needed);
   if (unheard == 0) return known;
   return fmt::format("{}{}{} with no record", known, known.empty() ? "" : " and ",
                      unheard == 1 ? "a member" : "members");
