@@ -93,7 +93,7 @@ class Judge {
         ++record.undecided;
         record.undecided_share += share_of(own);
       } else {
-        const Sample& at = first_late(samples[i], own);
+        const Sample at = first_late(samples[i], own);
         record.late_at[{timings_.kinds[at.kind].call, at.site}].add(own, id_);
         contest.add(own);
         delays[i] = own;
@@ -110,7 +110,7 @@ class Judge {
   }
 
   // The first launch since the last meeting in which another rank waited for much of this one's delay.
-  [[nodiscard]] const Sample& first_late(const Sample& meeting, Seconds delay) const {
+  [[nodiscard]] Sample first_late(const Sample& meeting, Seconds delay) const {
     for (const Rooted& rooted : rooted_) {
       const auto own = std::ranges::lower_bound(rooted.samples, meeting.rank, {}, &Sample::rank);
       if (own != rooted.samples.end() && own->rank == meeting.rank && rooted.longest - own->time > delay / 2)

@@ -18,7 +18,8 @@ namespace {
 
 constexpr cli::TerminalSize kPage{.columns = 200, .rows = 60};
 
-std::string page_text(const Board& board) {
+std::string page_text(Board board) {
+  board.skipped.clear();  // standard error has them
   const cli::Paint paint(stdout);
   size_t first = 0;
   std::string text;

@@ -1,6 +1,7 @@
 #include "tools/top/watcher.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "dump/analysis/limits.h"
 #include "dump/report/headline.h"
@@ -23,6 +24,7 @@ Board Watcher::look() {
 }
 
 Board Watcher::describe(cli::Evidence& evidence, const Report& job, size_t jobs) {
+  if (std::exchange(skipped_, evidence.skipped()) != evidence.skipped()) cli::warn_of_skipped(evidence);
   const cli::JobFacts facts = cli::facts_of(evidence, job);
   Board board{.job = facts.id,
               .name = facts.name,

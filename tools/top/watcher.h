@@ -11,6 +11,7 @@ class Watcher {
   explicit Watcher(cli::Selection selection) : selection_(std::move(selection)) {}
 
   // Reads the paths afresh, which blocks for as long as they do. Throws if they hold no such job.
+  // Unreadable inputs are named on standard error whenever their list changes.
   Board look();
 
  private:
@@ -18,6 +19,7 @@ class Watcher {
 
   cli::Selection selection_;
   Rates rates_;
+  std::vector<std::string> skipped_;  // by the last look
 };
 
 }  // namespace hangtrace::top
