@@ -94,7 +94,7 @@ std::string behind_text(const PairView& view) {
   const Sequence& sequence = *view.comparison.sequence;
   const size_t slow = sequence.issued[0] < sequence.issued[1] ? 0 : 1;
   const uint64_t gap = sequence.issued[1 - slow] - sequence.issued[slow];
-  const std::string text =
+  std::string text =
       fmt::format("no disagreement, but {} is {} behind {} {}", who(view, slow), counted(gap, "call"),
                   who(view, 1 - slow), on(view, slow, sequence.communicator));
   if (!view.comparison.focus) return text;
