@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <random>
 #include <string>
 
+#include "dump/format/hash.h"
 #include "tools/history/edits.h"
 #include "tools/history/folding.h"
 
@@ -64,7 +64,7 @@ TEST(Edits, SitesTellWhichOfSomeEqualCallsWasSkipped) {
 }
 
 TEST(Edits, FindsEachSkipInALongHistory) {
-  std::mt19937 dice(1);
+  auto dice = [throws = uint64_t{0}]() mutable { return scramble(++throws); };
   std::vector<Token> all;
   std::vector<Token> fewer;
   std::string expected;
@@ -89,7 +89,7 @@ TEST(Folding, TheLastRoundIsWrittenOut) {
 }
 
 TEST(Folding, LinesCoverTheEndWithinTheLimit) {
-  std::mt19937 dice(1);
+  auto dice = [throws = uint64_t{0}]() mutable { return scramble(++throws); };
   for (int trial = 0; trial < 2000; ++trial) {
     std::string items(1 + dice() % 40, 'a');
     for (char& item : items) item = static_cast<char>('a' + dice() % 2);
