@@ -40,12 +40,13 @@ const std::vector<Sighting>& Liaison::sightings() const noexcept {
   return reporter_.leads() ? reporter_.sightings() : sightings_;
 }
 
-void Liaison::read_notice(const Membership& anchor, Clock::time_point now) {
+void Liaison::read_notice(const Membership& anchor) {
+  std::optional<Notice> notice = decode_notice(exchange_.get_note(notice_name(anchor.id)).value_or(""));
+  const Clock::time_point now = Clock::now();
   if (std::exchange(anchor_, anchor.id) != anchor.id) {
     notice_.reset();
     notice_changed_ = now;
   }
-  std::optional<Notice> notice = decode_notice(exchange_.get_note(notice_name(anchor_)).value_or(""));
   if (notice && (!notice_ || notice->serial != notice_->serial ||
                  notice->author.instance != notice_->author.instance)) {
     // Under NCCL_COMM_ID a notice that stands still may be an earlier run's.
@@ -54,7 +55,9 @@ void Liaison::read_notice(const Membership& anchor, Clock::time_point now) {
     notice_ = std::move(notice);
   }
   // What keeps this process from the exchange may keep the reporter from it too.
-  if (std::exchange(failures_, exchange_.failures()) != exchange_.failures()) notice_changed_ = now;
+  const bool failed = std::exchange(failures_, exchange_.failures()) != exchange_.failures();
+  const bool stalled = now - std::exchange(notice_read_, now) > stale_after(timeout_) / 2;
+  if (failed || stalled) notice_changed_ = now;
   ids_reused_ = anchor.reused_id;
   author_gone_ = false;
   if (notice_ && notice_->author.instance != pulse_.header().instance) {
@@ -158,7 +161,7 @@ Duration Liaison::work(Clock::time_point now) {
   if (hurried || eager || flush > flushed_ || now >= next_beat_ || (long_wait_ ? !was_heard() : was_long))
     publish(own, flush, now);
 
-  read_notice(*anchor, Clock::now());
+  read_notice(*anchor);
   obey_notice();
   if (!should_survey(*anchor, now)) return rest;
   if (now >= next_survey_ || eager || (hurried && std::ranges::any_of(own.memberships, &Membership::error))) {
@@ -179,7 +182,7 @@ bool Liaison::finish() {
   if (publisher_.arrives()) std::this_thread::sleep_for(exchange_.stagger() % kStaggerAtExit);
   if (!publisher_.beat_in_full(sightings())) return false;
   if (!actions_.aborts_in() && (anchor->size <= kSurveyAtExitUpTo || reporter_.leads())) {
-    read_notice(*anchor, Clock::now());
+    read_notice(*anchor);
     if (notice_ && notice_->author.instance != own.instance) reporter_.inherit(*notice_, notice_changed_);
     Snapshot full = pulse_.snapshot(live::Depth::Full);
     full.sightings = sightings();

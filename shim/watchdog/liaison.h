@@ -33,7 +33,7 @@ class Liaison {
   Duration work(Clock::time_point now);
   void publish(Snapshot own, uint64_t flush, Clock::time_point now);
   [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept;
-  void read_notice(const Membership& anchor, Clock::time_point now);
+  void read_notice(const Membership& anchor);
   void obey_notice();
   [[nodiscard]] bool should_survey(const Membership& anchor, Clock::time_point now) const;
 
@@ -51,6 +51,7 @@ class Liaison {
   bool ids_reused_ = false;
   bool author_gone_ = false;
   Clock::time_point notice_changed_;
+  Clock::time_point notice_read_;
   uint64_t failures_ = 0;
   std::vector<Sighting> sightings_;
   bool long_wait_ = false;

@@ -44,13 +44,18 @@ bool is_being_created(const Report& report) {
   });
 }
 
-// Without marks, a call that has returned may have finished long ago.
+// A silent rank may have stopped waiting since, and without marks so may a call that has returned.
 bool is_hung(const Report& report) {
-  return std::ranges::any_of(report.waits, [&](const RankOperation& wait) {
-    return report.verdict != Verdict::Unknown || wait.operation.gpu != GpuState::Unknown ||
-           wait.operation.host == HostState::Entered;
-  });
+  return report.cause != Cause::StillMoving &&
+         std::ranges::any_of(report.waits, [&](const RankOperation& wait) {
+           return wait.rank.presence == Presence::Running &&
+                  (report.verdict != Verdict::Unknown || wait.operation.gpu != GpuState::Unknown ||
+                   wait.operation.host == HostState::Entered);
+         });
 }
+
+// A disagreement or a death is a fact, however old the rest of the evidence.
+bool is_fact(const Report& report) { return report.verdict <= Verdict::Dead; }
 
 Duration longest_pending(const Report& report) {
   Duration longest{};
@@ -70,7 +75,9 @@ void Reporter::inherit(const Notice& notice, Clock::time_point changed) {
 }
 
 bool Reporter::take_office(const Report& now, const Snapshot& own) {
-  const auto lowest = std::ranges::find(now.ranks, Presence::Running, &RankInfo::presence);
+  const auto lowest = std::ranges::find_if(now.ranks, [&](const RankInfo& rank) {
+    return rank.presence == Presence::Running && !roster_.is_mute(rank.snapshot->instance);
+  });
   leads_ = lowest != now.ranks.end() && lowest->snapshot->instance == own.instance;
   // The notice may be left from an earlier run with the same ids.
   if (inherited_ && inherited_->episode.round >= notice_.episode.round &&
@@ -100,11 +107,9 @@ bool Reporter::deserves_a_report(const Report& now) {
   if (suspicion_.first != blame) suspicion_ = {blame, Clock::now()};
   if (now.verdict == Verdict::Healthy || Clock::now() < rest_until_) return false;
   const Duration lasted = Clock::now() - suspicion_.second;
-  // A disagreement or a death is a fact, however old the rest of the evidence.
-  const bool is_fact = now.verdict <= Verdict::Dead;
   const bool may_hear_more =
       now.ranks.size() < now.ranks_expected && std::max(roster_.calm_for(), lasted) < stale_after(timeout_);
-  if (!is_fact && (!roster_.is_current() || may_hear_more)) return false;
+  if (!is_fact(now) && (!roster_.is_current() || may_hear_more)) return false;
   // The ranks of a node go silent together, but their last heartbeats were at different times.
   if (now.verdict == Verdict::Unresponsive && roster_.is_fading() && lasted < stale_after(timeout_))
     return false;
@@ -155,6 +160,7 @@ void Reporter::follow_episode(const Report& now) {
 void Reporter::begin_collecting() {
   ++notice_.episode.round;
   notice_.episode.collecting = true;
+  abort_due_.reset();
   collect_until_ = Clock::now() + std::max<Duration>(timeout_ / 8, 2s);
   publish();
 }
@@ -191,12 +197,16 @@ void Reporter::announce() {
   roster_.drop_saved(episode.open);
 }
 
-// The report and its dumps are out by now. Every rank reads the notice once more before the end.
-void Reporter::consider_aborting() {
-  if (!notice_.episode.open || notice_.episode.collecting || !actions_.may_abort() || actions_.aborts_in() ||
-      !is_hung(roster_.judge(true))) {
-    return;
-  }
+// The hang has to outlast the report and its hook by a heartbeat, because the hook may have ended it, and
+// because a report of who is now to blame may be due. Every rank reads the notice once more before the end.
+void Reporter::consider_aborting(bool hung) {
+  const Clock::time_point now = Clock::now();
+  const bool due = hung && notice_.episode.open && !notice_.episode.collecting && roster_.is_current() &&
+                   actions_.may_abort();
+  if (!due || !abort_due_ || now - abort_due_->second > stale_after(timeout_)) abort_due_.reset();
+  if (!due) return;
+  abort_due_ = {abort_due_ ? abort_due_->first : now, now};
+  if (now - abort_due_->first < heartbeat_period(timeout_)) return;
   actions_.abort_in(timeout_ / 8 + 750ms);
   print(fmt::format("hangtrace: abort: the dumps are saved; ending every rank with exit code {}\n",
                     kAbortStatus));
@@ -221,6 +231,7 @@ Duration Reporter::survey(Snapshot own) {
   const Report& now = roster_.judge(false);
   if (!take_office(now, identity)) return heartbeat_period(timeout_);
 
+  const bool hung = is_hung(now);
   const bool troubled = now.verdict != Verdict::Healthy || longest_pending(now) > timeout_ / 2;
   // Members are still starting, and only one that has been seen can be seen to die.
   const bool growing =
@@ -232,10 +243,13 @@ Duration Reporter::survey(Snapshot own) {
       save_(episode.round);
       return 0s;
     }
+  } else if (!is_fact(now) && !roster_.is_current()) {
+    // The exchange has failed meanwhile. Ranks need time to come back, and the job may have recovered.
+    collect_until_ = std::max(collect_until_, Clock::now() + heartbeat_period(timeout_));
   } else if (roster_.collect(episode.round) || Clock::now() > collect_until_) {
     announce();
   }
-  consider_aborting();
+  consider_aborting(hung);
   publish();
   if (episode.collecting || notice_.aborting) return timeout_ / 128;
   if (growing) return std::min<Duration>(timeout_ / 32, 1s);

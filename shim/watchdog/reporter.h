@@ -8,7 +8,7 @@
 
 namespace hangtrace {
 
-// Any process may survey; it reports only while it is the lowest rank that is running.
+// Any process may survey; it reports only while it is the lowest rank that is running and heard.
 class Reporter {
  public:
   // `save` saves this process's own dump for a round.
@@ -40,7 +40,7 @@ class Reporter {
   void say_recovered(const Report& now);
   void begin_collecting();
   void announce();
-  void consider_aborting();
+  void consider_aborting(bool hung);
   void publish();
 
   Exchange& exchange_;
@@ -54,6 +54,7 @@ class Reporter {
   std::optional<Notice> inherited_;
   std::vector<std::string> notice_names_;
   Clock::time_point collect_until_;
+  std::optional<std::pair<Clock::time_point, Clock::time_point>> abort_due_;  // first and last seen to be
   std::optional<Clock::time_point> reported_;         // unless another process made the report
   Clock::time_point rest_until_;                      // after a round that came to nothing
   std::pair<uint64_t, Clock::time_point> suspicion_;  // what the surveys have been saying, and since when

@@ -120,7 +120,9 @@ void Roster::check(Peer& peer, const Snapshot& own, uint32_t collecting_round, C
   if (here && !peer.ended && !(news && news->snapshot.gone)) running_here_.push_back(id);
   if (news) {
     peer.latest = std::move(news->snapshot);
-    peer.can_answer = !news->sighting && !peer.latest->exited;
+    const bool mute = silence > stale_after(peer.latest->timeout);
+    if (mute) mute_.push_back(id.instance);
+    peer.can_answer = !mute && !news->sighting && !peer.latest->exited;
     if (news->sighting) sightings_.push_back(*news->sighting);
     return;
   }
@@ -189,6 +191,7 @@ void Roster::refresh(Snapshot own, uint32_t collecting_round) {
   excuse_silences(now);
 
   sightings_.clear();
+  mute_.clear();
   silent_.clear();
   running_here_.clear();
   current_ = true;

@@ -1,6 +1,7 @@
 // The reporter's knowledge of the other processes in its job.
 #pragma once
 
+#include <algorithm>
 #include <map>
 
 #include "shim/clock.h"
@@ -31,6 +32,8 @@ class Roster {
   // Whether each heartbeat is known either to be fresh or to have stopped. One that has been seen only once,
   // or not since the exchange failed, may be of any age, and would show a rank that is waiting as one behind.
   [[nodiscard]] bool is_current() const noexcept { return current_; }
+  // Whether the process runs on this machine, but its heartbeats do not reach the exchange.
+  [[nodiscard]] bool is_mute(uint64_t instance) const { return std::ranges::count(mute_, instance) != 0; }
   // Whether some heartbeat is late, and not yet stale.
   [[nodiscard]] bool is_fading() const noexcept { return fading_; }
   // Since a member was added or the exchange failed, either of which means that more may yet be heard.
@@ -83,6 +86,7 @@ class Roster {
   std::optional<Report> on_heartbeats_;
   std::optional<Report> on_saved_;
   std::vector<Sighting> sightings_;
+  std::vector<uint64_t> mute_;
   std::vector<ProcessId> silent_;
   std::vector<ProcessId> running_here_;
 };

@@ -112,6 +112,7 @@ Duration Watchdog::keep_pulse() {
 void Watchdog::abort_process() noexcept {
   save_last_dump(kAbortStatus);
   std::this_thread::sleep_for(actions_.aborts_in().value_or(0s));
+  finish_output(Clock::now() + 250ms);
   // No handler runs: those of CUDA and of the frameworks would wait for what is stuck.
   _exit(kAbortStatus);
 }
@@ -140,6 +141,7 @@ void Watchdog::finish_exit() noexcept {
   const Clock::time_point deadline = Clock::now() + 250ms;
   pulse_worker_.stop(deadline);
   prune_worker_.stop(deadline);
+  finish_output(deadline);
 }
 
 }  // namespace hangtrace

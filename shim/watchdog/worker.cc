@@ -3,6 +3,8 @@
 #include <csignal>
 #include <utility>
 
+#include "shim/output.h"
+
 namespace hangtrace {
 
 bool Worker::start(const char* name, std::function<Clock::duration()> step, std::function<void()> last) {
@@ -24,6 +26,7 @@ bool Worker::start(const char* name, std::function<Clock::duration()> step, std:
 }
 
 void Worker::run() noexcept {
+  never_block_on_output();
   std::unique_lock lock(mutex_);
   for (bool last = false; !last;) {
     last = stopping_;

@@ -1,6 +1,7 @@
 """HANGTRACE_ON_HANG and HANGTRACE_HOOK."""
 
 import json
+import os
 import signal
 import time
 from pathlib import Path
@@ -83,6 +84,37 @@ def test_abort_ends_a_job_that_hangs_after_a_disagreement(story):
     job.release("next", 0, 2)
     assert job.wait_for_exits() == [STATUS] * 3
     expect_verdict(job, "mismatch", [1])
+
+
+def test_a_later_hang_gets_its_own_report_before_the_abort(story):
+    job = story(
+        "sum sync wait:next sum sync", "sum:int sync wait:next sum sync", "sum sync wait:never", env=ABORT
+    )
+    job.wait_for_reports()
+    job.release("next", 0, 1)
+    assert job.wait_for_exits() == [STATUS] * 3
+    assert job.reports() == ["mismatch", "mismatch", "abort"]
+
+
+def test_a_job_that_the_hook_sets_free_is_not_ended(story, hook, tmp_path):
+    env = {**ABORT, **hook("echo >/proc/$(cat culprit)/fd/0"), "HANGTRACE_TIMEOUT": "4"}
+    job = story("sum sync wait:end", "wait:late sum sync wait:end", "sum sync wait:end", env=env)
+    (tmp_path / "culprit").write_text(str(job.ranks[1].process.pid))
+    assert job.wait_for_reports(2) == ["missing", "recovered"]
+    let_timeouts_pass(2)
+    job.release("end")
+    job.finish()
+
+
+def test_the_hook_and_the_abort_work_while_standard_error_is_blocked(launch, hook, tmp_path):
+    os.mkfifo(tmp_path / "full")
+    with open(os.open(tmp_path / "full", os.O_RDWR | os.O_NONBLOCK), "wb", buffering=0) as pipe:
+        while pipe.write(bytes(4096)):
+            pass
+        launcher = ["sh", "-c", 'exec "$@" 2>"$0"', tmp_path / "full"]
+        job = launch("late_rank", culprit=1, env={**ABORT, **hook()}, launcher=launcher).start()
+        assert job.wait_for_exits() == [STATUS] * 3
+    assert [(call["verdict"], call["culprits"]) for call in calls(tmp_path)] == [("missing", [1])]
 
 
 def test_abort_does_not_end_the_restart_that_reuses_the_ids(launch):

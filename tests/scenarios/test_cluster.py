@@ -162,6 +162,28 @@ def test_reports_resume_when_the_store_has_restarted(on_nodes, cluster, saved):
     assert [len(rank.warnings()) for rank in job.ranks] == [1] * 6
 
 
+def test_a_job_that_recovered_during_an_outage_is_not_ended_on_old_heartbeats(on_nodes, cluster, tmp_path):
+    hook = tmp_path / "hook"
+    hook.write_text(f"#!/bin/sh\nuntil [ -e '{tmp_path}/done' ]; do sleep 0.1; done\n")
+    hook.chmod(0o700)
+    job = on_nodes(*with_late(3), env={"HANGTRACE_ON_HANG": "abort", "HANGTRACE_HOOK": str(hook)}).start()
+    job.wait_for_verdicts()
+    cluster.store.command("SAVE")
+    cluster.store.close()
+    job.release("late", 3)
+    job.wait_at("end")
+    (tmp_path / "done").touch()
+    # The last node is back later than the others.
+    cluster.plug(2, False)
+    let_timeouts_pass(1)
+    cluster.store.start()
+    let_timeouts_pass(4)
+    cluster.plug(2, True)
+    assert job.wait_for_verdicts(2) == ["missing", "recovered"]
+    job.release("end")
+    job.finish()
+
+
 def test_abort_ends_every_rank_on_every_node(on_nodes, cluster):
     job = on_nodes(*with_late(3), env={"HANGTRACE_ON_HANG": "abort"}).start()
     assert job.wait_for_exits() == [75] * 6

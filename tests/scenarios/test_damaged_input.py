@@ -61,14 +61,24 @@ def test_the_report_says_that_the_culprits_dumps_are_lacking(build, tmp_path, ki
 def test_a_long_load_shows_its_progress_on_a_terminal_only(build, store, tmp_path):
     for number, file in enumerate(RECORDED.glob("*.hang")):
         with file.open("rb") as dump:
-            command = ["redis-cli", "-s", "control", "-x", "HSET", "hangtrace:0000000000000001:state", str(number)]
+            command = [
+                "redis-cli",
+                "-s",
+                "control",
+                "-x",
+                "HSET",
+                "hangtrace:0000000000000001:state",
+                str(number),
+            ]
             subprocess.run(command, cwd=tmp_path, stdin=dump, stdout=subprocess.DEVNULL, check=True)
     # Each answer takes longer than the bar waits before it shows.
     with store.slowed(seconds=0.3) as url:
         assert build.hangtrace("analyze", url).stderr == ""
         master, slave = pty.openpty()
         env = {**clean_environment(), "TERM": "xterm"}
-        subprocess.run([build.cli, "analyze", url], env=env, stdout=subprocess.DEVNULL, stderr=slave, check=False)
+        subprocess.run(
+            [build.cli, "analyze", url], env=env, stdout=subprocess.DEVNULL, stderr=slave, check=False
+        )
     os.close(slave)
     shown = os.read(master, 4096).decode()
     os.close(master)

@@ -53,3 +53,13 @@ def test_stuck_ranks_speak_while_the_folder_stalls_and_the_report_follows(launch
     let_timeouts_pass(1.5)
     assert job.verdicts() == ["missing"]
     expect_live_culprits(job, [2])
+
+
+def test_the_next_rank_reports_when_only_the_lowest_is_stalled(launch, stalling, tmp_path):
+    (tmp_path / "dumps").mkdir()
+    (tmp_path / "own").symlink_to("dumps")
+    job = launch("late_rank", culprit=2, env=stalling, env_of={0: {"HANGTRACE_DIR": str(tmp_path / "own")}})
+    job.wait_until(lambda: len(list(job.dumps.glob("*.dump"))) == 3, "a heartbeat from every rank")
+    (tmp_path / "own.stalled").touch()
+    assert job.start().wait_for_verdicts() == ["missing"]
+    assert "hangtrace: missing: rank 2 " in job.ranks[1].stderr()
