@@ -32,7 +32,6 @@ dl = cxx.find_library('dl')
 foreach header : ['fmt/format.h', 'nlohmann/json.hpp', 'protozero/pbf_reader.hpp', 'CLI/CLI.hpp']
   cxx.has_header(header, required: true)
 endforeach
-fmt = declare_dependency(compile_args: ['-DFMT_HEADER_ONLY', '-DFMT_STATIC_THOUSANDS_SEPARATOR=\',\''])
 
 subdir('dump')
 subdir('device')

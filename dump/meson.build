@@ -1,3 +1,12 @@
+fmt = declare_dependency(compile_args: '-DFMT_STATIC_THOUSANDS_SEPARATOR=\',\'')
+if cxx.get_define('FMT_VERSION', prefix: '#include <fmt/core.h>').to_int() >= 90000
+  fmt = declare_dependency(
+    link_with: static_library('fmt', 'fmt.cc', dependencies: fmt, gnu_symbol_visibility: 'inlineshidden'),
+    dependencies: fmt,
+  )
+else
+  fmt = declare_dependency(compile_args: '-DFMT_HEADER_ONLY', dependencies: fmt)
+endif
 hiredis = cxx.find_library('hiredis', static: true, has_headers: 'hiredis/hiredis.h')
 
 dump_library = static_library(

@@ -31,30 +31,41 @@ subdir('stragglers')
 subdir('top')
 subdir('history')
 
-inspector = executable(
-  'hangtrace',
+verbs_work = static_library(
+  'verbs_work',
   export_sources,
   history_sources,
   files(
-    'cli/analyze.cc',
-    'cli/diff.cc',
-    'cli/doctor.cc',
-    'cli/jobs.cc',
-    'cli/main.cc',
-    'cli/metrics.cc',
     'cli/painted_report.cc',
     'cli/preload.cc',
-    'cli/run.cc',
-    'cli/stragglers.cc',
-    'cli/show.cc',
     'cli/symbols.cc',
-    'cli/top.cc',
     'doctor/loaded.cc',
     'doctor/programs.cc',
     'doctor/setup.cc',
     'doctor/trial.cc',
     'stragglers/run.cc',
   ),
+  dependencies: [evidence, stragglers, top, dl, libdw],
+)
+
+# CLI11 takes half a minute to compile, so the files that use it are compiled as one.
+inspector = executable(
+  'hangtrace',
+  files(
+    'cli/analyze.cc',
+    'cli/diff.cc',
+    'cli/doctor.cc',
+    'cli/export.cc',
+    'cli/jobs.cc',
+    'cli/main.cc',
+    'cli/metrics.cc',
+    'cli/run.cc',
+    'cli/show.cc',
+    'cli/stragglers.cc',
+    'cli/top.cc',
+  ),
+  override_options: ['unity=on', 'unity_size=32'],
+  link_with: verbs_work,
   dependencies: [evidence, stragglers, top, dl, libdw],
   link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
   install: true,

@@ -20,7 +20,7 @@ namespace {
 
 constexpr size_t kOtherJobsShown = 3;
 
-struct Options {
+struct AnalyzeOptions {
   Selection selection;
   bool json = false;
   bool stacks = false;
@@ -40,7 +40,7 @@ void print_other_jobs(const Findings& findings) {
 }
 
 // Nothing is advised for input that cannot be read twice, or where the stacks follow anyway.
-std::string advice(const Options& options, const Findings& findings) {
+std::string advice(const AnalyzeOptions& options, const Findings& findings) {
   const std::vector<std::string>& paths = options.selection.paths;
   if (options.stacks || std::ranges::any_of(paths, is_stream)) return {};
   const Report& job = findings.job();
@@ -48,7 +48,7 @@ std::string advice(const Options& options, const Findings& findings) {
       job, dump_arguments(paths, findings.jobs().size() > 1 ? std::optional(job.job) : std::nullopt));
 }
 
-int analyze(const Options& options) {
+int analyze(const AnalyzeOptions& options) {
   Findings findings(options.selection);
   Evidence& evidence = findings.evidence();
   const Report& job = findings.job();
@@ -76,7 +76,7 @@ void add_analyze(CLI::App& app, int& status) {
   verb->footer(
       "Exits 0 if the job is healthy, 1 for any other verdict and 2 if nothing can be read.\nExample: "
       "hangtrace analyze --json $HANGTRACE_DIR");
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<AnalyzeOptions>();
   add_selection(*verb, options->selection);
   CLI::Option* json = verb->add_flag("--json", options->json, "Print the report as JSON");
   verb->add_flag("--stacks", options->stacks, "Also print every thread's stack, identical ones once")

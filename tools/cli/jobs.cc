@@ -13,14 +13,10 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-struct Options {
+struct JobsOptions {
   std::vector<std::string> paths;
   bool json = false;
 };
-
-double seconds(Duration duration) {
-  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
-}
 
 // A member that a report has too means the same here.
 Json describe(const Report& job, const JobFacts& facts) {
@@ -38,7 +34,7 @@ Json describe(const Report& job, const JobFacts& facts) {
           {"summary", headline(job)}};
 }
 
-void list_jobs(const Options& options) {
+void list_jobs(const JobsOptions& options) {
   Evidence evidence(options.paths);
   const std::vector<Report> jobs = evidence.judge();
   warn_of_skipped(evidence);
@@ -62,7 +58,7 @@ void add_jobs(CLI::App& app) {
       "Other verbs take an id or a name from this list as --job.\n"
       "Exits 0 whatever the verdicts, and 2 if nothing can be read.\n"
       "Example: hangtrace jobs $HANGTRACE_DIR");
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<JobsOptions>();
   add_paths(*verb, options->paths);
   verb->add_flag("--json", options->json, "Print the list as JSON");
   verb->callback([options] { list_jobs(*options); });

@@ -25,10 +25,6 @@ std::string label(std::string_view name, std::string_view value) {
   return text + '"';
 }
 
-double seconds(Duration duration) {
-  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
-}
-
 // Gauges in Prometheus's text format. Every sample has the job's name, so that the files of several jobs can
 // lie side by side. The id, which is new with each restart, is on one sample alone.
 class Gauges {

@@ -30,7 +30,6 @@ export_sources = files(
   'stack_groups.cc',
   'subjects.cc',
   'timeline.cc',
-  'verb.cc',
   'wait_map.cc',
 )
 export_sources += page

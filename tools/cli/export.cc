@@ -8,7 +8,7 @@
 namespace hangtrace::cli {
 namespace {
 
-struct Options {
+struct ExportOptions {
   Selection selection;
   std::string format;
   std::string out;
@@ -28,7 +28,7 @@ void add_export(CLI::App& app) {
                "\nThe output holds host names, paths and stacks, so only its owner can read it.\n"
                "Exits 0 whatever the verdict, and 2 if nothing can be read or the output cannot be written.\n"
                "Example: hangtrace export --format html $HANGTRACE_DIR -o hang.html");
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<ExportOptions>();
   add_selection(*verb, options->selection);
   verb->add_option("--format", options->format, "What to write")->required()->check(CLI::IsMember(names));
   verb->add_option("-o,--output", options->out, "The file or folder to write, or - for standard output")
