@@ -46,9 +46,9 @@ has_header() {
   printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${compiler[@]}" "${@:2}" -x c++ -E -
 }
 
-# has_archive ARCHIVE [HEADER]. The compiler prints the bare name of a file that it cannot find.
+# has_archive ARCHIVE [HEADER]. The compiler repeats the name of a file that it cannot find.
 has_archive() {
-  [[ $("${compiler[@]}" -print-file-name="$1") == */* ]] || return
+  [[ $("${compiler[@]}" -print-file-name="$1") == /* ]] || return
   (($# == 1)) || has_header "$2"
 }
 
