@@ -50,4 +50,6 @@ def test_a_recorded_job_without_its_culprits_dumps_is_unknown(build, tmp_path):
 
 def test_jobs_in_one_folder_do_not_mix(build):
     jobs = json.loads(build.hangtrace("analyze", "--json", HERE).stdout)["jobs"]
-    assert {job["verdict"]: job["culprits"] for job in jobs} == {name: job[0] for name, job in JOBS.items()}
+    others = [("healthy", []), ("mismatch", [2])]  # in straggler/ and different-root/
+    expected = [(verdict, job[0]) for verdict, job in JOBS.items()] + others
+    assert sorted((job["verdict"], job["culprits"]) for job in jobs) == sorted(expected)
