@@ -13,6 +13,21 @@
 namespace hangtrace {
 namespace {
 
+// A silent rank's last heartbeat may show a wait that has ended since. That wait holds nobody up once the
+// peers that are heard have finished the operation.
+bool is_bygone(const Job& job, Launches& launches, const Launch& launch) {
+  const auto is_silent = [&](uint32_t rank) { return job.process_of(rank).presence == Presence::Silent; };
+  return is_silent(launch.rank) && std::ranges::all_of(launch.operations, [&](const Operation* operation) {
+           bool any_finished = false;
+           for (const Attendee& attendee : launches.meeting(launch, *operation).attendees) {
+             if (attendee.member == nullptr || is_silent(attendee.member->rank)) continue;
+             if (attendee.arrival != Arrival::Finished) return false;
+             any_finished = true;
+           }
+           return any_finished;
+         });
+}
+
 // The waiting launches that `is_root` picks, by rank. Those with detail come first, to serve as examples.
 template <class IsRoot>
 std::vector<uint32_t> find_roots(const Job& job, Launches& launches, IsRoot is_root) {
@@ -20,7 +35,8 @@ std::vector<uint32_t> find_roots(const Job& job, Launches& launches, IsRoot is_r
   std::vector<uint32_t> plain;
   for (const uint32_t rank : job.by_label) {
     for (const uint32_t index : launches.of_rank(rank)) {
-      if (is_root(launches[index]) && launches.waits(launches[index]))
+      const Launch& launch = launches[index];
+      if (is_root(launch) && launches.waits(launch) && !is_bygone(job, launches, launch))
         (job.snapshot_of(rank).detail ? roots : plain).push_back(index);
     }
   }

@@ -40,10 +40,12 @@ bool still_waits(const RankOperation& wait, const RankInfo& now) {
 
 bool waits_last(const Report& then, const Report& now, const Latest& latest) {
   return std::ranges::any_of(then.waits, [&](const RankOperation& wait) {
+    const RankInfo& waiter = *latest.at(wait.rank.snapshot->instance);
     const bool unverified =
-        wait.operation.gpu == GpuState::Unknown && wait.operation.host != HostState::Entered;
+        waiter.presence == Presence::Silent ||
+        (wait.operation.gpu == GpuState::Unknown && wait.operation.host != HostState::Entered);
     return wait.rank.snapshot->round == then.round && !(unverified && now.verdict == Verdict::Healthy) &&
-           still_waits(wait, *latest.at(wait.rank.snapshot->instance));
+           still_waits(wait, waiter);
   });
 }
 

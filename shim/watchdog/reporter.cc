@@ -146,9 +146,9 @@ void Reporter::follow_episode(const Report& now) {
   }
   if (const Report& all = roster_.judge(true); all.round != 0 || all.supersedes) return;
   // Ranks that died in the middle of a hang have not recovered from it, and only the dumps of the report
-  // tell a new wait for the same rank from the old one.
+  // tell a new wait for the same rank from the old one. A silent waiter has saved none.
   const bool same_blame = now.verdict != Verdict::Healthy && blame_of(now) == episode.blame;
-  if (same_blame && (!is_intact(now) || !roster_.holds_saved(episode.round))) return;
+  if (same_blame && (!is_intact(now) || !is_hung(now) || !roster_.holds_saved(episode.round))) return;
   say_recovered(now);
   episode.open = false;
   if (episode.site != 0 && std::ranges::count(episode.routine, episode.site) == 0)

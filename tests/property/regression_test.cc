@@ -88,6 +88,16 @@ TEST(Casualty, HasBeenSilentForLongerThanItsExitedNeighbourShows) {
   expect(judge({&waiter, &frozen, &neighbour}), Verdict::Unresponsive, {1});
 }
 
+TEST(Casualty, IsNotBlamedForAnOldWaitInWhatItsPeersHaveFinished) {
+  Rank idle(0, 2), cut_off(1, 2);
+  idle.call(0, 1, GpuState::Finished, 80s);
+  cut_off.call(0, 1, GpuState::Reached, 90s);
+  idle.sightings = {{cut_off.instance, false, 85s}};
+  expect(judge({&idle, &cut_off}), Verdict::Healthy, {});
+  idle.call(0, 2, GpuState::Reached, 70s);
+  expect(judge({&idle, &cut_off}), Verdict::Unresponsive, {1});
+}
+
 TEST(Progress, IsNotShownByAPeerThatFinishedAndExited) {
   Rank waiter(0, 2), peer(1, 2);
   waiter.call(0, 1, GpuState::Reached, 10min);
