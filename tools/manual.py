@@ -1,4 +1,4 @@
-"""Writes the man page from the inspector's own help and the reference's table of variables."""
+"""Writes the man page from the inspector's own help and the reference's synopses and variables."""
 
 import argparse
 import re
@@ -25,10 +25,12 @@ def verbs_of(inspector: str) -> list[str]:
     return [line.split()[0] for line in lines[lines.index("Subcommands:") :] if re.match(r"  \S", line)]
 
 
-def describe_verb(inspector: str, verb: str) -> Iterator[str]:
+def describe_verb(inspector: str, verb: str, reference: str) -> Iterator[str]:
     yield f".SS {verb}"
+    in_prose = False
     for line in help_of(inspector, verb, "--help"):
         entry = ENTRY.match(line)
+        continues, in_prose = in_prose, False
         if (
             not line.strip()
             or line.lower() in ("options:", "positionals:")
@@ -36,7 +38,8 @@ def describe_verb(inspector: str, verb: str) -> Iterator[str]:
         ):
             continue
         if line.startswith("Usage: "):
-            yield from (".PP", ".B " + roff(line.removeprefix("Usage: ")))
+            [synopsis] = re.findall(f"^    (hangtrace {verb} .*)", reference, re.MULTILINE)
+            yield from (".PP", ".B " + roff(synopsis))
         elif line.startswith("Example"):
             yield from (".PP", "Example:", ".IP", ".nf", roff(line.partition(":")[2].strip()), ".fi")
         elif entry:
@@ -44,7 +47,8 @@ def describe_verb(inspector: str, verb: str) -> Iterator[str]:
         elif line.startswith(" "):
             yield roff(line.strip())
         else:
-            yield from (".PP", roff(line))
+            yield from (*([] if continues else [".PP"]), roff(line))
+            in_prose = True
 
 
 def describe_variables(reference: str) -> Iterator[str]:
@@ -65,7 +69,7 @@ def page(inspector: str, reference: str) -> Iterator[str]:
     yield r"A \fIPATH\fR is a dump, a folder of dumps, a job's log or a redis:// address."
     yield ".SH VERBS"
     for verb in verbs_of(inspector):
-        yield from describe_verb(inspector, verb)
+        yield from describe_verb(inspector, verb, reference)
     yield from (".SH ENVIRONMENT", *describe_variables(reference))
     yield from (".TP", ".B NO_COLOR", "turns the inspector's colours off.")
     yield from (

@@ -72,7 +72,7 @@ inspector = executable(
 )
 
 install_data('completion.bash', rename: 'hangtrace', install_dir: get_option('datadir') / 'bash-completion/completions')
-if not meson.is_cross_build()
+if meson.can_run_host_binaries()
   custom_target(
     output: 'hangtrace.1',
     command: [find_program('python3'), files('manual.py'), inspector, files('../docs/reference.md')],

@@ -132,16 +132,20 @@ Report judge(std::span<const Snapshot* const> snapshots, const CheckpointPool& p
       find_roots(job, launches, [](const Launch& launch) { return launch.overdue; });
   const auto any = [](const Ending& /*ending*/) { return true; };
   const Report empty = report;
-  Report wider = empty;
+  const auto is_settled = [](const Launch& launch) { return launch.settled; };
   const bool overdue = follow(job, launches, overdue_roots, any, report);
   // Ranks that began to wait later belong in the report, unless they wait for something else.
-  const std::vector<uint32_t> settled_roots =
-      find_roots(job, launches, [&](const Launch& launch) { return overdue && launch.settled; });
-  if (settled_roots.size() > overdue_roots.size() && follow(job, launches, settled_roots, any, wider) &&
-      wider.verdict == report.verdict && wider.culprit_ranks() == report.culprit_ranks() &&
-      wider.others.size() == report.others.size()) {
+  const auto widen = [&](const std::vector<uint32_t>& roots) {
+    Report wider = empty;
+    if (!follow(job, launches, roots, any, wider) || wider.verdict != report.verdict ||
+        wider.culprit_ranks() != report.culprit_ranks() || wider.others.size() != report.others.size())
+      return;
     report.waits = std::move(wider.waits);
     report.chain = std::move(wider.chain);
+  };
+  if (overdue) {
+    const std::vector<uint32_t> settled_roots = find_roots(job, launches, is_settled);
+    if (settled_roots.size() > overdue_roots.size()) widen(settled_roots);
   }
   // A wait that is overdue, such as an idle server's, must not hide the death of a rank with no part in it.
   if (Report crash = empty; overdue && report.verdict > Verdict::Dead && follow_crash(job, launches, crash) &&
@@ -150,6 +154,20 @@ Report judge(std::span<const Snapshot* const> snapshots, const CheckpointPool& p
     report = std::move(crash);
   }
   const bool stuck = overdue || follow_crash(job, launches, report) || follow_errors(job, launches, report);
+  const auto is_running = [&](const Launch& launch) {
+    return job.process_of(launch.rank).presence == Presence::Running;
+  };
+  if (stuck && !overdue && report.verdict == Verdict::Dead && !job.ended)
+    widen(find_roots(job, launches, is_running));
+  // These dumps were saved for a report, whose cause may be among the ranks that are not heard.
+  if (Report waiting = empty;
+      !stuck && round != 0 && job.ranks.size() < job.ranks_expected &&
+      follow(
+          job, launches, find_roots(job, launches, is_running),
+          [](const Ending& ending) { return ending.cause == Cause::Unheard; }, waiting)) {
+    report.waits = std::move(waiting.waits);
+    report.chain = std::move(waiting.chain);
+  }
   if (find_mismatch(job, pool, stuck, report)) {
     std::ranges::stable_sort(report.culprits, {}, [](const Culprit& culprit) { return culprit.rank.label; });
   }

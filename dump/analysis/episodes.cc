@@ -94,8 +94,8 @@ Report reconcile(Report then, Report now) {
   Latest latest(now.ranks.size());
   for (const RankInfo& rank : now.ranks) latest[rank.snapshot->instance] = &rank;
   then.ended = now.ended;
-  const bool lasts = waits_last(then, now, latest);
-  if (then.verdict == Verdict::Mismatch) {
+  const bool lasts = then.verdict != Verdict::Healthy && waits_last(then, now, latest);
+  if (then.verdict == Verdict::Mismatch || (then.mismatch && now.cause == Cause::NoMajority)) {
     if (lasts || now.verdict != Verdict::Mismatch || (now.waits.empty() && then.waits.empty())) return then;
     // What is stuck has changed since, and the dumps know the disagreement best.
     if (then.mismatch && now.mismatch) then.mismatch->finished = now.mismatch->finished;
@@ -110,7 +110,8 @@ Report reconcile(Report then, Report now) {
     return then;
   }
   now.supersedes = lasts;
-  if (then.verdict != Verdict::Healthy) now.earlier = {then.verdict, then.culprit_ranks()};
+  if (then.verdict != Verdict::Healthy && then.verdict != Verdict::Unknown)
+    now.earlier = {then.verdict, then.culprit_ranks()};
   return now;
 }
 

@@ -105,12 +105,12 @@ std::string accusation(const Report& report) {
     default:
       break;
   }
-  if (const auto unheard = unheard_ranks(report);
-      cause == Cause::Unheard && logged_ranks(report) != 0 && !unheard.empty())
-    return fmt::format("{} is stuck, and there is no line from {}", stuck, ranks_text(unheard));
-  if (const auto unheard = unheard_ranks(report);
-      cause == Cause::Unheard && is_imported(report) && !unheard.empty())
-    return fmt::format("{} is stuck, and there is no dump from {}", stuck, ranks_text(unheard));
+  if (const auto unheard = unheard_ranks(report); cause == Cause::Unheard && !unheard.empty()) {
+    const std::string trouble =
+        report.chain.empty() && report.round != 0 ? "the job made a report" : stuck + " is stuck";
+    return fmt::format("{}, and there is no {} from {}", trouble, logged_ranks(report) != 0 ? "line" : "dump",
+                       ranks_text(unheard));
+  }
   return fmt::format("{} is stuck, and the evidence does not say why", stuck);
 }
 

@@ -94,8 +94,10 @@ class Writer {
     if (report_.verdict == Verdict::Transport) write_transport();
     write_limits();
     const std::vector<GlobalRank> waiting = waiting_ranks(report_);
+    const std::vector<GlobalRank> unheard = unheard_ranks(report_);
     const std::string heard =
-        fmt::format("heard from {} of {}", report_.ranks.size(), report_.ranks_expected);
+        fmt::format("heard from {} of {}{}", report_.ranks.size(), report_.ranks_expected,
+                    unheard.empty() ? "" : "; not from " + ranks_text(unheard));
     if (waiting.empty()) {
       row("ranks", heard);
     } else {
@@ -123,8 +125,10 @@ class Writer {
     row("where", fmt::format("communicator {} ({} ranks)", communicator_name(member), member.size));
     for (size_t i = 0; i < std::min(mismatch.sides.size(), kSidesShown); ++i) {
       const Side& side = mismatch.sides[i];
-      const char* lost =
-          side.example.snapshot->logged ? "its call is not in its line" : "its call is no longer in the ring";
+      const Snapshot& snapshot = *side.example.snapshot;
+      const char* lost = snapshot.logged   ? "its call is not in its line"
+                         : snapshot.detail ? "its call is no longer in the ring"
+                                           : "its call is in its .hang file, which is not here";
       row(ranks_text(side.ranks),
           side.operation ? operation_text({side.example, *side.operation}, false) : lost,
           kind_for(side.example.label));

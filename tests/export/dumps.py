@@ -17,6 +17,7 @@ FUNCTIONS_AND_FILES = [
     ("detail", *stack, kind, field) for stack in [(3, 2), (5, 8)] for kind in (1, 2) for field in (3, 4)
 ]
 AGES = [("detail", 1, 13), ("state", 25, 13)]
+WAITED = ("state", 25, 14)
 GPU_TIME = ("detail", 1, 16)
 
 Changes = Mapping[tuple, Callable]

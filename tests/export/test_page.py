@@ -106,9 +106,14 @@ def test_a_log_gives_a_page_that_says_what_it_lacks(page):
     assert "There are none" in browser.text("#stacks")
 
 
-def test_a_rank_that_has_only_begun_to_wait_for_a_dead_one_is_not_called_idle(page):
+def test_a_rank_that_has_only_begun_to_wait_for_a_dead_one_is_waiting(page):
     browser = page(RECORDED / "dead")
-    assert [having(browser, state) for state in ("waiting", "busy", "culprit")] == [[0], [1], [2]]
+    assert [having(browser, state) for state in ("waiting", "culprit")] == [[0, 1], [2]]
+
+
+def test_a_rank_whose_operation_is_not_overdue_is_not_called_idle(page, tmp_path):
+    browser = page(dumps.copy_changed(RECORDED / "missing", tmp_path / "dumps", {dumps.WAITED: lambda _: 2}))
+    assert [having(browser, state) for state in ("waiting", "busy", "clear")] == [[], [0, 2], [1]]
 
 
 def test_what_flight_recorder_lacks_is_not_made_up(page, tmp_path):

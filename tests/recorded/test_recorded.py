@@ -38,14 +38,41 @@ def test_a_recorded_job_keeps_its_verdict(build, verdict):
     assert [phrase for phrase in phrases if phrase not in text] == []
 
 
-def test_a_recorded_job_without_its_culprits_dumps_is_unknown(build, tmp_path):
-    [culprit] = analyze(build, HERE / "missing")["culprit_details"]
-    shutil.copytree(
-        HERE / "missing", tmp_path / "dumps", ignore=shutil.ignore_patterns(f"*-{culprit['pid']}-*")
-    )
-    report = analyze(build, tmp_path / "dumps")
+def without(job, pattern, folder):
+    return shutil.copytree(HERE / job, folder / "dumps", ignore=shutil.ignore_patterns(pattern))
+
+
+@pytest.mark.parametrize(
+    ("job", "phrase"),
+    [
+        ("missing", "AllReduce #2 is stuck, and there is no dump from rank 1"),
+        ("dead", "ncclRemoteError on rank 0"),
+        ("mismatch", "the job made a report, and there is no dump from rank 1"),
+    ],
+)
+def test_a_recorded_job_without_its_culprits_dumps_is_unknown(build, tmp_path, job, phrase):
+    [culprit] = analyze(build, HERE / job)["culprit_details"]
+    dumps = without(job, f"*-{culprit['pid']}-*", tmp_path)
+    report = analyze(build, dumps)
     assert (report["verdict"], report["culprits"], report["ranks_heard"]) == ("unknown", [], 2)
     assert "dumps of some members" in report["lacking"]
+    text = build.hangtrace("analyze", dumps).stdout
+    assert phrase in text
+    assert f"heard from 2 of 3; not from rank {culprit['rank']}" in text
+
+
+def test_a_mismatch_with_no_majority_still_shows_both_calls(build, tmp_path):
+    report = analyze(build, without("mismatch", "*-1498-*", tmp_path))
+    assert (report["verdict"], report["culprits"]) == ("unknown", [])
+    assert {side["operation"]["type"] for side in report["mismatch"]["sides"]} == {"int32", "float32"}
+
+
+def test_heartbeats_alone_say_where_the_calls_are(build, tmp_path):
+    assert "its .hang file" in build.hangtrace("analyze", without("mismatch", "*.hang", tmp_path)).stdout
+
+
+def test_every_rank_that_needs_a_dead_one_is_waiting(build):
+    assert analyze(build, HERE / "dead")["waiting"] == [0, 1]
 
 
 def test_jobs_in_one_folder_do_not_mix(build):

@@ -37,8 +37,16 @@ def test_the_man_page_has_every_verb_option_and_variable(build, options):
     assert list(sections) == list(options)
     for verb, names in options.items():
         assert [name for name in names if name not in sections[verb]] == []
+    assert re.findall(r"^\.TP\n.*\n\.[A-Z].*", page, re.M) == [], "an option has no description of its own"
+    assert "-- COMMAND" in sections["run"]
     variables = re.findall(r'^    \{"([A-Z_]+)",', (ROOT / "dump/settings.cc").read_text(), re.M)
     assert set(re.findall(r"^\.B HANGTRACE_(\w+)$", page, re.M)) == set(variables)
+
+
+def test_a_mistyped_verb_gets_the_list(build):
+    done = build.hangtrace("analyse", "dumps")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert " analyze " in done.stderr
 
 
 def test_the_reference_has_every_verb_and_option(options):

@@ -38,6 +38,13 @@ def test_the_verdict_survives_the_round_trip(build, export, verdict):
     assert after["ranks_heard"] == before["ranks_heard"]
 
 
+@pytest.mark.parametrize("job", ["chain", "deadlock", "mismatch", "missing"])
+def test_so_does_that_of_dumps_which_pytorch_wrote_without_timing(build, export, job):
+    source = RECORDED / "flight-recorder/pickle" / job
+    before, after = analyze(build, source), analyze(build, export(source))
+    assert (after["verdict"], after["culprits"]) == (before["verdict"], before["culprits"])
+
+
 def test_python_reads_the_files(build, export):
     report = analyze(build, RECORDED / "missing")
     last = pickle.loads((export(RECORDED / "missing") / f"rank_{report['waiting'][0]}").read_bytes())[

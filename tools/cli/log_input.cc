@@ -69,9 +69,11 @@ Log read_log(const std::string& path) {
   Log log = std::move(scanner).finish();
   if (!log.snapshots.empty()) return log;
   const std::string skipped = skipped_lines(log);
-  throw FormatError(!skipped.empty() ? skipped
-                    : stream ? "it has no `hangtrace: stuck:` line; ranks print those on standard error"
-                             : "not a hangtrace dump, nor a log with a `hangtrace: stuck:` line");
+  throw FormatError(
+      !skipped.empty() ? skipped
+      : stream         ? "it has no `hangtrace: stuck:` line; ranks print those on standard error"
+               : "not a hangtrace dump, nor a log with a `hangtrace: stuck:` line; the dumps behind a "
+                 "report are in the job's HANGTRACE_DIR");
 }
 
 std::string skipped_lines(const Log& log) {

@@ -19,7 +19,13 @@ int main(int argc, char** argv) try {
   CLI::App app("Finds the rank that hangs an NCCL job.", "hangtrace");
   app.set_version_flag("--version", "hangtrace " HANGTRACE_VERSION);
   app.require_subcommand(1);
-  app.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
+  app.get_formatter()->column_width(32);
+  app.failure_message([](const CLI::App* parsed, const CLI::Error& error) {
+    if (parsed->get_subcommands().empty()) {
+      std::string verbs;
+      for (const CLI::App* verb : parsed->get_subcommands({})) verbs += " " + verb->get_name();
+      return "hangtrace: expected a verb, one of:" + verbs + "; see hangtrace --help\n";
+    }
     return "hangtrace: " + message_of(error) + "; see hangtrace --help\n";
   });
   int status = kExitHealthy;

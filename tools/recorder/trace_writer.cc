@@ -225,7 +225,7 @@ void write_frames(PickleWriter& out, const Snapshot& snapshot, uint32_t site) {
 }
 
 // `now` is when the snapshot saw it so.
-void write_progress(PickleWriter& out, const Operation& operation, GpuState state, Duration now) {
+void write_progress(PickleWriter& out, const Operation& operation, GpuState state, Duration now, bool timed) {
   const bool finished = state == GpuState::Finished;
   const auto moment = [&](std::string_view key, bool known) {
     known ? out.text(key).integer(now.count()) : out.text(key).none();
@@ -233,7 +233,8 @@ void write_progress(PickleWriter& out, const Operation& operation, GpuState stat
   out.text("state").text(finished ? "completed" : state == GpuState::Reached ? "started" : "scheduled");
   out.text("retired").boolean(finished);
   out.text("time_created_ns").integer(std::max(now - operation.age, Duration{}).count());
-  moment("time_discovered_started_ns", state >= GpuState::Reached && operation.gpu != GpuState::Unknown);
+  moment("time_discovered_started_ns",
+         timed && state >= GpuState::Reached && operation.gpu != GpuState::Unknown);
   moment("time_discovered_completed_ns", finished);
   if (operation.gpu_time != Duration{})
     out.text("duration_ms").real(std::chrono::duration<double, std::milli>(operation.gpu_time).count());
@@ -263,6 +264,8 @@ std::string Exporter::write(uint32_t rank) const {
   };
   std::map<size_t, Counters> statuses;
   int64_t record = 0;
+  // Where some starts are timed, a reader takes an operation with no start for one that was not reached.
+  const bool timed = snapshot.marks != Marks::Off;
   for (const auto& [operation, side] : items_of(rank)) {
     const Sequence& group = *sides[side].sequence;
     // A reader tells from the first number whether it has all of a group's sends and receives.
@@ -274,7 +277,8 @@ std::string Exporter::write(uint32_t rank) const {
     out.text("op_id").integer(number).text("is_p2p").boolean(group.p2p);
     out.text("profiling_name").text(title_of(operation->arguments, group));
     write_tensors(out, operation->arguments, group.size);
-    write_progress(out, *operation, state, snapshot.started_wall + (snapshot.pulse - snapshot.started));
+    write_progress(out, *operation, state, snapshot.started_wall + (snapshot.pulse - snapshot.started),
+                   timed);
     write_frames(out, snapshot, operation->site);
     out.close_map();
     Counters& counters = statuses[side];

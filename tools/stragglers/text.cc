@@ -89,8 +89,8 @@ class Page {
                       rank.straggler ? "straggler" : ""});
     }
     add_table(rows, "><>>>>>>>><", study_.ranks.size(),
-              "Besides LATE, by its own doing: HELD UP by waits in other calls, or UNDECIDED as those were "
-              "not timed.");
+              "LATE: by its own doing. HELD UP: late because it waited in another call. UNDECIDED: that call "
+              "was not timed.");
   }
 
   // Where there are stragglers, the other ranks' jitter would only distract.

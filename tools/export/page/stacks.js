@@ -14,7 +14,7 @@ function frameList(title, frames) {
 function stackNode(group) {
   const native = group.sample === null
     ? "Native"
-    : `Native, as rank ${group.sample} was caught; it was running`;
+    : `Native frames: one sample of rank ${group.sample}, which was running`;
   const node = html(
     "details",
     { class: "stack" },
