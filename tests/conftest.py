@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import pytest
@@ -39,7 +39,11 @@ def story(launch: Callable[..., Job]) -> Callable[..., Job]:
     """Takes each rank's steps, and starts the job; see tests/jobs/scripted.cc."""
 
     def spawn(
-        *steps: str, first: str = "join:world sum sync wait:start ", env_of={}, start=True, **options
+        *steps: str,
+        first: str = "join:world sum sync wait:start ",
+        env_of: Mapping = {},
+        start=True,
+        **options,
     ) -> Job:
         env_of = {rank: {"JOB_STEPS": first + own, **env_of.get(rank, {})} for rank, own in enumerate(steps)}
         job = launch("scripted", len(steps), env_of=env_of, **options)

@@ -57,6 +57,14 @@ bool is_hung(const Report& report) {
 // A disagreement or a death is a fact, however old the rest of the evidence.
 bool is_fact(const Report& report) { return report.verdict <= Verdict::Dead; }
 
+bool blames_any(const Report& report, const std::vector<ProcessId>& processes) {
+  return std::ranges::any_of(report.culprits, [&](const Culprit& culprit) {
+    const Snapshot* snapshot = culprit.rank.snapshot;
+    return snapshot != nullptr &&
+           std::ranges::count(processes, snapshot->instance, &ProcessId::instance) != 0;
+  });
+}
+
 Duration longest_pending(const Report& report) {
   Duration longest{};
   for (const RankInfo& rank : report.ranks) {
@@ -110,9 +118,11 @@ bool Reporter::deserves_a_report(const Report& now) {
   const bool may_hear_more =
       now.ranks.size() < now.ranks_expected && std::max(roster_.calm_for(), lasted) < stale_after(timeout_);
   if (!is_fact(now) && (!roster_.is_current() || may_hear_more)) return false;
-  // The ranks of a node go silent together, but their last heartbeats were at different times.
-  if (now.verdict == Verdict::Unresponsive && roster_.is_fading() && lasted < stale_after(timeout_))
-    return false;
+  // The ranks of a node go silent together, but their last heartbeats were at different times. And a culprit
+  // whose heartbeat is late may be about to turn out unresponsive.
+  const bool fading = roster_.is_fading() && (now.verdict == Verdict::Unresponsive ||
+                                              (!is_fact(now) && blames_any(now, roster_.silent())));
+  if (fading && lasted < stale_after(timeout_)) return false;
   if (!episode.open)
     return !now.provisional ||
            lasted >= (now.cause == Cause::StillMoving ? stale_after(timeout_) : timeout_ / 12);

@@ -65,7 +65,8 @@ class Cluster:
         self.switch = self._keep(Namespaces("--net"))
         # Without an address of its own, a bridge would borrow a port's, and lose it with that port.
         self.switch.run(
-            f"ip link add name hub address 02:00:00:00:00:01 type bridge; ip address add {STORE_ADDRESS}/24 dev hub; "
+            "ip link add name hub address 02:00:00:00:00:01 type bridge; "
+            f"ip address add {STORE_ADDRESS}/24 dev hub; "
             "ip link set dev hub up; ip link set dev lo up"
         )
         self.store = self._keep(Store(folder, STORE_ADDRESS, self.switch.enter)).start()
@@ -78,8 +79,8 @@ class Cluster:
             f"ip link set dev port{number} master hub up"
         )
         node.run(
-            f"ip address add 10.0.0.{number + 1}/24 dev eth0; ip link set dev eth0 up; hostname node{number}; "
-            f"mount -t tmpfs none /dev/shm; mount -t tmpfs none '{self.dumps}'"
+            f"ip address add 10.0.0.{number + 1}/24 dev eth0; ip link set dev eth0 up; "
+            f"hostname node{number}; mount -t tmpfs none /dev/shm; mount -t tmpfs none '{self.dumps}'"
         )
         self.nodes.append(node)
         return node

@@ -50,6 +50,14 @@ def test_a_silent_rank_that_cannot_be_checked_is_unresponsive(launch, victim, nu
     expect_hang(job, "unresponsive", [victim])
 
 
+def test_a_culprit_whose_heartbeat_is_late_at_the_timeout_is_not_called_alive(story):
+    job = story("sum sync", "wait:end", env={"HANGTRACE_TIMEOUT": "4"})
+    job.remove_live_files()
+    time.sleep(2.5)
+    job.send(SIGSTOP, 1)
+    assert job.wait_for_verdicts() == ["unresponsive"]
+
+
 @victims
 def test_a_frozen_rank_that_thaws_ends_the_episode(launch, victim):
     job = launch("full_speed").start()

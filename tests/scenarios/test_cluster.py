@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import time
+from collections.abc import Mapping
 
 import pytest
 
@@ -25,9 +26,9 @@ def cluster(tmp_path):
 
 @pytest.fixture
 def on_nodes(cluster, story, build):
-    """Takes the steps of six ranks. The second node's clocks are an hour ahead, and the third's date is behind."""
+    """Takes six ranks' steps. The second node's clocks are an hour ahead, and the third's date is behind."""
 
-    def start(*steps, env={}, store=True, **options):
+    def start(*steps, env: Mapping = {}, store=True, **options):
         launcher_of = {}
         for number, (ahead, date) in enumerate([(0, 0), (HOUR, HOUR), (2 * HOUR, -HOUR)]):
             preload = f"LD_PRELOAD={build.shim}:{faketime_library()}"

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 
 import pytest
 
@@ -15,7 +16,7 @@ from scenarios.harness import clean_environment
 def doctor(build, tmp_path):
     """Gives the checks by name, each as its status and text. The command is one rank on the simulation."""
 
-    def examine(*command, env={}) -> dict[str, tuple[str, str]]:
+    def examine(*command, env: Mapping = {}) -> dict[str, tuple[str, str]]:
         settings = {
             "LD_LIBRARY_PATH": str(build.simulation),
             "HANGTRACE_DIR": str(tmp_path / "dumps"),
