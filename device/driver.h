@@ -27,6 +27,7 @@
   X(free, cuMemFree_v2)                                       \
   X(clear, cuMemsetD8Async)                                   \
   X(pin, cuMemHostRegister_v2)                                \
+  X(unpin, cuMemHostUnregister)                               \
   X(pinned_address, cuMemHostGetDevicePointer_v2)             \
   X(stream_create, cuStreamCreate)                            \
   X(stream_destroy, cuStreamDestroy_v2)                       \

@@ -6,7 +6,11 @@
 #include <algorithm>
 #include <thread>
 
+#include "dump/format/files.h"
+
 extern "C" const unsigned long long hangtrace_fatbin[];
+extern "C" const unsigned long long hangtrace_ptx_90[];
+extern "C" const unsigned long long hangtrace_ptx_75[];
 
 namespace hangtrace::device {
 namespace {
@@ -72,15 +76,21 @@ bool Gpu::fail(CUresult result, const char* call) noexcept {
 
 void Gpu::start() {
   const Relaxed relaxed(*this);
-  if (!usable() || !identify()) return;
+  if (usable() && identify() && set_up()) return;
+  if (retained_) driver_.primary_release(*retained_);
+}
+
+// Once it has succeeded nothing is given back, since queued marks and the job's graphs refer to all of it.
+bool Gpu::set_up() {
   const Current current(*this);
   if (current && load_kernels() && allocate_rings() && pin()) {
     view_.header().devices[ordinal_].ring.set(memory_ + kCounterBytes);
-    return;
+    return true;
   }
   if (memory_ != 0) driver_.free(memory_);
   if (own_stream_ != nullptr) driver_.stream_destroy(own_stream_);
   if (module_ != nullptr) driver_.module_unload(module_);
+  return false;
 }
 
 // NCCL works in the primary context, and holds it for as long as it has a communicator.
@@ -103,14 +113,25 @@ bool Gpu::identify() {
       !check(driver_.primary_retain(&context_, device), "cuDevicePrimaryCtxRetain")) {
     return false;
   }
+  if (active == 0) retained_ = device;
   return (active == 0 || check(driver_.primary_release(device), "cuDevicePrimaryCtxRelease")) &&
          check(driver_.context_id(context_, &context_id_), "cuCtxGetId");
+}
+
+// A driver that is older than the toolkit may refuse all that is in the fatbin. It then compiles plain PTX,
+// that for sm_90 if the GPU can run it.
+CUresult Gpu::load_module() {
+  const CUresult refusal = driver_.module_load(&module_, hangtrace_fatbin);
+  for (const unsigned long long* ptx : {hangtrace_ptx_90, hangtrace_ptx_75}) {
+    if (refusal == CUDA_SUCCESS || driver_.module_load(&module_, ptx) == CUDA_SUCCESS) return CUDA_SUCCESS;
+  }
+  return refusal;
 }
 
 bool Gpu::load_kernels() {
   int ptx_version = 0;
   const bool loaded =
-      check(driver_.module_load(&module_, hangtrace_fatbin), "cuModuleLoadData") &&
+      check(load_module(), "cuModuleLoadData") &&
       check(driver_.module_function(&mark_kernel_, module_, kMarkKernel), "cuModuleGetFunction") &&
       check(driver_.module_function(&count_kernel_, module_, kCountKernel), "cuModuleGetFunction") &&
       check(driver_.function_attribute(&ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, mark_kernel_),
@@ -148,9 +169,9 @@ bool Gpu::pin() {
     return std::ranges::all_of(view_.header().devices,
                                [](const live::DeviceRecord& device) { return device.ring.get() == 0; });
   };
-  if (void* alias = unused() ? MAP_FAILED : mremap(region, 0, view_.pinned_size(), MREMAP_MAYMOVE);
-      alias != MAP_FAILED)
-    region = alias;
+  Mapping alias(unused() ? MAP_FAILED : mremap(region, 0, view_.pinned_size(), MREMAP_MAYMOVE),
+                view_.pinned_size());
+  if (alias) region = alias.get();
   CUresult result = driver_.pin(region, view_.pinned_size(), kFlags);
   if (result != CUDA_SUCCESS && result != CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED && unused() &&
       mmap(region, view_.pinned_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
@@ -159,8 +180,12 @@ bool Gpu::pin() {
     view_.header().pinned_elsewhere.set(1);
     result = driver_.pin(region, view_.pinned_size(), kFlags);
   }
-  return (result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED || check(result, "cuMemHostRegister")) &&
-         check(driver_.pinned_address(&pinned_, region, 0), "cuMemHostGetDevicePointer");
+  if (result != CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED && !check(result, "cuMemHostRegister"))
+    return false;
+  const bool mapped = check(driver_.pinned_address(&pinned_, region, 0), "cuMemHostGetDevicePointer");
+  // What the driver still holds must stay mapped.
+  if (mapped || (result == CUDA_SUCCESS && driver_.unpin(region) != CUDA_SUCCESS)) alias.release();
+  return mapped;
 }
 
 bool Gpu::context_lives() noexcept {

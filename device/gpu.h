@@ -4,6 +4,7 @@
 #include <atomic>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "device/driver.h"
@@ -103,6 +104,8 @@ class Gpu {
   }
   bool fail(CUresult result, const char* call) noexcept;
   bool identify();
+  bool set_up();
+  CUresult load_module();
   bool load_kernels();
   bool allocate_rings();
   bool pin();
@@ -116,6 +119,7 @@ class Gpu {
   std::atomic<bool> usable_{true};
 
   CUcontext context_ = nullptr;
+  std::optional<CUdevice> retained_;  // if the context would not exist otherwise
   unsigned long long context_id_ = 0;
   CUmodule module_ = nullptr;
   CUfunction mark_kernel_ = nullptr;

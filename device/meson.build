@@ -8,23 +8,44 @@ foreach virtual : run_command(nvcc, '--list-gpu-arch', check: true).stdout().spl
   endif
 endforeach
 
+nvcc_command = [
+  nvcc, '-std=c++20', '-I', meson.project_source_root(), get_option('werror') ? ['-Werror', 'all-warnings'] : [],
+  '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@',
+]
 fatbin = custom_target(
   input: 'marks.cu',
   output: 'marks.fatbin',
   depfile: 'marks.d',
-  command: [
-    nvcc, '-std=c++20', '-fatbin', '--no-compress', '-I', meson.project_source_root(), architectures,
-    get_option('werror') ? ['-Werror', 'all-warnings'] : [],
-    '-MD', '-MF', '@DEPFILE@', '-o', '@OUTPUT@', '@INPUT@',
-  ],
+  command: [nvcc_command, '-fatbin', '--no-compress', architectures],
 )
 embed = find_program('embed')
-embedded = custom_target(
-  input: fatbin,
-  output: 'fatbin.cc',
-  capture: true,
-  command: [embed, 'hangtrace_fatbin', '@INPUT@'],
-)
+embedded = [
+  custom_target(input: fatbin, output: 'fatbin.cc', capture: true, command: [embed, 'hangtrace_fatbin', '@INPUT@']),
+]
+
+# nvcc labels PTX with its own version, which an older driver refuses. The kernels use nothing newer than
+# version 8.0, that of CUDA 12.0, and tools/package has that release's assembler confirm it.
+foreach number : ['75', '90']
+  name = 'ptx_' + number
+  newest = custom_target(
+    input: 'marks.cu',
+    output: name + '.newest',
+    depfile: name + '.d',
+    command: [nvcc_command, '-ptx', '-arch=compute_' + number],
+  )
+  ptx = custom_target(
+    input: newest,
+    output: name + '.ptx',
+    capture: true,
+    command: [find_program('sed'), '-e', 's/^.version .*/.version 8.0/', '-e', '/^[/][/]/d', '@INPUT@'],
+  )
+  embedded += custom_target(
+    input: ptx,
+    output: name + '.cc',
+    capture: true,
+    command: [embed, 'hangtrace_' + name, '@INPUT@'],
+  )
+endforeach
 
 device_library = static_library(
   'device',

@@ -15,6 +15,14 @@
 
 namespace hangtrace {
 
+Descriptor::Descriptor(int number) noexcept : number_(number) {
+  if (number < 0 || number > STDERR_FILENO) return;
+  number_ = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  const int error = errno;
+  close(number);
+  errno = error;
+}
+
 Descriptor::~Descriptor() {
   if (number_ < 0) return;
   const int error = errno;
@@ -59,7 +67,7 @@ bool write_all(int descriptor, std::string_view bytes) {
 }
 
 std::optional<std::vector<std::string>> list_folder(const Descriptor& folder) {
-  const int own = openat(folder.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const int own = Descriptor(openat(folder.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)).release();
   if (own < 0) return std::nullopt;
   const auto close_stream = [](DIR* open) { closedir(open); };
   const std::unique_ptr<DIR, decltype(close_stream)> stream(fdopendir(own));

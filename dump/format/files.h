@@ -14,7 +14,9 @@ struct Snapshot;
 
 class Descriptor {
  public:
-  explicit Descriptor(int number = -1) noexcept : number_(number) {}
+  // Takes a new descriptor, or -1. One that got the number of a closed standard stream is given another,
+  // since the process may still write to that stream, or open it again.
+  explicit Descriptor(int number = -1) noexcept;
   Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
   Descriptor& operator=(Descriptor&& other) noexcept {
     std::swap(number_, other.number_);
@@ -24,6 +26,7 @@ class Descriptor {
 
   [[nodiscard]] int get() const noexcept { return number_; }
   explicit operator bool() const noexcept { return number_ >= 0; }
+  [[nodiscard]] int release() noexcept { return std::exchange(number_, -1); }
 
  private:
   int number_;
@@ -44,6 +47,8 @@ class Mapping {
 
   [[nodiscard]] void* get() const noexcept { return address_; }
   explicit operator bool() const noexcept { return address_ != nullptr; }
+  // The memory stays mapped for good.
+  void* release() noexcept { return std::exchange(address_, nullptr); }
 
  private:
   void* address_ = nullptr;

@@ -7,6 +7,7 @@
 //   SIM_CALLS_FILE=FILE     receives a line "NAME COUNT" per driver call and per kernel at exit
 //   SIM_CALLER=TEXT         only driver calls from a library whose path holds TEXT are counted or fail
 //   SIM_PTX_VERSION=N       what CU_FUNC_ATTRIBUTE_PTX_VERSION gives (default: 90)
+//   SIM_OLD_DRIVER=1        a module has to be PTX of CUDA 12.0, for no later GPU than SIM_PTX_VERSION
 //   SIM_NCCL_VERSION=N      what ncclGetVersion gives (default: the header's)
 //   SIM_LAUNCH_DELAY_MS=N   how late a non-blocking call starts its work (default: 1)
 //   SIM_EAGER_SENDS=1       a small send finishes before its receive starts, as over a buffered transport

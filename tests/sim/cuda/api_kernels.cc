@@ -73,6 +73,14 @@ std::function<void()> bind_kernel(const Function& function, const void* argument
   };
 }
 
+// A fatbin has a zero among its first bytes, and so reads as a short string.
+void require_old_ptx(std::string_view image) {
+  const auto has = [&](const std::string& text) { return image.find(text) != std::string_view::npos; };
+  require(has("\n.version 8.0\n"), CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+  require(has("\n.target sm_75\n") || number_setting("SIM_PTX_VERSION", 90) >= 90, CUDA_ERROR_INVALID_PTX);
+  require(has(device::kMarkKernel) && has(device::kCountKernel), CUDA_ERROR_INVALID_PTX);
+}
+
 }  // namespace
 
 extern "C" {
@@ -81,6 +89,7 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
   return enter(__func__, [&](Lock& lock) {
     const ContextPtr context = current_context();
     require(image != nullptr);
+    if (number_setting("SIM_OLD_DRIVER") != 0) require_old_ptx(static_cast<const char*>(image));
     wait_until_idle(lock, *context);
     context->require_usable();
     const auto loaded = std::make_shared<Module>(Module{.context = context});

@@ -1,5 +1,8 @@
 #include "tests/sim/cuda/machine.h"
 
+#include <list>
+#include <mutex>
+
 #include <iterator>
 
 #include "tests/sim/cuda/stream.h"
@@ -38,8 +41,14 @@ const ContextPtr& ensure_context(int ordinal) {
 }
 
 std::vector<Device*>& context_stack() {
-  // Exit handlers call the driver after the main thread's thread_local objects are gone.
-  thread_local auto* const stack = new std::vector<Device*>;
+  // Exit handlers call the driver after the main thread's thread_local objects are gone. The stacks stay
+  // in a list, so that a leak checker finds nothing.
+  thread_local std::vector<Device*>* const stack = [] {
+    static std::mutex mutex;
+    static auto* const all = new std::list<std::vector<Device*>>;
+    const std::lock_guard lock(mutex);
+    return &all->emplace_back();
+  }();
   return *stack;
 }
 
