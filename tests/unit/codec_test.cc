@@ -8,6 +8,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 #include <functional>
 #include <tuple>
 
@@ -173,6 +174,20 @@ TEST(Codec, EveryFieldComesBack) {
   const Snapshot snapshot = full_snapshot();
   EXPECT_EQ(values_in(decode(encode(snapshot))), values_in(snapshot));
   EXPECT_EQ(values_in(read_dump(file_holding(encode(snapshot)), Want::Detail)), values_in(snapshot));
+}
+
+// The two files are never rewritten. Members that are added later only come between the listed values.
+TEST(Codec, ADumpOfVersionOneOpensWhole) {
+  const std::string dump = read_file(FORMATS_FOLDER "/1/every-field.dump", kMaxDumpSize).value();
+  std::ifstream listed(FORMATS_FOLDER "/1/every-field.values");
+  const std::vector<std::string> values = values_in(decode(dump));
+  auto next = values.begin();
+  size_t found = 0;
+  for (std::string value; std::getline(listed, value); ++next, ++found) {
+    next = std::find(next, values.end(), value);
+    ASSERT_NE(next, values.end()) << "value " << found << ": " << value;
+  }
+  EXPECT_EQ(found, 329U);
 }
 
 TEST(Codec, ZeroComesBackWhereTheDefaultIsSomethingElseAndInsideLists) {

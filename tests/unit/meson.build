@@ -15,6 +15,7 @@ test(
     'store_test.cc',
     'words_test.cc',
     files('../../tools/history/edits.cc', '../../tools/history/folding.cc'),
+    cpp_args: '-DFORMATS_FOLDER="@0@"'.format(meson.project_source_root() / 'tests/formats'),
     dependencies: [gtest, dependency('gmock'), dump, shim_parts],
   ),
   protocol: 'gtest',
