@@ -39,5 +39,7 @@ subdir('shim')
 subdir('tools')
 if get_option('tests')
   subdir('tests')
+endif
+if get_option('tests') and not meson.is_cross_build()
   subdir('tools/benchmarks')
 endif

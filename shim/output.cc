@@ -1,6 +1,5 @@
 #include "shim/output.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <condition_variable>
@@ -12,6 +11,7 @@
 
 #include "dump/format/files.h"
 #include "dump/report/words.h"
+#include "shim/standard_error.h"
 
 namespace hangtrace {
 
@@ -23,9 +23,7 @@ constexpr size_t kMaxBacklog = 64;
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool must_not_block = false;
 
 void write_out(std::string_view text) noexcept {
-  // Redirection clears this flag, so with it set the job has closed standard error and opened something else.
-  const int flags = fcntl(STDERR_FILENO, F_GETFD);
-  if (flags < 0 || (flags & FD_CLOEXEC) != 0) return;
+  if (!has_standard_error()) return;
   sigset_t raised_by_write;
   sigset_t blocked;
   sigset_t already_pending;

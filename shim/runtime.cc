@@ -1,5 +1,6 @@
 #include "shim/runtime.h"
 
+#include <fmt/format.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -12,6 +13,7 @@
 #include "shim/output.h"
 #include "shim/record/recorder.h"
 #include "shim/record/storage.h"
+#include "shim/standard_error.h"
 #include "shim/watchdog/watchdog.h"
 
 namespace hangtrace {
@@ -19,14 +21,25 @@ namespace {
 
 using Action = Request::Action;
 
-// Never destroyed: the job may call NCCL from its own static destructors.
+constexpr const char* kOutOfMemory = "out of memory; the job runs on untraced";
+
+// Never destroyed: the job may call NCCL from its own static destructors. It takes no lock, which a forked
+// child could find held.
 const Settings& settings() {
-  static const Settings& read = []() -> const Settings& {
-    const auto* made = new Settings(read_settings(environ));
-    if (made->enabled) std::ranges::for_each(made->warnings, warn);
-    return *made;
-  }();
-  return read;
+  static constinit std::atomic<const Settings*> read{nullptr};
+  const Settings* known = read;
+  if (known != nullptr) return *known;
+  auto made = std::make_unique<const Settings>(read_settings(environ));
+  if (!read.compare_exchange_strong(known, made.get())) return *known;
+  known = made.release();
+  if (known->enabled) std::ranges::for_each(known->warnings, warn);
+  return *known;
+}
+
+Settings settings_for(const Flavour& flavour) {
+  Settings fitted = settings();
+  if (!flavour.uses_cuda) fitted.marks = Marks::Off;
+  return fitted;
 }
 
 device::Options device_options(const Settings& settings) {
@@ -46,14 +59,25 @@ uint32_t nccl_version(const Queries& queries) {
              : 0;
 }
 
+void warn_if_too_new(const Flavour& flavour, uint32_t version) {
+  if (version / 100 <= flavour.newest_known) return;
+  warn(
+      fmt::format("{} {}.{} is newer than {}.{}, the newest that this hangtrace knows; calls that it adds "
+                  "are not traced",
+                  flavour.name, version / 10000, version / 100 % 100, flavour.newest_known / 100,
+                  flavour.newest_known % 100));
+}
+
 // Never destroyed either.
 struct Runtime {
-  explicit Runtime(const Queries& queries)
-      : storage(settings(), nccl_version(queries)),
-        devices(storage.view(), device_options(settings())),
-        watchdog(storage, devices, settings()),
+  Runtime(const Queries& queries, const Flavour& flavour, uint32_t version)
+      : settings(settings_for(flavour)),
+        storage(settings, version),
+        devices(storage.view(), device_options(settings)),
+        watchdog(storage, devices, settings),
         books(storage.view(), devices, queries, [this] { watchdog.wake(); }, [this] { watchdog.flush(); }) {}
 
+  const Settings settings;
   Storage storage;
   device::Devices devices;
   Watchdog watchdog;
@@ -63,6 +87,9 @@ struct Runtime {
 
 // The pointer lives in a page that fork wipes, so a child has no runtime, however it was made.
 std::atomic<std::atomic<Runtime*>*> runtime_page{nullptr};
+
+// A host's leak checker does not search that page.
+[[gnu::used]] Runtime* runtime_for_leak_checkers = nullptr;
 
 Runtime* current_runtime() noexcept {
   const std::atomic<Runtime*>* page = runtime_page.load(std::memory_order_acquire);
@@ -95,29 +122,38 @@ void stop_using_cuda(int status, void* /*unused*/) {
   if (Runtime* runtime = current_runtime()) runtime->watchdog.finish_exit();
 }
 
-void start_runtime() {
+// Nothing may be thrown through call_once: glibc cleans up there with the system's unwinder, which aborts
+// when this library's own has begun the unwinding.
+void start_runtime() noexcept try {
   const Queries queries = find_queries();
   if (queries.size == nullptr || queries.rank == nullptr || queries.device == nullptr) {
     give_up("this NCCL lacks ncclCommCount, ncclCommUserRank or ncclCommCuDevice; the job is not traced");
     return;
   }
+  const Flavour& flavour = traced_flavour();
+  const uint32_t version = nccl_version(queries);
+  note_standard_error();
+  warn_if_too_new(flavour, version);
   const auto size = static_cast<size_t>(getpagesize());
-  void* page = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (page == MAP_FAILED) throw std::bad_alloc();
-  if (madvise(page, size, MADV_WIPEONFORK) != 0) {
+  Mapping page(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), size);
+  if (!page) throw std::bad_alloc();
+  if (madvise(page.get(), size, MADV_WIPEONFORK) != 0) {
     pthread_atfork(nullptr, nullptr, [] {
       if (std::atomic<Runtime*>* own = runtime_page) *own = nullptr;
     });
   }
-  auto* runtime = new Runtime(queries);
+  auto made = std::make_unique<Runtime>(queries, flavour, version);
   const auto drop_recorder = [](void* recorder) {
     this_thread.recorder = nullptr;
     delete static_cast<Recorder*>(recorder);
   };
-  if (pthread_key_create(&runtime->recorders, drop_recorder) != 0) throw std::bad_alloc();
-  runtime_page = new (page) std::atomic<Runtime*>(runtime);
+  if (pthread_key_create(&made->recorders, drop_recorder) != 0) throw std::bad_alloc();
+  Runtime* runtime = runtime_for_leak_checkers = made.release();
+  runtime_page = new (page.release()) std::atomic<Runtime*>(runtime);
   on_exit(stop_using_cuda, nullptr);
   runtime->watchdog.start();
+} catch (...) {
+  give_up(kOutOfMemory);
 }
 
 Recorder* this_threads_recorder(const Request& request) {
@@ -125,7 +161,7 @@ Recorder* this_threads_recorder(const Request& request) {
   if (runtime == nullptr && request.action == Action::Create && is_enabled()) {
     static std::once_flag once;
     std::call_once(once, start_runtime);
-    runtime = current_runtime();
+    runtime = switched_off ? nullptr : current_runtime();
   }
   if (runtime == nullptr) return nullptr;
   if (this_thread.recorder == nullptr) {
@@ -169,7 +205,7 @@ TracedCall::TracedCall(const Request& request, const Caller& caller) noexcept : 
     if (recorder_ != nullptr) recorder_->before(request, caller, thread.depth);
   } catch (...) {
     recorder_ = nullptr;
-    give_up("out of memory; the job runs on untraced");
+    give_up(kOutOfMemory);
   }
 }
 
@@ -184,7 +220,7 @@ int TracedCall::finish(int result) noexcept {
       return result;
     on_exit(stop_using_cuda, nullptr);
   } catch (...) {
-    give_up("out of memory; the job runs on untraced");
+    give_up(kOutOfMemory);
   }
   return result;
 }

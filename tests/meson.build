@@ -1,7 +1,13 @@
-gtest = dependency('gtest', main: true)
+# A cross build has only the programs that the tests of interposition run.
+gtest = meson.is_cross_build() ? disabler() : dependency('gtest', main: true)
 
 subdir('sim')
 subdir('jobs')
+subdir('hosts')
+if meson.is_cross_build()
+  subdir_done()
+endif
+subdir('fuzz')
 subdir('property')
 subdir('probe')
 subdir('unit')

@@ -17,6 +17,7 @@ constexpr auto kCalls = [] {
   row(Call::AllGather, {"AllGather"});
   row(Call::ReduceScatter, {.name = "ReduceScatter", .reduces = true});
   row(Call::AlltoAll, {"AlltoAll"});
+  row(Call::AlltoAllv, {"AlltoAllv"});
   row(Call::Gather, {.name = "Gather", .rooted = true});
   row(Call::Scatter, {.name = "Scatter", .rooted = true});
   row(Call::Send, {"Send", Flow::Send});
@@ -31,6 +32,9 @@ constexpr auto kCalls = [] {
   row(Call::CommShrink, {"CommShrink", Flow::Creation});
   row(Call::CommGrow, {"CommGrow", Flow::Creation});
   row(Call::CommWindowRegister, {"CommWindowRegister", Flow::Window});
+  row(Call::DevCommCreate, {"DevCommCreate", Flow::Window});
+  row(Call::CommSuspend, {"CommSuspend", Flow::Window});
+  row(Call::CommResume, {"CommResume", Flow::Window});
   row(Call::CommFinalize, {"CommFinalize", Flow::Teardown});
   row(Call::CommDestroy, {"CommDestroy", Flow::Teardown});
   row(Call::CommAbort, {"CommAbort", Flow::Teardown});

@@ -18,6 +18,7 @@ enum class Call : uint8_t {
   AlltoAll = 6,
   Gather = 7,
   Scatter = 8,
+  AlltoAllv = 9,
   Send = 16,
   Recv = 17,
   PutSignal = 18,
@@ -34,6 +35,9 @@ enum class Call : uint8_t {
   CommDestroy = 40,
   CommAbort = 41,
   CommRevoke = 42,
+  DevCommCreate = 43,
+  CommSuspend = 44,
+  CommResume = 45,
 };
 
 // Operations take positions in a channel: one per communicator and flow, and for Send and Recv per peer.
@@ -44,7 +48,7 @@ enum class Flow : uint8_t {
   OneSided = 3,  // nothing on the peer pairs with these
   Creation = 4,  // this and the flows below wait on the host and launch nothing
   Split = 5,
-  Window = 6,
+  Window = 6,  // and the other calls in which all members set memory up together
   Teardown = 7,
 };
 
@@ -54,7 +58,8 @@ constexpr bool has_peer(Flow flow) noexcept { return flow == Flow::Send || flow 
 // Every reduction from ncclRedOpCreate* is stored as this, because its handle differs by rank.
 constexpr uint8_t kUserReduction = 5;
 
-// What an imported snapshot has for a reduction, a type with its count, or a root that its source lacks.
+// Stands for a reduction, a type with its count, or a root that an imported snapshot's source lacks, and for
+// the type of an operation whose counts differ by rank.
 constexpr uint8_t kUnrecorded = 0xff;
 constexpr int32_t kUnrecordedRoot = INT32_MIN;
 

@@ -157,7 +157,10 @@ void unpack(std::string_view& bytes, T& value, bool present = true) {
 std::string to_code(const Snapshot& snapshot) {
   Snapshot state = snapshot;
   for (Device& device : state.devices) device.uuid = pack_uuid(device.uuid);
-  const std::string bytes = pack(state) + (snapshot.detail ? pack(*snapshot.detail) : "");
+  return wrap_code(pack(state) + (snapshot.detail ? pack(*snapshot.detail) : ""));
+}
+
+std::string wrap_code(const std::string& bytes) {
   return std::string(kOpening) + to_digits(bytes + check_of(bytes)) + kCodeClosing;
 }
 

@@ -15,6 +15,9 @@ constexpr size_t kMaxCodeSize = 4096;
 // Durations are cut to milliseconds. The size is the caller's concern: see excerpt.h.
 std::string to_code(const Snapshot& snapshot);
 
+// The outer layer alone: the brackets, the digits and the checksum.
+std::string wrap_code(const std::string& bytes);
+
 bool is_known_version(std::string_view code) noexcept;
 // Takes a code with its brackets. Throws FormatError.
 Snapshot from_code(std::string_view code);

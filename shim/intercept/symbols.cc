@@ -27,6 +27,19 @@ const link_map* object_of(const void* address) {
   return dladdr1(address, &info, &object, RTLD_DL_LINKMAP) != 0 ? static_cast<link_map*>(object) : nullptr;
 }
 
+// It is the same under whatever link or copy the job has loaded.
+std::string_view soname_of(const link_map& object) {
+  uintptr_t names = 0;
+  std::optional<size_t> offset;
+  for (const ElfW(Dyn)* entry = object.l_ld; entry->d_tag != DT_NULL; ++entry) {
+    if (entry->d_tag == DT_STRTAB) names = entry->d_un.d_ptr;
+    if (entry->d_tag == DT_SONAME) offset = entry->d_un.d_val;
+  }
+  if (names == 0 || !offset) return {};
+  // The loader relocates this address only where the section is writable.
+  return reinterpret_cast<const char*>((names < object.l_addr ? object.l_addr + names : names) + *offset);
+}
+
 // Whether calling it would come back here: it is our wrapper, or that of an interposer preloaded before us.
 bool leads_back(const void* function) {
   const link_map* other = object_of(function);
@@ -117,6 +130,14 @@ bool is_traced_copy(void* function) noexcept {
                          (traced_landmark.compare_exchange_strong(traced, landmark) || traced == landmark);
   dlerror();
   return is_traced;
+}
+
+const Flavour& traced_flavour() noexcept {
+  const link_map* object = object_of(traced_landmark);
+  for (const Flavour& flavour : kFlavours) {
+    if (object != nullptr && soname_of(*object).starts_with(flavour.soname)) return flavour;
+  }
+  return kFlavours[0];
 }
 
 Queries find_queries() noexcept {

@@ -31,6 +31,7 @@ std::optional<Symbol> symbol_named(const char* name) noexcept;
 const char* name_of(Symbol symbol) noexcept;
 
 using Dlsym = void* (*)(void*, const char*);
+// The C library's own.
 Dlsym real_dlsym() noexcept;
 
 // What a linked caller would have reached without this library, or null. Never loads anything.
@@ -42,6 +43,8 @@ void keep_loaded(void* function) noexcept;
 
 // Whether `function` belongs to the NCCL that is traced, which is the first that is asked about.
 bool is_traced_copy(void* function) noexcept;
+
+const Flavour& traced_flavour() noexcept;
 
 // Null members if no NCCL has been found.
 Queries find_queries() noexcept;

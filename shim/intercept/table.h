@@ -1,13 +1,29 @@
 // Every call that is wrapped. A row is the symbol, its parameters, its arguments, and what it asks for.
 // Handles, streams and enumerations appear as the pointers and integers that they are in the ABI, so that one
-// build serves every version of NCCL.
+// build serves every version of NCCL. tools/check-table compares the rows, and ignored.txt, with real
+// releases.
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "shim/record/request.h"
 
 namespace hangtrace {
+
+// A library of NCCL's shape.
+struct Flavour {
+  std::string_view soname;  // how it starts
+  std::string_view name;
+  uint32_t newest_known;  // major * 100 + minor
+  bool uses_cuda;
+};
+
+// A library with any other name is taken for the first.
+constexpr Flavour kFlavours[] = {
+    {"libnccl", "NCCL", 232, true},
+    {"librccl", "RCCL", 230, false},
+};
 
 struct UniqueId {
   char bytes[kUniqueIdSize];
@@ -77,6 +93,22 @@ constexpr Request polls(Handle comm, const int* answer) {
     (HANGTRACE_UNPACK arguments, comm, stream, config),                                                       \
     ask::moves(Call::name, count, type, reduction, root, comm, stream))
 
+// Its counts differ by rank and by peer, so only the call itself is compared.
+#define HANGTRACE_UNEVEN(X, name)                                                                             \
+  X(name, (const void* in, const size_t* sent, const size_t* from, void* out, const size_t* received,         \
+           const size_t* to, int type, Handle comm, void* stream),                                            \
+    (in, sent, from, out, received, to, type, comm, stream),                                                  \
+    ask::moves(Call::AlltoAllv, 0, kUnrecorded, 0, 0, comm, stream))
+
+#define HANGTRACE_RCCL_CALLS(X)                                                                               \
+  X(ncclAllToAll, (const void* in, void* out, size_t n, int type, Handle comm, void* stream),                 \
+    (in, out, n, type, comm, stream), ask::moves(Call::AlltoAll, n, type, 0, 0, comm, stream))                \
+  HANGTRACE_UNEVEN(X, ncclAllToAllv)                                                                          \
+  HANGTRACE_UNEVEN(X, ncclAlltoAllv)                                                                          \
+  X(ncclAllReduceWithBias,                                                                                    \
+    (const void* in, void* out, size_t n, int type, int op, Handle comm, void* stream, const void* bias),     \
+    (in, out, n, type, op, comm, stream, bias), ask::moves(Call::AllReduce, n, type, op, 0, comm, stream))
+
 #define HANGTRACE_CALLS(X)                                                                                    \
   HANGTRACE_COLLECTIVE(X, AllReduce, (const void* in, void* out, size_t n, int type, int op),                 \
                        (in, out, n, type, op), n, op, 0)                                                      \
@@ -108,6 +140,7 @@ constexpr Request polls(Handle comm, const int* answer) {
     (peer, signal, context, flags, comm, stream), ask::moves(Call::Signal, 0, 0, 0, peer, comm, stream))      \
   X(ncclWaitSignal, (int n, void* signals, Handle comm, void* stream), (n, signals, comm, stream),            \
     ask::moves(Call::WaitSignal, 0, 0, 0, 0, comm, stream))                                                   \
+  HANGTRACE_RCCL_CALLS(X)                                                                                     \
   X(ncclGroupStart, (), (), Request{Request::Action::GroupStart})                                             \
   X(ncclGroupEnd, (), (), Request{Request::Action::GroupEnd})                                                 \
   X(ncclGroupSimulateEnd, (void* info), (info), Request{Request::Action::GroupDiscard})                       \
@@ -128,6 +161,10 @@ constexpr Request polls(Handle comm, const int* answer) {
     (comm, size, id, rank, made, config), ask::joins(Call::CommGrow, comm, made, size, rank, id))             \
   X(ncclCommWindowRegister, (Handle comm, void* data, size_t size, void** window, int flags),                 \
     (comm, data, size, window, flags), ask::waits(Call::CommWindowRegister, comm))                            \
+  X(ncclDevCommCreate, (Handle comm, const void* needs, void* made), (comm, needs, made),                     \
+    ask::waits(Call::DevCommCreate, comm))                                                                    \
+  X(ncclCommSuspend, (Handle comm, int flags), (comm, flags), ask::waits(Call::CommSuspend, comm))            \
+  X(ncclCommResume, (Handle comm), (comm), ask::waits(Call::CommResume, comm))                                \
   X(ncclCommFinalize, (Handle comm), (comm), ask::waits(Call::CommFinalize, comm))                            \
   X(ncclCommDestroy, (Handle comm), (comm), ask::waits(Call::CommDestroy, comm))                              \
   X(ncclCommAbort, (Handle comm), (comm), ask::waits(Call::CommAbort, comm))                                  \

@@ -52,7 +52,7 @@ void Batch::add(const Request& request, Communicator* communicator, const Caller
   }
   if (communicator == nullptr) return;
   const Flow flow = traits(arguments.call).flow;
-  if (flow == Flow::Collective && arguments.count == 0) return;
+  if (flow == Flow::Collective && arguments.count == 0 && arguments.type != kUnrecorded) return;
   if (has_peer(flow) && (arguments.peer < 0 || arguments.peer >= communicator->identity.size)) return;
   push(arguments, *communicator, request.stream, books_->sites.capture(caller), in_group);
 }

@@ -75,9 +75,11 @@ std::string Storage::map_file(uint64_t instance, size_t size) {
   return {};
 }
 
-void Storage::remove_file() const {
+void Storage::remove_file() const noexcept try {
   const Descriptor folder = open_private_folder(live_folder(), false);
   if (folder && !name_.empty()) unlinkat(folder.get(), name_.c_str(), 0);
+} catch (const std::bad_alloc&) {
+  // A later job sweeps it up.
 }
 
 void sweep_leftovers() {

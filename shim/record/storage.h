@@ -12,10 +12,14 @@ class Storage {
  public:
   // Throws std::bad_alloc if there is no memory of either kind.
   Storage(const Settings& settings, uint32_t nccl_version);
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  // It runs only if tracing fails to start.
+  ~Storage() { remove_file(); }
 
   [[nodiscard]] live::View view() const noexcept { return view_; }
   // For a clean end, once a dump says all that the file does. The memory stays usable.
-  void remove_file() const;
+  void remove_file() const noexcept;
 
  private:
   std::string map_file(uint64_t instance, size_t size);

@@ -5,7 +5,7 @@
 namespace hangtrace {
 namespace {
 
-constexpr std::string_view kCuda[] = {"libcuda", "libcudart", "libnccl"};
+constexpr std::string_view kCuda[] = {"libcuda", "libcudart", "libnccl", "libamdhip64", "libhsa", "librccl"};
 constexpr std::string_view kSystem[] = {"[vdso]",     "ld",        "libanl",   "libc",      "libc++",
                                         "libdl",      "libffi",    "libgcc_s", "libm",      "libpthread",
                                         "libpython3", "libresolv", "librt",    "libstdc++", "libutil"};

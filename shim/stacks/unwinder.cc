@@ -1,5 +1,9 @@
 #include "shim/stacks/unwinder.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <cstring>
 
 #include "shim/stacks/memory.h"
@@ -20,6 +24,20 @@ constexpr size_t kMaxFunctionSize = 256 << 10;
 // Version 1 with 4-byte fields and a sorted table, which is what every linker writes.
 constexpr uint32_t kTableEncodings = 0x3b031b01;
 constexpr size_t kTableOffset = 12;
+
+// libunwind 1.6 opens a pipe for good when it is first used. Meanwhile the numbers of any closed standard
+// streams are held, since the job may open those again.
+void turn_caching_off(const UnwindLibrary& library, unw_addr_space_t space) {
+  static constinit std::atomic<bool> started = false;
+  std::array<int, STDERR_FILENO + 1> held{-1, -1, -1};
+  if (!started.exchange(true)) {
+    for (int& descriptor : held) descriptor = open("/", O_PATH | O_CLOEXEC);
+  }
+  library.set_caching(space, UNW_CACHE_NONE);
+  for (const int descriptor : held) {
+    if (descriptor >= 0) close(descriptor);
+  }
+}
 
 // libunwind is C, so no exception may pass through it.
 template <class Read>
@@ -55,7 +73,7 @@ Unwinder::Unwinder(const UnwindLibrary* library, const Images& images) : library
   accessors.access_fpreg = [](Space, unw_regnum_t, unw_fpreg_t*, int, void*) { return -int{UNW_EBADREG}; };
   space_ = library_->create_space(&accessors, 0);
   // Each step then looks its function up, which keeps `function_` current.
-  if (space_ != nullptr) library_->set_caching(space_, UNW_CACHE_NONE);
+  if (space_ != nullptr) turn_caching_off(*library_, space_);
 }
 
 Unwinder::~Unwinder() {

@@ -27,6 +27,8 @@
 #include <memory>
 #include <optional>
 
+#include "shim/standard_error.h"
+
 namespace hangtrace {
 namespace {
 
@@ -51,6 +53,7 @@ struct Shared {
   Clock::time_point deadline = Clock::now() + errand.limit;
   pid_t job = getpid();
   bool has_close_range = syscall(kCloseRange, ~0U, ~0U, 0) == 0;
+  bool shares_output = has_standard_error();
   std::atomic<int> exec_error{0};
   std::atomic<bool> in_use{false};  // by a program that has not got as far as exec
   Outcome outcome;
@@ -106,8 +109,7 @@ bool arrange_descriptors(const Shared& shared) {
     if (written <= 0) return false;
     done += static_cast<size_t>(written);
   }
-  // With any flag, the job has closed its standard error and perhaps opened a file of its own there.
-  if (call(SYS_fcntl, STDERR_FILENO, F_GETFD) == 0) return call(SYS_dup, STDERR_FILENO) == STDOUT_FILENO;
+  if (shared.shares_output) return call(SYS_dup, STDERR_FILENO) == STDOUT_FILENO;
   return call(SYS_openat, AT_FDCWD, "/dev/null", O_WRONLY) == STDOUT_FILENO &&
          call(SYS_dup3, STDOUT_FILENO, STDERR_FILENO, 0) == STDERR_FILENO;
 }

@@ -105,10 +105,29 @@ void overlaps_compute(const Rank& self) {
   self.say_result("AllReduce");
 }
 
+// Each collective's arguments follow from its position, so a record that mixes two of them shows.
+[[noreturn]] void counts_for_ever(const Rank& self) {
+  for (size_t position = 1;; ++position) {
+    const size_t count = 1 + position % 61;
+    const ncclDataType_t type = position % 2 == 0 ? ncclFloat32 : ncclInt32;
+    if (position % 3 == 0) {
+      check(ncclAllGather(self.input, self.output, count, type, self.comm, self.stream));
+    } else {
+      self.all_reduce(count, type);
+    }
+    if (position % 500 != 0) continue;
+    ncclComm_t child = nullptr;
+    check(ncclCommSplit(self.comm, 0, self.rank, &child, nullptr));
+    check(ncclCommDestroy(child));
+  }
+}
+
 }  // namespace
 
 Jobs burst_jobs() {
-  return {{"stalls_in_a_burst", stalls_in_a_burst}, {"overlaps_compute", overlaps_compute}};
+  return {{"stalls_in_a_burst", stalls_in_a_burst},
+          {"overlaps_compute", overlaps_compute},
+          {"counts_for_ever", counts_for_ever}};
 }
 
 }  // namespace hangtrace::jobs

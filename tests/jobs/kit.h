@@ -7,6 +7,7 @@
 #include <nccl.h>
 
 #include <cstddef>
+#include <functional>
 #include <map>
 #include <source_location>
 #include <string>
@@ -71,6 +72,11 @@ struct Rank {
   // Waits at "load_batch" in the culprit only.
   void load_batch() const;
 };
+
+// For a scripted job. They act on `self` as it is when they run.
+using Steps = std::map<std::string, std::function<void(const std::string& argument)>>;
+Steps process_steps(const Rank& self);
+Steps rare_call_steps(const Rank& self);
 
 using Jobs = std::map<std::string, void (*)(const Rank&)>;
 Jobs healthy_jobs();

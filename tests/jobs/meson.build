@@ -1,5 +1,5 @@
 # Linked by path, because link_with would add an rpath: the loader chooses the real or the simulated libraries.
-executable(
+job = executable(
   'job',
   'bursts.cc',
   'careless.cc',
@@ -13,14 +13,34 @@ executable(
   'main.cc',
   'mismatches.cc',
   'paced.cc',
+  'process_steps.cc',
+  'rare_calls.cc',
   'rings.cc',
   'scripted.cc',
   'shared_processes.cc',
   include_directories: root,
-  dependencies: [dump, nccl_headers, threads],
+  dependencies: [dump, nccl_headers, threads, dl],
   link_args: [sim_nccl.full_path(), sim_cuda.full_path()],
   link_depends: [sim_nccl, sim_cuda],
 )
+
+job_objects = job.extract_all_objects(recursive: false)
+executable(
+  'rccl_job',
+  objects: job_objects,
+  dependencies: [dump, threads, dl],
+  link_args: [sim_rccl.full_path(), sim_cuda.full_path()],
+  link_depends: [sim_rccl, sim_cuda],
+)
+if cxx.get_id() == 'gcc' and not meson.is_cross_build()
+  executable(
+    'asan_job',
+    objects: job_objects,
+    dependencies: [dump, threads, dl],
+    link_args: ['-fsanitize=address', sim_nccl.full_path(), sim_cuda.full_path()],
+    link_depends: [sim_nccl, sim_cuda],
+  )
+endif
 
 shared_module(
   'nccl_user',

@@ -1,8 +1,4 @@
 // A job whose ranks each follow the steps in JOB_STEPS, for stories that are longer than one fault.
-#include <unistd.h>
-
-#include <cstdlib>
-#include <functional>
 #include <sstream>
 
 #include "tests/jobs/kit.h"
@@ -15,7 +11,7 @@ void scripted(const Rank& alone) {
   std::map<std::string, Rank> joined;
   Rank self = alone;
   using Text = const std::string&;
-  const std::map<std::string, std::function<void(Text)>> steps{
+  Steps steps{
       {"join", [&](Text name) { self = joined[name] = alone.join(name); }},
       {"pair",
        [&](Text lower) {
@@ -49,9 +45,10 @@ void scripted(const Rank& alone) {
       {"sync", [&](Text) { self.synchronize(); }},
       {"abort", [&](Text) { check(ncclCommAbort(self.comm)); }},
       {"destroy", [&](Text) { check(ncclCommDestroy(self.comm)); }},
-      {"fail", [](Text) { std::exit(1); }},
-      {"vanish", [](Text) { _exit(0); }},
+      {"result", [&](Text) { self.say_result("result"); }},
   };
+  steps.merge(process_steps(self));
+  steps.merge(rare_call_steps(self));
   std::istringstream script(option("STEPS"));
   for (std::string step; script >> step;) {
     const size_t colon = step.find(':');

@@ -12,6 +12,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
+SANITIZER = os.environ.get("TEST_SANITIZER", "")
 TIMEOUT = 1.0  # seconds, as HANGTRACE_TIMEOUT
 GPU_TIMEOUT = 3.0
 PATIENCE = 30.0  # only a failing test waits this long
@@ -44,11 +47,11 @@ class Build:
 
     @property
     def shim(self) -> Path:
-        return self._built("shim/libhangtrace.so")
+        return Path(os.environ.get("TEST_LIBRARY") or self._built("shim/libhangtrace.so"))
 
     @property
     def cli(self) -> Path:
-        return self._built("tools/hangtrace")
+        return Path(os.environ.get("TEST_INSPECTOR") or self._built("tools/hangtrace"))
 
     @property
     def simulation(self) -> Path:
@@ -58,10 +61,15 @@ class Build:
     def staller(self) -> Path:
         return self._built("tests/jobs/libstaller.so")
 
-    def job_command(self, name: str) -> list[str | Path]:
+    def host(self, name: str) -> Path:
+        return self._built(f"tests/hosts/{name}")
+
+    def job_command(self, name: str, program: str = "job") -> list[str | Path]:
         if name.endswith(".py"):
+            if SANITIZER:
+                pytest.skip("Python is not built with the sanitizer")
             return [sys.executable, JOBS_FOLDER / name]
-        return [self._built("tests/jobs/job"), name]
+        return [self._built(f"tests/jobs/{program}"), name]
 
     def hangtrace(
         self,
@@ -98,7 +106,7 @@ class Rank:
         with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
             self.process = subprocess.Popen(
                 command,
-                env={**env, "SIM_CALLS_FILE": str(self._calls)},
+                env={"SIM_CALLS_FILE": str(self._calls), **env},
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,
@@ -158,6 +166,7 @@ class Job:
         launcher: Iterable[str | Path] = (),
         launcher_of: Mapping[int, Iterable[str | Path]] = {},
         on_gpu: bool = False,
+        program: str = "job",
     ) -> None:
         """Starts the ranks of a job, which go as far as "start". Rank N uses device N, or shares one.
 
@@ -181,7 +190,7 @@ class Job:
         self.dumps = Path(shared["HANGTRACE_DIR"])
         self.default_timeout = GPU_TIMEOUT if on_gpu else TIMEOUT
         self.size = ranks * ranks_each
-        command = [*launcher, *self.build.job_command(name)]
+        command = [*launcher, *self.build.job_command(name, program)]
         for rank in range(ranks):
             # NCCL lets ranks share a GPU only if it takes them for different hosts.
             own = {"RANK": str(rank), **({"NCCL_HOSTID": f"host{rank}"} if on_gpu else {})}

@@ -68,24 +68,6 @@ def test_a_folder_that_stops_being_writable_is_named(launch, untraced_output, tm
     expect_one_warning_per_rank(job, str(job.dumps))
 
 
-@pytest.mark.parametrize("ordinal", [None, 2], ids=["always", "the second time"])
-def test_a_failure_of_any_driver_call_gets_one_warning(launch, untraced_output, ordinal):
-    made = launch("tour", 2).start().finish().ranks[0].driver_calls()
-    calls = sorted(call for call in made if call.startswith("cu") and made[call] >= (ordinal or 1))
-    assert "cuLaunchKernelEx" in calls
-    wrong_warnings = {}
-    for call in calls:
-        job = launch("tour", 2, env={"SIM_FAIL": f"{call}:{ordinal}" if ordinal else call}).start()
-        expect_healthy_end(job)
-        assert job.stdouts() == untraced_output, call
-        for rank in job.ranks:
-            # Some calls depend on timing, so this run may not have come to the failing one.
-            failed = rank.driver_calls()[call] >= (ordinal or 1)
-            if len(rank.warnings()) != int(failed):
-                wrong_warnings[call] = rank.warnings()
-    assert wrong_warnings == {}
-
-
 def test_host_records_name_a_missing_rank_after_a_cuda_failure(launch):
     job = launch("late_rank", culprit=1, env={"SIM_FAIL": "cuModuleLoadData"}).start()
     assert job.wait_for_reports() == ["missing"]

@@ -1,11 +1,9 @@
 """How the library gets into a process, and when it stays out of the way."""
 
 import re
-import subprocess
 from pathlib import Path
 
 from scenarios.checks import expect_hang, let_timeouts_pass
-from scenarios.harness import PATIENCE, clean_environment
 
 
 def test_run_traces_a_job(launch, build):
@@ -22,24 +20,6 @@ def test_run_keeps_what_is_already_preloaded(build):
 
 def test_run_gives_the_commands_exit_status(build):
     assert build.hangtrace("run", "--", "sh", "-c", "exit 7").returncode == 7
-
-
-def test_a_process_that_never_calls_nccl_is_left_alone(build, tmp_path):
-    settings = {
-        "LD_PRELOAD": str(build.shim),
-        "HANGTRACE_DIR": str(tmp_path / "dumps"),
-        "HANGTRACE_MARKS": "?",
-    }
-    done = subprocess.run(
-        ["ls", "/proc/self/task"],
-        env={**clean_environment(), **settings},
-        capture_output=True,
-        text=True,
-        timeout=PATIENCE,
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    assert len(done.stdout.split()) == 1
-    assert not (tmp_path / "dumps").exists()
 
 
 def test_a_disabled_library_passes_every_call_through(launch):

@@ -34,6 +34,16 @@ sim_nccl = shared_library(
   dependencies: [nccl_headers, threads],
 )
 
+sim_rccl = shared_library(
+  'rccl',
+  'nccl/api_rccl.cc',
+  objects: sim_nccl.extract_all_objects(recursive: false),
+  soversion: '1',
+  include_directories: root,
+  link_with: sim_cuda,
+  dependencies: [nccl_headers, threads],
+)
+
 test(
   'simulation',
   executable(

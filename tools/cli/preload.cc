@@ -1,6 +1,7 @@
 #include "tools/cli/preload.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "tools/cli/verbs.h"
 
@@ -20,8 +21,14 @@ fs::path find_library() {
   throw Refusal("cannot find " + (top / "lib/libhangtrace.so").string());
 }
 
-// It goes last, because a sanitizer's runtime has to be first.
+// It goes last, because a preloaded sanitizer has to be first. AddressSanitizer as a linked library stops the
+// program if anything is preloaded before it, in case that replaces malloc, which this library does not.
 void add_to_preload(const fs::path& library) {
+  const char* options = std::getenv("ASAN_OPTIONS");
+  if (options == nullptr || std::strstr(options, "verify_asan_link_order") == nullptr) {
+    const std::string rest = options != nullptr && *options != 0 ? std::string(":") + options : "";
+    setenv("ASAN_OPTIONS", ("verify_asan_link_order=0" + rest).c_str(), 1);
+  }
   const char* value = std::getenv("LD_PRELOAD");
   const std::string list = value != nullptr ? value : "";
   if (list.find("libhangtrace.so") != std::string::npos) return;

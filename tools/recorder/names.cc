@@ -44,7 +44,8 @@ const CallName& call_named(std::string_view name) noexcept {
 }
 
 std::string_view torch_name(Call call) noexcept {
-  const auto* found = std::ranges::find(kCalls, call, &CallName::call);
+  const auto* found =
+      std::ranges::find(kCalls, call == Call::AlltoAllv ? Call::AlltoAll : call, &CallName::call);
   return found != std::end(kCalls) ? found->name : "";
 }
 

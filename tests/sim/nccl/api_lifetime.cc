@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "tests/sim/environment.h"
+#include "tests/sim/more_calls.h"
 #include "tests/sim/nccl/group.h"
 
 namespace hangtrace::sim::nccl {
@@ -16,6 +17,13 @@ void finalize(const Communicator& comm) {
 void cancel(Communicator& comm) {
   comm.aborted = true;
   comm.in_progress.wait(true);
+}
+
+ncclResult_t meet_all(ncclComm_t handle) {
+  return grouped(handle, [&] {
+    const CommunicatorPtr comm = find_ready(handle);
+    add_job(comm, [comm] { comm->meet(Topic::kWindow); });
+  });
 }
 
 }  // namespace
@@ -84,6 +92,14 @@ ncclResult_t ncclCommWindowRegister(ncclComm_t handle, void* buffer, size_t byte
 
 ncclResult_t ncclCommWindowDeregister(ncclComm_t handle, ncclWindow_t /*window*/) {
   return attempt([&] { find(handle); });
+}
+
+ncclResult_t ncclCommSuspend(ncclComm_t handle, int /*flags*/) { return meet_all(handle); }
+
+ncclResult_t ncclCommResume(ncclComm_t handle) { return meet_all(handle); }
+
+ncclResult_t ncclDevCommCreate(ncclComm_t handle, const void* /*requirements*/, void* /*created*/) {
+  return meet_all(handle);
 }
 
 // Handles differ from rank to rank, as NCCL's do.

@@ -1,0 +1,19 @@
+# These need clang, and are built by tools/sanitize alone. Elsewhere they are only declared, for clang-tidy.
+judge = static_library('judge', 'judge.cc', dependencies: dump, build_by_default: false)
+foreach name, parts : {
+  'code': shim_parts,
+  'dump': dump,
+  'live': dump,
+  'log': dump,
+  'recorder': recorder,
+  'settings': shim_parts,
+}
+  executable(
+    'fuzz_' + name,
+    name + '.cc',
+    dependencies: parts,
+    link_with: judge,
+    link_args: '-fsanitize=fuzzer',
+    build_by_default: false,
+  )
+endforeach

@@ -1,0 +1,1 @@
+"""The library does no harm to the process that it is loaded into."""
