@@ -11,7 +11,12 @@
 #include "shim/keep_errno.h"
 #include "shim/runtime.h"
 
-#define HANGTRACE_EARLY [[gnu::no_sanitize("address", "thread", "undefined")]]
+#ifdef __clang__
+#define HANGTRACE_EARLY \
+  __attribute__((no_sanitize("address", "undefined"), disable_sanitizer_instrumentation))
+#else
+#define HANGTRACE_EARLY __attribute__((no_sanitize("address", "thread", "undefined")))
+#endif
 
 namespace hangtrace {
 namespace {
@@ -75,8 +80,8 @@ HANGTRACE_EARLY Dlsym real_dlsym() noexcept {
   return reinterpret_cast<Dlsym>(function);
 }
 
-extern "C" HANGTRACE_EARLY [[gnu::used, gnu::visibility("hidden")]] Dlsym hangtrace_route(
-    void* handle, const char* name) noexcept {
+extern "C" [[gnu::used, gnu::visibility("hidden")]] HANGTRACE_EARLY Dlsym
+hangtrace_route(void* handle, const char* name) noexcept {
   const bool is_nccl =
       name != nullptr && name[0] == 'n' && name[1] == 'c' && name[2] == 'c' && name[3] == 'l';
   if (!is_nccl) return next_dlsym();

@@ -27,8 +27,8 @@ struct Walk {
 };
 
 // The return address is the top word of the callee's frame on x86-64, and somewhere in it elsewhere.
-[[gnu::no_sanitize("address", "thread")]] const uint64_t* find_place(uintptr_t bottom, uintptr_t top,
-                                                                     uint64_t address) {
+__attribute__((no_sanitize("address", "thread"))) const uint64_t* find_place(uintptr_t bottom, uintptr_t top,
+                                                                             uint64_t address) {
   constexpr uintptr_t kMaxFrameSize = 1 << 16;
   for (uintptr_t place = top - 8; place >= bottom && top - place <= kMaxFrameSize; place -= 8) {
     if (*reinterpret_cast<const uint64_t*>(place) == address) return reinterpret_cast<const uint64_t*>(place);
@@ -100,7 +100,8 @@ uint32_t Sites::Table::insert(uint64_t key, uint32_t value) noexcept {
 }
 
 // Each match proves that the next frame is laid out as it was, so the checks stay on the live stack.
-[[gnu::no_sanitize("address", "thread")]] const Sites::Known* Sites::find_native(const Caller& caller) {
+__attribute__((no_sanitize("address", "thread"))) const Sites::Known* Sites::find_native(
+    const Caller& caller) {
   std::atomic<const Known*>& bucket =
       buckets_[scramble(caller.return_address + caller.frame) % buckets_.size()];
   size_t chain = 0;

@@ -9,6 +9,8 @@ constexpr std::string_view kCuda[] = {"libcuda", "libcudart", "libnccl", "libamd
 constexpr std::string_view kSystem[] = {"[vdso]",     "ld",        "libanl",   "libc",      "libc++",
                                         "libdl",      "libffi",    "libgcc_s", "libm",      "libpthread",
                                         "libpython3", "libresolv", "librt",    "libstdc++", "libutil"};
+// Their frames stand around those of the system's calls.
+constexpr std::string_view kSanitizers[] = {"libasan", "libclang_rt", "libtsan"};
 
 }  // namespace
 
@@ -17,8 +19,8 @@ Library classify_library(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   const std::string_view stem = name.substr(0, name.find_first_of(".-"));
   if (std::ranges::count(kCuda, stem) != 0) return Library::Cuda;
-  const bool system = std::ranges::count(kSystem, stem) != 0 || stem.starts_with("libnss_") ||
-                      path.find("/lib-dynload/") != std::string_view::npos;
+  const bool system = std::ranges::count(kSystem, stem) != 0 || std::ranges::count(kSanitizers, stem) != 0 ||
+                      stem.starts_with("libnss_") || path.find("/lib-dynload/") != std::string_view::npos;
   return system ? Library::System : Library::Framework;
 }
 

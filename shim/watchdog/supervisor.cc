@@ -29,6 +29,10 @@
 
 #include "shim/standard_error.h"
 
+// glibc's other name for clone. In a job that has ThreadSanitizer, the usual one is taken for fork, and
+// aborts.
+extern "C" int __clone(int (*start)(void*), void* stack, int flags, void* argument, ...);
+
 namespace hangtrace {
 namespace {
 
@@ -171,7 +175,7 @@ class Supervisor {
     int ends[2];
     if (call(SYS_pipe2, ends, O_CLOEXEC) != 0) return false;
     shared_.in_use = true;
-    program_ = clone(become_program, shared_.program_stack.top(), CLONE_VM | SIGCHLD, &shared_);
+    program_ = __clone(become_program, shared_.program_stack.top(), CLONE_VM | SIGCHLD, &shared_);
     if (program_ < 0) {
       shared_.in_use = false;
       return false;
@@ -262,8 +266,8 @@ int become_supervisor(void* argument) {
 Outcome supervise(const Errand& errand) noexcept {
   std::unique_ptr<Shared> shared(new (std::nothrow) Shared{errand});
   if (!shared) return {Kind::NotStarted, ENOMEM};
-  const pid_t supervisor = clone(become_supervisor, shared->supervisor_stack.top(),
-                                 CLONE_VM | (shared->has_close_range ? CLONE_FILES : 0), shared.get());
+  const pid_t supervisor = __clone(become_supervisor, shared->supervisor_stack.top(),
+                                   CLONE_VM | (shared->has_close_range ? CLONE_FILES : 0), shared.get());
   if (supervisor < 0) return {Kind::NotStarted, errno};
   while (call(SYS_wait4, supervisor, nullptr, __WCLONE, nullptr) < 0 && errno == EINTR) continue;
   // A program that is stuck in exec still runs on its stack, which therefore cannot be freed.

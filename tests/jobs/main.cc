@@ -5,6 +5,8 @@
 #include "tests/jobs/kit.h"
 
 int main(int argc, char** argv) try {
+  // A sanitizer starts its symbolizer from here, and that cannot load an instrumented library.
+  if (std::getenv("TEST_SANITIZER") != nullptr) unsetenv("LD_PRELOAD");
   using namespace hangtrace::jobs;
   Jobs jobs = healthy_jobs();
   jobs.merge(faulty_jobs());

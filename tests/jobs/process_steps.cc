@@ -112,7 +112,7 @@ void check_that_errno_is_kept(const Rank& self) {
 Steps process_steps(const Rank& self) {
   return {
       {"fail", [](Text) { std::exit(1); }},
-      {"vanish", [](Text status) { _exit(std::stoi(status)); }},
+      {"vanish", [](Text status) { _exit(status.empty() ? 0 : std::stoi(status)); }},
       {"exec",
        [](Text) {
          execlp("sh", "sh", "-c", "grep '^Sig[PBI]' /proc/self/status; ls /proc/$$/fd; exit 5", nullptr);

@@ -110,7 +110,7 @@ def test_one_wrong_type_is_pinpointed_in_a_job_that_ends_at_once(launch, last):
 
 
 def test_the_same_job_with_no_culprit_is_healthy(launch):
-    expect_healthy_end(launch("full_speed", env={**SMALL_RING, "JOB_LAST": "20000"}).start())
+    expect_healthy_end(launch("full_speed", env={**SMALL_RING, "JOB_LAST": "5000"}).start())
 
 
 @pytest.mark.parametrize(

@@ -110,8 +110,9 @@ TEST(Prologue, GivesUpIfAnyPathResizesTheFrame) {
 TEST(Activity, TellsLibrariesApart) {
   for (const char* path : {"/lib/libcuda.so.580.65", "/x/libcudart-d0da41ae.so.11.0", "/x/libnccl.so.2"})
     EXPECT_EQ(classify_library(path), Library::Cuda) << path;
-  for (const char* path : {"/lib/libc.so.6", "/lib/libpthread-2.28.so", "/lib/libpython3.12.so.1.0", "[vdso]",
-                           "/lib/python3.12/lib-dynload/_ssl.cpython-312-x86_64-linux-gnu.so"})
+  for (const char* path :
+       {"/lib/libc.so.6", "/lib/libpthread-2.28.so", "/lib/libpython3.12.so.1.0", "[vdso]",
+        "/lib/python3.12/lib-dynload/_ssl.cpython-312-x86_64-linux-gnu.so", "/lib/libasan.so.8"})
     EXPECT_EQ(classify_library(path), Library::System) << path;
   for (const char* path : {"/x/libc10.so", "/x/libtorch_cuda.so", "/x/jaxlib/xla_extension.so"})
     EXPECT_EQ(classify_library(path), Library::Framework) << path;

@@ -19,7 +19,13 @@ template <typename T>
 T combine(ncclRedOp_t reduction, T left, T right) {
   if (reduction == ncclMax) return std::max(left, right);
   if (reduction == ncclMin) return std::min(left, right);
-  return reduction == ncclProd ? left * right : left + right;
+  if constexpr (std::is_integral_v<T>) {
+    // They wrap, as on a GPU.
+    const auto wide = static_cast<uint64_t>(left);
+    return static_cast<T>(reduction == ncclProd ? wide * right : wide + right);
+  } else {
+    return reduction == ncclProd ? left * right : left + right;
+  }
 }
 
 template <typename T>
