@@ -13,7 +13,7 @@ foreach name, parts : {
     name + '.cc',
     dependencies: parts,
     link_with: judge,
-    link_args: '-fsanitize=fuzzer',
+    link_args: ['-fsanitize=fuzzer', '-static-libsan'],
     build_by_default: false,
   )
 endforeach

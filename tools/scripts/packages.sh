@@ -31,6 +31,11 @@ cluster  redis-server        has_program redis-server
 cluster  iproute2            has_program ip
 cluster  libfaketime         has_archive faketime/libfaketime.so.1
 browser  chromium            has_browser
+clang    clang-19            has_program clang++-19
+clang    libclang-rt-19-dev  sanitizer_runtime
+clang    llvm-19             has_program llvm-symbolizer-19
+aarch64  g++-aarch64-linux-gnu  has_program aarch64-linux-gnu-g++
+aarch64  qemu-user           has_program qemu-aarch64
 lint     git                 has_program git
 '
 
@@ -56,6 +61,8 @@ has_archive() {
 has_module() { pkg-config --exists "$1" || has_header "$2"; }
 
 has_browser() { has_program chromium || has_program chromium-browser || has_program google-chrome; }
+
+sanitizer_runtime() { realpath --canonicalize-existing "$(clang++-19 "-print-file-name=libclang_rt.asan-$(uname -m).so")"; }
 
 # missing_packages GROUP...
 missing_packages() {
