@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <unordered_set>
 
 #include "dump/format/files.h"
 #include "shim/stacks/memory.h"
@@ -97,17 +98,26 @@ std::optional<Image> read_image(uint64_t header_address, const Region& code) {
 Images::Images() {
   const std::string maps = read_file("/proc/self/maps", kMaxMapsSize).value_or("");
   Region header;
+  std::vector<Region> files;
   for (std::string_view rest = maps; !rest.empty();) {
     const Region region = parse_region(take_until(rest, '\n'));
     if (!region.path.starts_with('/') && region.path != "[vdso]") continue;
+    files.push_back(region);
     if (region.offset == 0) header = region;
     if (!region.executable || region.path != header.path) continue;
-    if (images_.empty() || !images_.back().extent.contains(region.range.begin)) {
+    // Other files may lie in the gaps between an image's segments.
+    if (images_.empty() || images_.back().module.path != region.path ||
+        !images_.back().extent.contains(region.range.begin)) {
       std::optional<Image> image = read_image(header.range.begin, region);
       if (!image) continue;
       images_.push_back(std::move(*image));
     }
     code_.push_back({region.range, images_.size() - 1});
+  }
+  std::unordered_set<std::string_view> paths;
+  for (const Image& image : images_) paths.insert(image.module.path);
+  for (const Region& region : files) {
+    if (paths.contains(region.path)) mapped_.push_back(region.range);
   }
 }
 
@@ -117,10 +127,10 @@ const Image* Images::with_code_at(uint64_t address) const noexcept {
   return found != code_.end() && found->range.contains(address) ? &images_[found->image] : nullptr;
 }
 
-const Image* Images::containing(uint64_t address) const noexcept {
+bool Images::contain(uint64_t address) const noexcept {
   const auto found =
-      std::ranges::partition_point(images_, [&](const Image& image) { return image.extent.end <= address; });
-  return found != images_.end() && found->extent.contains(address) ? &*found : nullptr;
+      std::ranges::partition_point(mapped_, [&](const AddressRange& range) { return range.end <= address; });
+  return found != mapped_.end() && found->contains(address);
 }
 
 const Image* Images::find(const Module& module) const noexcept {

@@ -31,8 +31,8 @@ class Images {
 
   // The image that has code at this address, or null.
   const Image* with_code_at(uint64_t address) const noexcept;
-  // The image that has code or data at this address, or null.
-  const Image* containing(uint64_t address) const noexcept;
+  // Whether an image has code or data at this address.
+  bool contain(uint64_t address) const noexcept;
   // Goes by the build id where there is one, because the loader and the kernel spell paths differently.
   const Image* find(const Module& module) const noexcept;
 
@@ -44,6 +44,7 @@ class Images {
 
   std::vector<Image> images_;  // ascending
   std::vector<Code> code_;     // ascending
+  std::vector<AddressRange> mapped_;
 };
 
 // Names each frame that lies within one of the image's dynamic symbols, in one pass over them.

@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 #include <link.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <climits>
 #include <cstdlib>
 #include <cstring>
@@ -41,7 +43,7 @@ std::optional<LoadedModule> find_loaded_module(uint64_t address) {
     wanted.begin = UINT64_MAX;
     wanted.end = 0;
     for (const ElfW(Phdr) & segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
-      if (segment.p_type != PT_LOAD) continue;
+      if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
       wanted.begin = std::min(wanted.begin, info->dlpi_addr + segment.p_vaddr);
       wanted.end = std::max(wanted.end, info->dlpi_addr + segment.p_vaddr + segment.p_memsz);
     }
@@ -52,8 +54,10 @@ std::optional<LoadedModule> find_loaded_module(uint64_t address) {
 
   // The module has a frame on the caller's stack, so it stays loaded.
   const dl_phdr_info& info = search.found;
+  // A program that was started as an argument of the loader has that as its executable.
+  const char* program = getauxval(AT_BASE) != 0 ? "/proc/self/exe" : program_invocation_name;
   LoadedModule module{search.begin, search.end, info.dlpi_addr,
-                      *info.dlpi_name != 0 ? info.dlpi_name : "/proc/self/exe"};
+                      *info.dlpi_name != 0 ? info.dlpi_name : program};
   char resolved[PATH_MAX];
   if ((*info.dlpi_name != '/') && realpath(module.path.c_str(), resolved) != nullptr) module.path = resolved;
   for (const ElfW(Phdr) & segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {

@@ -8,6 +8,7 @@
 namespace hangtrace {
 
 struct LoadedModule {
+  // Of its code alone, because other modules may lie between that and its data.
   uint64_t begin = 0;
   uint64_t end = 0;
   uint64_t bias = 0;  // what the loader added to the file's addresses

@@ -136,7 +136,7 @@ std::optional<uint64_t> Unwinder::read_word(uint64_t address) {
     return word;
   };
   const uint64_t offset = address % kPageSize;
-  const bool in_module = images_.containing(address) != nullptr || module_pages_.contains(address - offset);
+  const bool in_module = images_.contain(address) || module_pages_.contains(address - offset);
   if (!in_module && context_->stack) return word_in(*context_->stack, address - context_->sp);
   if (offset > kPageSize - sizeof(uint64_t)) return read_value<uint64_t>(address);
   const auto [entry, fresh] =

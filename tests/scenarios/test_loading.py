@@ -11,6 +11,13 @@ def test_run_traces_a_job(launch, build):
     expect_hang(job, "missing", [1])
 
 
+def test_a_program_that_is_started_through_the_loader_has_its_call_sites(launch):
+    [loader] = set(re.findall(r"/\S*/ld-[\w.-]+$", Path("/proc/self/maps").read_text(), re.MULTILINE))
+    job = launch("late_rank", culprit=1, launcher=[loader]).start()
+    job.wait_for_verdicts()
+    assert "kit.cc" in job.analyze()["operation"]["call_site"]
+
+
 def test_run_keeps_what_is_already_preloaded(build):
     done = build.hangtrace("run", "--", "printenv", "LD_PRELOAD", env={"LD_PRELOAD": "libm.so.6"})
     preloaded = re.split("[: ]", done.stdout.strip())

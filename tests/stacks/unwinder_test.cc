@@ -1,11 +1,16 @@
 #include "shim/stacks/unwinder.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sys/mman.h>
 
 #include <filesystem>
 #include <random>
 
+#include "dump/format/files.h"
 #include "shim/stacks/activity.h"
+#include "shim/stacks/modules.h"
 #include "shim/stacks/prologue.h"
 #include "tests/stacks/fixture.h"
 #include "tests/stacks/subjects.h"
@@ -24,6 +29,23 @@ TEST(UnwindLibrary, LoadsWithoutExposingSymbolsOrOpeningDescriptors) {
   EXPECT_EQ(open_descriptors(), descriptors);
   EXPECT_EQ(dlsym(RTLD_DEFAULT, "_Unwind_RaiseException"), raise);
   EXPECT_EQ(dlsym(RTLD_DEFAULT, "unw_backtrace"), nullptr);
+}
+
+TEST(Images, TellAFileFromTheImageInWhoseGapItLies) {
+  const auto* gapped = static_cast<const link_map*>(dlopen(GAPPED_LIBRARY, RTLD_LAZY));
+  ASSERT_NE(gapped, nullptr) << dlerror();
+  const uint64_t code = gapped->l_addr + 0x200000;
+  const uint64_t gap = code + 0x100000;
+  const Descriptor own(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+  ASSERT_NE(
+      mmap(reinterpret_cast<void*>(gap), 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, own.get(), 0),
+      MAP_FAILED);
+  const Images images;
+  ASSERT_TRUE(images.with_code_at(code) != nullptr && images.with_code_at(gap) != nullptr);
+  EXPECT_EQ(images.with_code_at(gap)->module.path, std::filesystem::canonical("/proc/self/exe"));
+  EXPECT_TRUE(find_loaded_module(code));
+  EXPECT_FALSE(find_loaded_module(gap));
+  munmap(reinterpret_cast<void*>(gap), 4096);
 }
 
 TEST(Unwinder, GivesTheTopFrameWithoutLibunwind) {
