@@ -180,7 +180,7 @@ std::string headline(const Report& report) {
   const std::string waited = duration_text(report.waits.front().operation.waited);
   if (count == 0) return fmt::format("{}; stuck for {}", text, waited);
   const bool uneven =
-      count > 1 && report.waits.back().operation.waited < report.waits.front().operation.waited * 3 / 4;
+      count > 1 && report.waits.back().operation.waited < report.waits.front().operation.waited / 4 * 3;
   return fmt::format("{}; {} {} waited {}{}", text, count, count == 1 ? "rank has" : "ranks have",
                      uneven ? "up to " : "", waited);
 }

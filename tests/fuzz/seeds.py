@@ -1,4 +1,7 @@
-"""Writes each fuzz target's first inputs, mostly from the recorded files: seeds.py FOLDER"""
+"""Writes each fuzz target's first inputs, mostly from the recorded files: seeds.py FOLDER
+
+Inputs that have shown a fault are kept in found/TARGET.
+"""
 
 import base64
 import gzip
@@ -70,5 +73,6 @@ TARGETS = {
 for target, seeds in TARGETS.items():
     corpus = Path(sys.argv[1], target)
     corpus.mkdir(parents=True, exist_ok=True)
-    for number, seed in enumerate(seeds()):
+    found = [file.read_bytes() for file in sorted(TESTS.glob(f"fuzz/found/{target}/*"))]
+    for number, seed in enumerate([*seeds(), *found]):
         (corpus / f"seed{number}").write_bytes(seed)
