@@ -1,5 +1,12 @@
 // The body of {fmt}. Distributions ship no static library, and in header-only form it costs each file that
 // formats six seconds of compiling.
+
+// GCC 13 misjudges the buffers of {fmt} 9.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
+
 #include <fmt/format-inl.h>
 
 // What its header declares extern.

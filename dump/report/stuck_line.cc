@@ -74,7 +74,7 @@ std::string stuck_line(const Snapshot& snapshot, const Operation& wait, bool bus
     forget_positions(said, own);
     own = &*std::ranges::max_element(said.pending, {}, &Operation::waited);
   }
-  const Membership& member = membership_of({{.snapshot = &snapshot}, wait});
+  const Membership& member = snapshot.memberships[snapshot.channels[wait.channel].membership];
   const char* state = wait.gpu == GpuState::Queued      ? "not reached by its GPU"
                       : wait.host == HostState::Entered ? "inside NCCL"
                                                         : "reached by its GPU";

@@ -121,7 +121,8 @@ class Writer {
 
   void write_sides(const Mismatch& mismatch) {
     const Side& first = mismatch.sides[0];
-    const Membership& member = membership_of({first.example, {.channel = first.channel}});
+    const RankOperation at{first.example, {.channel = first.channel}};
+    const Membership& member = membership_of(at);
     row("where", fmt::format("communicator {} ({} ranks)", communicator_name(member), member.size));
     for (size_t i = 0; i < std::min(mismatch.sides.size(), kSidesShown); ++i) {
       const Side& side = mismatch.sides[i];
