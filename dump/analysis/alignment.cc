@@ -140,6 +140,8 @@ std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t 
       ++(strand.checkpoints().empty() || strand.checkpoints().back().position < position ? to_come : unknown);
     }
   }
+  // A damaged snapshot may have two digests for one position, and so differ from itself.
+  if (by_digest.size() < 2) return std::nullopt;
   if (to_come > 0 && !overdue && !job.ended) return std::nullopt;
   if (!overdue) unknown += to_come;
 
