@@ -160,13 +160,13 @@ Report judge(std::span<const Snapshot* const> snapshots, const CheckpointPool& p
   if (stuck && !overdue && report.verdict == Verdict::Dead && !job.ended)
     widen(find_roots(job, launches, is_running));
   // These dumps were saved for a report, whose cause may be among the ranks that are not heard.
-  if (Report waiting = empty;
-      !stuck && round != 0 && job.ranks.size() < job.ranks_expected &&
-      follow(
-          job, launches, find_roots(job, launches, is_running),
-          [](const Ending& ending) { return ending.cause == Cause::Unheard; }, waiting)) {
-    report.waits = std::move(waiting.waits);
-    report.chain = std::move(waiting.chain);
+  if (!stuck && round != 0 && job.ranks.size() < job.ranks_expected) {
+    const auto is_unheard = [](const Ending& ending) { return ending.cause == Cause::Unheard; };
+    if (Report waiting = empty;
+        follow(job, launches, find_roots(job, launches, is_running), is_unheard, waiting)) {
+      report.waits = std::move(waiting.waits);
+      report.chain = std::move(waiting.chain);
+    }
   }
   if (find_mismatch(job, pool, stuck, report)) {
     std::ranges::stable_sort(report.culprits, {}, [](const Culprit& culprit) { return culprit.rank.label; });

@@ -74,7 +74,8 @@ std::string stuck_line(const Snapshot& snapshot, const Operation& wait, bool bus
     forget_positions(said, own);
     own = &*std::ranges::max_element(said.pending, {}, &Operation::waited);
   }
-  const Membership& member = snapshot.memberships[snapshot.channels[wait.channel].membership];
+  const RankOperation at{{.snapshot = &snapshot}, wait};
+  const Membership& member = membership_of(at);
   const char* state = wait.gpu == GpuState::Queued      ? "not reached by its GPU"
                       : wait.host == HostState::Entered ? "inside NCCL"
                                                         : "reached by its GPU";
