@@ -3,18 +3,15 @@
 from pathlib import Path
 
 import pytest
-from scenarios import harness
 from scenarios.checks import expect_healthy_end, expect_verdict
 
 
 @pytest.mark.usefixtures("pytorch")
 @pytest.mark.parametrize("name", ["fsdp", "pipeline", "all_reduce_in_a_graph"])
-def test_a_healthy_job_is_unchanged(launch_on_gpu, monkeypatch, name):
-    monkeypatch.setattr(harness, "PATIENCE", 120)
-    script = Path(__file__).with_name("pytorch_jobs.py")
-    monkeypatch.setattr(harness.Build, "job_command", lambda _build, job: ["python3", script, job])
-    plain = launch_on_gpu(name, 2, preload=False)
-    traced = launch_on_gpu(name, 2, env={"HANGTRACE_TIMEOUT": "10"})
+def test_a_healthy_job_is_unchanged(launch_on_gpu, name):
+    options = {"program": Path(__file__).with_name("pytorch_jobs.py"), "patience": 120}
+    plain = launch_on_gpu(name, 2, preload=False, **options)
+    traced = launch_on_gpu(name, 2, env={"HANGTRACE_TIMEOUT": "10"}, **options)
     traced.wait_at("end")
     expect_verdict(traced, "healthy", [])
     for job in plain, traced:

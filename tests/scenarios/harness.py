@@ -64,7 +64,10 @@ class Build:
     def host(self, name: str) -> Path:
         return self._built(f"tests/hosts/{name}")
 
-    def job_command(self, name: str, program: str = "job") -> list[str | Path]:
+    def job_command(self, name: str, program: str | Path = "job") -> list[str | Path]:
+        """`program` is one in tests/jobs, or the path of a script for the user's own Python."""
+        if isinstance(program, Path):
+            return ["python3", program, name]
         if name.endswith(".py"):
             if SANITIZER:
                 pytest.skip("Python is not built with the sanitizer")
@@ -151,6 +154,7 @@ class Job:
         self.dumps = folder / "dumps"
         self.ranks: list[Rank] = []
         self.default_timeout = TIMEOUT
+        self.patience = PATIENCE
         self.size = 0  # in NCCL ranks, of which a process may drive several
 
     def spawn(
@@ -166,7 +170,8 @@ class Job:
         launcher: Iterable[str | Path] = (),
         launcher_of: Mapping[int, Iterable[str | Path]] = {},
         on_gpu: bool = False,
-        program: str = "job",
+        program: str | Path = "job",
+        patience: float = PATIENCE,
     ) -> None:
         """Starts the ranks of a job, which go as far as "start". Rank N uses device N, or shares one.
 
@@ -189,6 +194,7 @@ class Job:
         }
         self.dumps = Path(shared["HANGTRACE_DIR"])
         self.default_timeout = GPU_TIMEOUT if on_gpu else TIMEOUT
+        self.patience = patience
         self.size = ranks * ranks_each
         command = [*launcher, *self.build.job_command(name, program)]
         for rank in range(ranks):
@@ -199,12 +205,12 @@ class Job:
             self.ranks.append(Rank(words, {**shared, **own}, self.folder / f"rank{rank}"))
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + self.patience
         while not condition():
             if any(rank.process.poll() and not rank.may_fail for rank in self.ranks):
                 raise AssertionError(f"a rank failed before {what}\n{self.transcript()}")
             if time.monotonic() > deadline:
-                raise AssertionError(f"{PATIENCE:g} s passed without {what}\n{self.transcript()}")
+                raise AssertionError(f"{self.patience:g} s passed without {what}\n{self.transcript()}")
             time.sleep(0.02)
 
     def wait_at(self, place: str, *only: int) -> list[Rank]:
