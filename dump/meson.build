@@ -23,6 +23,7 @@ dump_library = static_library(
     'analysis/history.cc',
     'analysis/job.cc',
     'analysis/launches.cc',
+    'analysis/moment.cc',
     'analysis/outdated.cc',
     'analysis/pinpoint.cc',
     'analysis/report.cc',

@@ -1,6 +1,7 @@
 // Snapshots in, verdicts out. The watchdog and the inspector both call this.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -9,8 +10,14 @@
 
 namespace hangtrace {
 
+// Returns once it has run both tasks, which are independent.
+using Task = std::function<void()>;
+using RunBoth = void (*)(const Task&, const Task&);
+void in_turn(const Task& one, const Task& other);
+
 // One report per job, oldest first. A process may have several snapshots. Reads no clock and no file.
 // `pool` has the checkpoints that were taken from the snapshots, if any were.
-std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool = {});
+std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool = {},
+                            RunBoth run_both = in_turn);
 
 }  // namespace hangtrace

@@ -19,9 +19,11 @@ auto recency(const Snapshot& snapshot) {
 // Of two copies of a saved dump, one may have lost its detail on the way.
 auto worth(const Snapshot& saved) { return std::pair(saved.round, saved.detail != nullptr); }
 
+auto seniority(const Snapshot& snapshot) { return std::pair(snapshot.started_wall, snapshot.instance); }
+
 Processes by_process(std::span<const Snapshot* const> snapshots) {
   Processes processes;
-  std::unordered_map<uint64_t, size_t> index;
+  std::unordered_map<uint64_t, size_t> index(snapshots.size());
   for (const Snapshot* snapshot : snapshots) {
     const auto [entry, added] = index.try_emplace(snapshot->instance, processes.size());
     if (added) processes.push_back({snapshot});
@@ -32,9 +34,6 @@ Processes by_process(std::span<const Snapshot* const> snapshots) {
   }
   std::erase_if(processes,
                 [](const ProcessSnapshots& process) { return process.latest->memberships.empty(); });
-  std::ranges::sort(processes, {}, [](const ProcessSnapshots& process) {
-    return std::pair(process.latest->started_wall, process.latest->instance);
-  });
   return processes;
 }
 
@@ -103,6 +102,7 @@ std::vector<Processes> group_into_jobs(std::span<const Snapshot* const> snapshot
   const Identities identities(snapshots);
   std::vector<Processes> jobs;
   for (Processes& part : linked_parts(by_process(snapshots), identities)) {
+    sort_processes(part, seniority);
     if (std::ranges::none_of(part.front().latest->memberships, &Membership::reused_id)) {
       jobs.push_back(std::move(part));
       continue;
@@ -111,7 +111,7 @@ std::vector<Processes> group_into_jobs(std::span<const Snapshot* const> snapshot
       for (Processes& job : linked_parts(run, identities)) jobs.push_back(std::move(job));
     }
   }
-  std::ranges::stable_sort(jobs, {}, [](const Processes& job) { return job.front().latest->started_wall; });
+  std::ranges::sort(jobs, {}, [](const Processes& job) { return seniority(*job.front().latest); });
   return jobs;
 }
 

@@ -1,6 +1,8 @@
 // Step one: which snapshots belong to one job.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -24,7 +26,21 @@ struct ProcessSnapshots {
   const Snapshot* saved = nullptr;  // for the newest report that it took part in
 };
 
-// A job is the set of processes that communicators link. The oldest job comes first.
+// A stable sort by a key of the latest snapshot. It reads each snapshot once, as they lie far apart in
+// memory.
+template <class KeyOf>
+void sort_processes(std::vector<ProcessSnapshots>& processes, KeyOf key_of) {
+  using Keyed = std::pair<std::decay_t<std::invoke_result_t<KeyOf, const Snapshot&>>, ProcessSnapshots>;
+  std::vector<Keyed> keyed;
+  keyed.reserve(processes.size());
+  for (const ProcessSnapshots& process : processes)
+    keyed.emplace_back(std::invoke(key_of, *process.latest), process);
+  std::ranges::stable_sort(keyed, {}, &Keyed::first);
+  std::ranges::transform(keyed, processes.begin(), &Keyed::second);
+}
+
+// A job is the set of processes that communicators link. The oldest job comes first, and so does its oldest
+// process.
 std::vector<std::vector<ProcessSnapshots>> group_into_jobs(std::span<const Snapshot* const> snapshots);
 
 }  // namespace hangtrace

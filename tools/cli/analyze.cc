@@ -49,7 +49,8 @@ std::string advice(const AnalyzeOptions& options, const Findings& findings) {
 }
 
 int analyze(const AnalyzeOptions& options) {
-  Findings findings(options.selection);
+  // Left to the end of the process, which frees a large job's snapshots far sooner than their destructors.
+  static Findings& findings = *new Findings(options.selection);
   Evidence& evidence = findings.evidence();
   const Report& job = findings.job();
   if (options.stacks) {

@@ -1,6 +1,7 @@
 #include "tools/cli/evidence.h"
 
 #include <algorithm>
+#include <future>
 #include <numeric>
 #include <unordered_set>
 
@@ -17,6 +18,16 @@
 #include "tools/recorder/input.h"
 
 namespace hangtrace::cli {
+namespace {
+
+// With both policies, the task is run on this thread if no other can be started.
+void side_by_side(const Task& one, const Task& other) {
+  std::future<void> first = std::async(std::launch::async | std::launch::deferred, one);
+  other();
+  first.get();
+}
+
+}  // namespace
 
 Evidence::Evidence(std::span<const std::string> paths) {
   for (const std::string& path : paths) add_path(path);
@@ -130,7 +141,7 @@ std::vector<const Snapshot*> Evidence::snapshots() const {
 }
 
 std::vector<Report> Evidence::judge() const {
-  std::vector<Report> reports = analyze(snapshots(), pool_);
+  std::vector<Report> reports = analyze(snapshots(), pool_, side_by_side);
   if (reports.empty()) throw Refusal("no process in these dumps had created a communicator");
   // A job is not healthy just because its stuck lines cannot be read.
   for (Report& report : reports) {
