@@ -11,8 +11,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-# Each size is followed by one ten times as large.
-SIZES = [1638, 16384, 13107, 131072]
+# Each size, and the largest that is at most a tenth of it and has groups of the same sizes: a multiple of 64.
+TENTHS = {16384: 1600, 131072: 13056}
+SIZES = sorted([*TENTHS, *TENTHS.values()])
 COMMON_SIZE = 16384
 FAULTS = [
     "missing", "dead", "unresponsive", "device-stall", "mismatch", "discord", "deadlock", "transport",
@@ -99,10 +100,11 @@ def main() -> None:
         sizes = options.ranks or (SIZES if fault == "missing" else [COMMON_SIZE])
         runs = {ranks: measure(options.build, fault, ranks, options.repeats) for ranks in sizes}
         for ranks, large in runs.items():
-            if small := runs.get(ranks // 10):
+            tenth = TENTHS.get(ranks, ranks // 10)
+            if small := runs.get(tenth):
                 wall, cpu = large.wall / small.wall, large.cpu / small.cpu
                 times = f"{wall:.1f} times the wall time and {cpu:.1f} times the CPU time"
-                growth.append(f"{fault}: {ranks:,} ranks take {times} of {ranks // 10:,}")
+                growth.append(f"{fault}: {ranks:,} ranks take {times} of {tenth:,}")
     print("", *growth, sep="\n")
 
 
