@@ -45,6 +45,7 @@ dump_library = static_library(
     'report/differences.cc',
     'report/headline.cc',
     'report/json.cc',
+    'report/json_values.cc',
     'report/log_scanner.cc',
     'report/places.cc',
     'report/stuck_line.cc',

@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
+#include "dump/report/json_values.h"
 #include "dump/report/places.h"
 #include "dump/report/threads.h"
 #include "dump/report/words.h"
@@ -13,13 +12,9 @@
 namespace hangtrace {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 double seconds(Duration duration) {
   return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
 }
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json describe(const RankInfo& rank) {
   Json json{{"rank", rank.label},   {"host", nullptr},         {"pid", nullptr},
@@ -37,22 +32,7 @@ Json describe(const RankInfo& rank) {
   return json;
 }
 
-Json describe(const RankOperation& at) {
-  const Arguments& arguments = at.operation.arguments;
-  const CallTraits& call = traits(arguments.call);
-  Json json{{"call", call.name},
-            {"position", at.operation.position},
-            {"communicator", fmt::format("{:016x}", membership_of(at).id)},
-            {"communicator_size", membership_of(at).size},
-            {"call_site", text_or_null(site_text(*at.rank.snapshot, at.operation.site))}};
-  if (!arguments_text(arguments).empty())
-    json.update({{"count", arguments.count}, {"type", type_name(arguments.type)}});
-  if (call.reduces && arguments.reduction != kUnrecorded)
-    json["reduction"] = reduction_name(arguments.reduction);
-  if (call.rooted && arguments.peer != kUnrecordedRoot) json["root"] = arguments.peer;
-  if (has_peer(call.flow)) json["peer"] = arguments.peer;
-  return json;
-}
+Json describe(const RankOperation& at) { return operation_json(*at.rank.snapshot, at.operation); }
 
 Json describe(const Mismatch& mismatch) {
   Json sides = Json::array();
@@ -114,7 +94,7 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
   json["flight_recorder"] = is_imported(chosen);
   for (const Report& job : jobs) json["jobs"].push_back(overview(job));
   for (const std::string& input : skipped) json["skipped"].push_back(input);
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+  return json_line(json) + "\n";
 }
 
 }  // namespace hangtrace

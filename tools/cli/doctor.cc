@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
-#include <nlohmann/json.hpp>
 
+#include "dump/report/json_values.h"
 #include "dump/report/words.h"
 #include "tools/cli/preload.h"
 #include "tools/cli/terminal.h"
@@ -35,14 +35,13 @@ void print_text(std::span<const Check> checks, Status worst, bool ran) {
 }
 
 void print_json(std::span<const Check> checks, Status worst) {
-  using Json = nlohmann::ordered_json;
   Json json{{"traced", worst != Status::Problem}, {"checks", Json::array()}};
   for (const Check& check : checks) {
     json["checks"].push_back({{"name", check.name},
                               {"status", kStatusNames[static_cast<size_t>(check.status)]},
                               {"text", check.text}});
   }
-  fmt::print("{}\n", json.dump(-1, ' ', true, Json::error_handler_t::replace));
+  fmt::print("{}\n", json_line(json));
 }
 
 int examine(std::span<char* const> command, bool json) {

@@ -1,17 +1,14 @@
 // hangtrace jobs [--json] PATH...
 #include <fmt/format.h>
 
-#include <nlohmann/json.hpp>
-
 #include "dump/report/headline.h"
+#include "dump/report/json_values.h"
 #include "tools/cli/job_facts.h"
 #include "tools/cli/options.h"
 #include "tools/cli/verbs.h"
 
 namespace hangtrace::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 struct JobsOptions {
   std::vector<std::string> paths;
@@ -41,7 +38,7 @@ void list_jobs(const JobsOptions& options) {
   if (options.json) {
     Json json{{"jobs", Json::array()}, {"skipped", evidence.skipped()}};
     for (const Report& job : jobs) json["jobs"].push_back(describe(job, facts_of(evidence, job)));
-    fmt::print("{}\n", json.dump(-1, ' ', true, Json::error_handler_t::replace));
+    fmt::print("{}\n", json_line(json));
     return;
   }
   std::vector<const Report*> all;

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <ranges>
 
 #include "dump/report/headline.h"
+#include "dump/report/json_values.h"
 #include "dump/report/places.h"
 #include "dump/report/words.h"
 #include "tools/export/output.h"
@@ -16,8 +16,6 @@
 
 namespace hangtrace::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr size_t kMaxRanks = 256;
 constexpr size_t kMaxLaunches = 65536;  // of all ranks together
@@ -71,17 +69,13 @@ class Trace {
   }
 
   std::string finish(const Json& about) && {
-    return fmt::format("{{\"traceEvents\":[{}\n],\n\"otherData\":{}}}\n", events_, text(about));
+    return fmt::format("{{\"traceEvents\":[{}\n],\n\"otherData\":{}}}\n", events_, json_line(about));
   }
 
  private:
-  static std::string text(const Json& json) {
-    return json.dump(-1, ' ', true, Json::error_handler_t::replace);
-  }
-
   void add(const Json& event) {
     events_ += events_.empty() ? "\n" : ",\n";
-    events_ += text(event);
+    events_ += json_line(event);
   }
 
   void add_metadata(const char* kind, const Json& args) {

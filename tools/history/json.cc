@@ -1,6 +1,6 @@
 // What show and diff print with --json. An operation has the members that it has in the report.
-#include <nlohmann/json.hpp>
 
+#include "dump/report/json_values.h"
 #include "dump/report/places.h"
 #include "dump/report/threads.h"
 #include "dump/report/words.h"
@@ -11,8 +11,6 @@
 namespace hangtrace::cli::history {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 template <class T>
@@ -20,33 +18,11 @@ Json known(bool is_known, const T& value) {
   return is_known ? Json(value) : Json();
 }
 
-Json text_or_null(std::string_view text) { return known(!text.empty(), text); }
-
-std::string finish(const Json& json) {
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
-}
-
-Json describe(const Snapshot& snapshot, const Operation& operation) {
-  const Arguments& arguments = operation.arguments;
-  const CallTraits& call = traits(arguments.call);
-  const Membership& member = snapshot.memberships[snapshot.channels[operation.channel].membership];
-  Json json{{"call", call.name},
-            {"position", operation.position},
-            {"communicator", full_id(member.id)},
-            {"communicator_size", member.size},
-            {"call_site", text_or_null(site_text(snapshot, operation.site))}};
-  if (!arguments_text(arguments).empty())
-    json.update({{"count", arguments.count}, {"type", type_name(arguments.type)}});
-  if (call.reduces && arguments.reduction != kUnrecorded)
-    json["reduction"] = reduction_name(arguments.reduction);
-  if (call.rooted && arguments.peer != kUnrecordedRoot) json["root"] = arguments.peer;
-  if (has_peer(call.flow)) json["peer"] = arguments.peer;
-  return json;
-}
+std::string finish(const Json& json) { return json_line(json) + "\n"; }
 
 Json describe(const Snapshot& snapshot, const Entry& entry) {
   const Operation& operation = entry.operation;
-  Json json = describe(snapshot, operation);
+  Json json = operation_json(snapshot, operation);
   if (json.contains("peer")) json["peer_rank"] = entry.peer ? Json(*entry.peer) : Json();
   json.update(
       {{"state", name(entry.progress)},
@@ -115,7 +91,7 @@ Json describe(const PairView& view, const Sequence& sequence) {
   Json operations = Json::array();
   for (const size_t side : {0, 1}) {
     const std::optional<Operation>& operation = sequence.dispute->operations[side];
-    operations.push_back(operation ? describe(view.timelines[side].snapshot(), *operation) : Json());
+    operations.push_back(operation ? operation_json(view.timelines[side].snapshot(), *operation) : Json());
   }
   json["mismatch"] = {{"last_agreed", sequence.dispute->agreed},
                       {"first_differed", sequence.dispute->differed},

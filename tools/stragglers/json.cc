@@ -1,14 +1,12 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "dump/report/json_values.h"
 #include "tools/stragglers/output.h"
 
 namespace hangtrace::stragglers {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 double seconds(Seconds time) { return std::round(double{time.count()} * 1e7) / 1e7; }
 std::string id_text(uint64_t id) { return fmt::format("{:016x}", id); }
@@ -78,7 +76,7 @@ std::string json_text(const Study& study, const Report& job, std::span<const std
   for (const LateRank& rank : study.ranks) json["ranks"].push_back(describe(rank));
   for (const Bandwidth& row : study.bandwidths) json["bandwidth"].push_back(describe(row));
   for (const Gap& gap : study.gaps) json["notes"].push_back({{"code", gap.code}, {"text", gap.text}});
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+  return json_line(json) + "\n";
 }
 
 }  // namespace hangtrace::stragglers

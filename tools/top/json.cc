@@ -1,14 +1,12 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <nlohmann/json.hpp>
 
+#include "dump/report/json_values.h"
 #include "tools/top/frame.h"
 
 namespace hangtrace::top {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 double seconds(Duration duration) {
   return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
@@ -71,7 +69,7 @@ std::string frame_json(const Board& board) {
             {"skipped", board.skipped}};
   for (const CommunicatorRow& row : board.communicators) json["communicators"].push_back(describe(row));
   for (const RankRow& row : board.ranks) json["ranks"].push_back(describe(row));
-  return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
+  return json_line(json) + "\n";
 }
 
 }  // namespace hangtrace::top
