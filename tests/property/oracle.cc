@@ -54,11 +54,13 @@ void follow_waits(const Execution& run, int rank, Follow follow, std::set<int>& 
     if (follow == Follow::OldestStep && slot.step != oldest) continue;
     const Times& own = steps[slot.step];
     const bool connecting = own.entered != kNever && own.returned == kNever;
-    if (own.finished != kNever || (own.started == kNever && !connecting)) continue;
+    const bool running = own.started != kNever || connecting;
+    // A step that its stream has reached needs the absent ranks too, even if NCCL has not started it.
+    if (own.finished != kNever || (!running && own.reached == kNever)) continue;
     for (const int index : run.queues[slot.queue].partners) {
       const Queue& partner = run.queues[index];
       const Times theirs = run.times(partner, slot.position);
-      const bool holds_it_now = (connecting ? theirs.entered : theirs.started) == kNever;
+      const bool holds_it_now = running && (connecting ? theirs.entered : theirs.started) == kNever;
       if (holds_it_now || (follow == Follow::AllSteps && !has_reached(run, partner, slot.position)))
         follow_waits(run, partner.rank, follow, found);
     }

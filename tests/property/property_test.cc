@@ -83,6 +83,10 @@ TEST_F(Analysis, NamesTheVerdictAndCulpritsOfOneFault) {
   expect_every_fault_and({Mismatch, Dead, Unresponsive, Deadlock, Missing, DeviceStall, Transport, Healthy});
 }
 
+TEST(Cycle, MayRunThroughAGroupThatNcclHasNotStarted) {
+  EXPECT_EQ(one_fault_right_answer({{4, 8, 1, 3, 5}, 11732653608383423477U}).violation, "");
+}
+
 TEST_F(Analysis, IsRightOrUnknownWithSnapshotsWithheld) {
   ASSERT_TRUE(holds(withheld_right_or_unknown));
   using enum Verdict;
