@@ -40,9 +40,9 @@ std::string gpu_call(const Detail& detail, const Stack& stack) {
 
 std::string activity_text(const Detail& detail, const Thread& thread) {
   if (const std::string call = gpu_call(detail, thread.stack); !call.empty()) return "inside " + call;
-  // A thread that waits for the GPU spins too, and only its native frames tell the two apart.
+  // A thread that waits for the GPU spins too, often in libc, so only its callers tell the two apart.
   if (thread.state == "R" || thread.cpu_percent >= kComputingPercent)
-    return thread.stack.native.empty() ? "running" : "computing";
+    return thread.stack.native.size() <= 1 ? "running" : "computing";
   const std::string call = thread.system_call.empty() ? "" : " in " + thread.system_call + "()";
   if (thread.state == "D") return "blocked uninterruptibly" + call;
   return (thread.ran ? "waiting" : "blocked") + call;

@@ -3,6 +3,7 @@
 
 #include <gtest/gtest.h>
 
+#include "dump/report/threads.h"
 #include "dump/settings.h"
 
 namespace hangtrace {
@@ -169,6 +170,14 @@ TEST(Numbers, NcclVersionsAreReadInBothEncodings) {
   EXPECT_EQ(nccl_version_text(22809), "2.28.9");
   EXPECT_EQ(nccl_version_text(2804), "2.8.4");
   EXPECT_EQ(nccl_version_text(0), "unknown");
+}
+
+TEST(Threads, OneThatRunsIsComputingOnlyIfItsCallersAreSeen) {
+  const Detail detail{.modules = {{"[vdso]"}, {"/bin/train"}}};
+  Thread thread{.state = "R", .stack = {.native = {{1, 0xb86}}}};
+  EXPECT_EQ(thread_text(detail, thread), "running, at [vdso]+0xb86");
+  thread.stack.native.push_back({2, 0x10});
+  EXPECT_EQ(thread_text(detail, thread), "computing, at train+0x10");
 }
 
 }  // namespace
