@@ -12,8 +12,8 @@ import pytest
 
 from scenarios.harness import Job, clean_environment
 from scenarios.pacing import paced
-from scenarios.pseudo_terminal import COLOUR, Terminal
 from scenarios.synthetic import synth
+from scenarios.terminal import COLOUR, Terminal
 
 STEP = "sleep:20 sum sync"
 CALM = {"HANGTRACE_TIMEOUT": "8"}
@@ -217,6 +217,7 @@ def test_it_quits_at_once_while_the_store_hangs(launch, store, top):
         (("--count", "2", "-"), "only once"),
         (("--interval", "0"), "--interval"),
         (("--interval", "nan"), "--interval"),
+        (("--interval", "1s"), "a plain number of seconds from 0.05 to 86400, not 1s"),
         (("--once", "--count", "2"), "excludes"),
     ],
 )

@@ -20,7 +20,7 @@ void add_stragglers(CLI::App& app) {
   CLI::Option* json = verb->add_flag("--json", options->json, "Print the findings as JSON");
   verb->add_option("--threshold", options->threshold_ms, "Ignore delays below this many milliseconds")
       ->type_name("MS")
-      ->check(CLI::Range(0.0, 1e9).description(""))
+      ->check(number_of("milliseconds", 0, 1e9))
       ->capture_default_str();
   verb->add_option("--rows", options->rows, "Print at most this many rows of each table")
       ->type_name("N")

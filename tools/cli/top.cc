@@ -17,7 +17,7 @@ void add_top(CLI::App& app) {
   add_selection(*verb, options->selection);
   verb->add_option("--interval", options->interval_s, "Seconds between frames")
       ->type_name("SECONDS")
-      ->check(CLI::Range(0.05, 86400.0).description(""))
+      ->check(number_of("seconds", 0.05, 86400))
       ->capture_default_str();
   CLI::Option* count = verb->add_option_function<int64_t>(
                                "--count", [options](int64_t frames) { options->count = frames; },
