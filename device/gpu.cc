@@ -18,8 +18,8 @@ namespace {
 constexpr size_t kCounterBytes = sizeof(Counter) * kCounters;
 constexpr uint32_t kMaxEvents = 4096;
 
-// A pair of kernels costs a blocking operation about 6 us. One pair in this many nanoseconds, with a few
-// in hand for a job that works in bursts, stays well within 1% of wall time.
+// A pair of kernels costs a blocking operation 7 to 14 us. One pair in this many nanoseconds, with a few
+// in hand for a job that works in bursts, stays within 1% of wall time.
 constexpr uint64_t kKernelInterval = 1'500'000;
 constexpr uint64_t kKernelsInHand = 4;
 

@@ -1,8 +1,8 @@
-"""usage: pytorch.py exchange|step
+"""usage: pytorch.py exchange|SEQUENCES
 
-Times blocks of PyTorch work on one GPU, as its standard input asks. The first line names a core to run on.
-Each further line is "TRACED LEAD_IN RUNS". The answer is the mean microseconds of a run, and how many of them
-were spent inside NCCL's calls.
+Times blocks of exchanges, or of training steps on so many sequences, as its standard input asks. The first
+line names a core to run on. Each further line is "TRACED LEAD_IN RUNS". The answer is the mean microseconds
+of a run, and how many of them were spent inside NCCL's calls.
 """
 
 import ctypes
@@ -29,12 +29,12 @@ def exchange() -> Callable[[], None]:
     return run
 
 
-def training_step() -> Callable[[], None]:
-    """A transformer of 19 million parameters under DDP, on 16 sequences of 256 tokens."""
+def training_step(sequences: int) -> Callable[[], None]:
+    """A transformer of 19 million parameters under DDP, on sequences of 256 tokens."""
     layer = nn.TransformerEncoderLayer(d_model=512, nhead=8, dim_feedforward=2048, batch_first=True)
     model = nn.parallel.DistributedDataParallel(nn.TransformerEncoder(layer, num_layers=6).cuda())
     optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-    batch = torch.randn(16, 256, 512, device="cuda")
+    batch = torch.randn(sequences, 256, 512, device="cuda")
 
     def run() -> None:
         optimizer.zero_grad()
@@ -86,15 +86,15 @@ def serve(work: Callable[[], None], core: int) -> None:
 
 
 def main() -> None:
-    make = {"exchange": exchange, "step": training_step}[sys.argv[1]]
-    if make is training_step:
+    trains = sys.argv[1] != "exchange"
+    if trains:
         importlib.import_module("torch._dynamo")  # the optimizer would, and it takes seconds
     print("imported", flush=True)
     if core := sys.stdin.readline():
         dist.init_process_group(
             "nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=torch.device("cuda:0")
         )
-        serve(make(), int(core))
+        serve(training_step(int(sys.argv[1])) if trains else exchange(), int(core))
         dist.destroy_process_group()
 
 

@@ -15,6 +15,8 @@ RECORDER_ENTRIES = 2000
 RECORDER_OFF = {"TORCH_FR_BUFFER_SIZE": "0"}
 RECORDER_ON = {"TORCH_FR_BUFFER_SIZE": str(RECORDER_ENTRIES)}
 RECORDER_TIMING = {**RECORDER_ON, "TORCH_NCCL_ENABLE_TIMING": "1"}
+# Sequences in a batch, by what then sets the pace of a step on an H100.
+BATCHES = {"host": 16, "GPU": 384}
 
 
 @dataclass
@@ -68,8 +70,9 @@ class Workers:
             [setup.pytorch("exchange", **settings) for _ in range(2)]
             for settings in (RECORDER_OFF, RECORDER_ON, RECORDER_TIMING)
         )
-        self._trainer = setup.pytorch("step", **RECORDER_OFF)
-        self._all = [*self._off, *self._on, *self._timing, self._trainer]
+        self._unmarked = setup.pytorch("exchange", HANGTRACE_MARKS="off", **RECORDER_OFF)
+        self._trainers = {pace: setup.pytorch(str(size), **RECORDER_OFF) for pace, size in BATCHES.items()}
+        self._all = [*self._off, *self._on, *self._timing, self._unmarked, *self._trainers.values()]
 
     def wait_until(self, stage: str) -> None:
         for worker in self._all:
@@ -89,13 +92,15 @@ class Workers:
             worker.tell(core)
         self.wait_until("ready")
         yield from self._exchange_rows()
-        yield from self._step_rows()
+        for pace, trainer in self._trainers.items():
+            yield from self._step_rows(pace, trainer)
 
     def _exchange_rows(self) -> Iterator[Row]:
         plain, on, timing = ([Side(one, False) for one in two] for two in (self._off, self._on, self._timing))
         traced = [Side(worker, True) for worker in self._off]
+        unmarked = [Side(self._unmarked, False), Side(self._unmarked, True)]
         alternate(
-            [*plain, *traced, *on, *timing],
+            [*plain, *traced, *unmarked, *on, *timing],
             warm_up=RECORDER_ENTRIES,
             lead_in=16,
             runs=128,
@@ -106,6 +111,10 @@ class Workers:
             lambda: ratio(means(plain), means(traced)),
         )
         yield "... its time inside NCCL's calls", lambda: extra(means(plain, True), means(traced, True))
+        yield (
+            "... that time with `HANGTRACE_MARKS=off`",
+            lambda: extra(means(unmarked[:1], True), means(unmarked[1:], True)),
+        )
         yield "... Flight Recorder on, in place of hangtrace", lambda: ratio(means(plain), means(on))
         yield (
             "... Flight Recorder with timing, in place of hangtrace",
@@ -113,8 +122,11 @@ class Workers:
         )
         yield "... neither, in a second process", lambda: ratio(means(plain[:1]), means(plain[1:]))
 
-    def _step_rows(self) -> Iterator[Row]:
-        plain, traced = [Side(self._trainer, False)], [Side(self._trainer, True)]
+    def _step_rows(self, pace: str, trainer: Program) -> Iterator[Row]:
+        plain, traced = [Side(trainer, False)], [Side(trainer, True)]
         alternate([*plain, *traced], warm_up=2, lead_in=0, runs=1, seconds=self._seconds)
-        yield "Training step of a small transformer under DDP", lambda: ratio(means(plain), means(traced))
+        yield (
+            f"Training step of a small transformer under DDP, bound by the {pace}",
+            lambda: ratio(means(plain), means(traced)),
+        )
         yield "... its time inside NCCL's calls", lambda: extra(means(plain, True), means(traced, True))
