@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kCounterBytes = sizeof(Counter) * kCounters;
 constexpr uint32_t kMaxEvents = 4096;
 
-// A pair of kernels costs a blocking operation 7 to 14 us. One pair in this many nanoseconds, with a few
+// A pair of kernels costs a blocking operation 6 to 14 us. One pair in this many nanoseconds, with a few
 // in hand for a job that works in bursts, stays within 1% of wall time.
 constexpr uint64_t kKernelInterval = 1'500'000;
 constexpr uint64_t kKernelsInHand = 4;
