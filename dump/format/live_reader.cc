@@ -134,8 +134,11 @@ class Reader {
   // An operation waits from the last progress of anything that it may have been queued behind.
   [[nodiscard]] Duration waited(const ScannedOperation& scanned) const {
     uint64_t from = scanned.fields.entered;
-    const uint64_t until = stopped(scanned) != 0 ? stopped(scanned) : scan_.now;
-    const auto not_before = [&](uint64_t time) { from = time <= until ? std::max(from, time) : from; };
+    const uint64_t end = stopped(scanned);
+    // Progress after an abort does not count. That after `now` does: the pulse goes on during the scan.
+    const auto not_before = [&](uint64_t time) {
+      if (end == 0 || time <= end) from = std::max(from, time);
+    };
     not_before(communicator_moved_[scan_.channels[scanned.channel].communicator]);
     if (const ScannedLane* marks = lane(scanned)) not_before(marks->moved);
     if (gpu_state(scanned) != GpuState::Reached) {
@@ -145,7 +148,7 @@ class Reader {
       }
     }
     if (gpu_state(scanned) == GpuState::Queued) not_before(tracks_moved_);
-    return scan_.waited(from, until);
+    return scan_.waited(from, end != 0 ? end : scan_.now);
   }
 
   [[nodiscard]] Operation convert(const ScannedOperation& scanned) const {

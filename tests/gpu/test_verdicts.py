@@ -1,7 +1,7 @@
 """The scenarios whose verdict depends on how the real CUDA and NCCL behave."""
 
 import pytest
-from scenarios.checks import expect_hang, expect_no_alarm, expect_recovery
+from scenarios.checks import expect_hang, expect_no_alarm, expect_no_alarm_for_a_backlog, expect_recovery
 
 NONBLOCKING = {"JOB_NONBLOCKING": "1"}
 
@@ -21,6 +21,10 @@ NONBLOCKING = {"JOB_NONBLOCKING": "1"}
 )
 def test_a_healthy_job_raises_no_alarm(launch_on_gpu, name, env):
     expect_no_alarm(launch_on_gpu(name, env=env).start())
+
+
+def test_a_backlog_longer_than_the_timeout_is_not_reported(launch_on_gpu):
+    expect_no_alarm_for_a_backlog(launch_on_gpu, milliseconds=30)
 
 
 @pytest.mark.parametrize(

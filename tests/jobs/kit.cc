@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <bit>
-#include <chrono>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -71,6 +70,13 @@ void stall(CUstream stream) {
     for (;;) pause();
   };
   check(cuLaunchHostFunc(stream, never_return, nullptr));
+}
+
+void keep_busy(CUstream stream, std::chrono::milliseconds time) {
+  const auto sleep = [](void* data) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(reinterpret_cast<intptr_t>(data)));
+  };
+  check(cuLaunchHostFunc(stream, sleep, reinterpret_cast<void*>(time.count())));
 }
 
 CUstream new_stream() {

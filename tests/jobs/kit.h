@@ -6,6 +6,7 @@
 #include <cuda.h>
 #include <nccl.h>
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -31,6 +32,9 @@ void wait_at(const std::string& name);
 
 // Holds the stream for ever, as a kernel that never ends would.
 void stall(CUstream stream);
+
+// Holds the stream for that long.
+void keep_busy(CUstream stream, std::chrono::milliseconds time);
 
 CUstream new_stream();
 

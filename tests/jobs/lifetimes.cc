@@ -1,7 +1,6 @@
 // Jobs that create and end communicators. The culprit is late for the call that names the job; with none
 // the job is healthy.
 #include <chrono>
-#include <thread>
 
 #include "tests/jobs/kit.h"
 #include "tests/sim/nccl/api.h"
@@ -137,10 +136,9 @@ void abort_when_idle(const Rank& self) {
 
 // The GPU is still busy with earlier work when the abort begins.
 void abort_behind_an_operation(const Rank& self) {
-  const auto compute = [](void* /*data*/) { std::this_thread::sleep_for(std::chrono::milliseconds(100)); };
   self.warm_up();
   self.load_batch();
-  check(cuLaunchHostFunc(self.stream, compute, nullptr));
+  keep_busy(self.stream, std::chrono::milliseconds(100));
   self.all_reduce();
   check(ncclCommAbort(self.comm));
   wait_at("end");

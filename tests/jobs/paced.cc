@@ -27,6 +27,7 @@ void paced(const Rank& self) {
   using Text = const std::string&;
   const std::map<std::string, std::function<void(Text)>> steps{
       {"sleep", [](Text time) { std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(time))); }},
+      {"compute", [&](Text time) { keep_busy(self.stream, std::chrono::milliseconds(std::stoi(time))); }},
       {"wait", wait_at},
       {"sync", [&](Text) { self.synchronize(); }},
       {"sum", [&](Text group) { groups.at(group).all_reduce(); }},

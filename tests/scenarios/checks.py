@@ -4,6 +4,7 @@ import re
 import time
 
 from scenarios.harness import TIMEOUT, Job
+from scenarios.pacing import paced
 
 
 def let_timeouts_pass(count: float) -> None:
@@ -67,6 +68,12 @@ def expect_healthy_end(job: Job) -> None:
     job.finish()
     assert job.reports() == []
     expect_verdict(job, "healthy", [])
+
+
+def expect_no_alarm_for_a_backlog(launch, milliseconds: int, earlier: int = 0) -> None:
+    """After `earlier` operations the hosts run timeouts ahead of their GPUs, where a step takes that long."""
+    steps = "sum " * earlier + f"compute:{milliseconds} sum " * 200
+    expect_no_alarm(paced(launch, steps, steps, steps, env={"JOB_ROUNDS": "1"}))
 
 
 def expect_one_warning_per_rank(job: Job, naming: str) -> None:

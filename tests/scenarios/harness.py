@@ -17,7 +17,7 @@ import pytest
 SANITIZER = os.environ.get("TEST_SANITIZER", "")
 TIMEOUT = 1.0  # seconds, as HANGTRACE_TIMEOUT
 GPU_TIMEOUT = 3.0
-PATIENCE = 30.0  # only a failing test waits this long
+PATIENCE = 120.0 if SANITIZER else 30.0  # only a failing test waits this long
 LIVE_FOLDER = Path(f"/dev/shm/hangtrace-{os.geteuid()}")
 JOBS_FOLDER = Path(__file__).parents[1] / "jobs"
 REPORT = re.compile(r"^hangtrace: (?!warning:|idle:|resumed:)([a-z-]+):", re.MULTILINE)

@@ -2,7 +2,13 @@
 
 import pytest
 
-from scenarios.checks import expect_healthy_end, expect_rings_to_agree, expect_verdict, let_timeouts_pass
+from scenarios.checks import (
+    expect_healthy_end,
+    expect_no_alarm_for_a_backlog,
+    expect_rings_to_agree,
+    expect_verdict,
+    let_timeouts_pass,
+)
 
 JOBS = ["tour", "burst", "nested_groups_on_two_streams", "no_clean_up", "through_ctypes.py"]
 
@@ -46,6 +52,11 @@ def test_a_wait_shorter_than_the_timeout_is_not_reported(launch):
     expect_verdict(job, "healthy", [])
     job.release("load_batch", 1)
     expect_healthy_end(job)
+
+
+def test_a_backlog_longer_than_the_timeout_is_not_reported(launch):
+    # With a long history a snapshot takes long enough for the GPU to move meanwhile.
+    expect_no_alarm_for_a_backlog(launch, milliseconds=20, earlier=4000)
 
 
 def test_the_device_ring_and_its_pinned_copy_hold_the_same_marks(launch):

@@ -127,6 +127,56 @@ TEST_F(LiveRing, OnlyACommunicatorsOldestUnfinishedLaunchIsPending) {
   EXPECT_EQ(channel.finished, 2U);
 }
 
+// The pulse's thread goes on during a read, so its notes may be newer than the moment that the read is of.
+class QueuedLongAgo : public LiveRing {
+ protected:
+  QueuedLongAgo() {
+    for (int i = 0; i < 2; ++i) queue(first);
+    queue(second);
+    view.header().pulse.set(kPulse);
+  }
+
+  void note_mark(const Source& source, uint64_t value, uint64_t time) {
+    mark(source, value);
+    live::LaneRecord& lane = view.tables().lanes[source.lane];
+    lane.seen.set(value);
+    lane.moved.set(time);
+    lane.finish_moved.set(time);
+  }
+
+  std::vector<Duration> waits() {
+    std::vector<Duration> found;
+    for (const Operation& operation : read().pending) found.push_back(operation.waited);
+    return found;
+  }
+
+  static constexpr uint64_t kPulse = 100 * kSecond;
+};
+
+TEST_F(QueuedLongAgo, OperationsWaitFromTheLastProgressAheadOfThem) {
+  note_mark(first, live::reached_value(2), kPulse - 3 * kSecond);
+  EXPECT_EQ(waits(), std::vector<Duration>(2, std::chrono::seconds(3)));
+}
+
+TEST_F(QueuedLongAgo, ProgressThatIsNotedDuringTheReadCounts) {
+  note_mark(first, live::reached_value(2), kPulse + 1);
+  EXPECT_EQ(waits(), std::vector<Duration>(2));
+}
+
+TEST_F(QueuedLongAgo, AReplayThatIsNotedDuringTheReadCounts) {
+  live::ChannelRecord& replayed = *add_source().channel->record;
+  replayed.track.set(1);
+  replayed.track_moved.set(kPulse + 1);
+  EXPECT_EQ(waits(), std::vector<Duration>(2));
+}
+
+TEST_F(QueuedLongAgo, ProgressAfterAnAbortDoesNotShortenTheWait) {
+  view.tables().communicators[first.communicator->index].aborted.set(8 * kSecond);
+  ring.abort(first.communicator->index);
+  note_mark(first, live::finished_value(2), kPulse + 1);
+  EXPECT_EQ(waits().at(0), std::chrono::seconds(7));
+}
+
 TEST_F(LiveRing, AfterWrappingAroundItHoldsTheNewestEntriesInOrder) {
   // The newest entries lie on both sides of the ring's end.
   const uint64_t total = 3 * view.slots() + kEntries / 2;
