@@ -1,7 +1,5 @@
 #include "dump/report/json.h"
 
-#include <fmt/format.h>
-
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
 #include "dump/report/json_values.h"
@@ -11,10 +9,6 @@
 
 namespace hangtrace {
 namespace {
-
-double seconds(Duration duration) {
-  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
-}
 
 Json describe(const RankInfo& rank) {
   Json json{{"rank", rank.label},   {"host", nullptr},         {"pid", nullptr},
@@ -58,7 +52,7 @@ Json overview(const Report& report) {
   }
   return {{"verdict", name(report.verdict)},    {"culprits", report.culprit_ranks()},
           {"ranks_heard", report.ranks.size()}, {"ranks_expected", report.ranks_expected},
-          {"summary", headline(report)},        {"job", fmt::format("{:016x}", report.job)},
+          {"summary", headline(report)},        {"job", full_id(report.job)},
           {"name", text_or_null(job_name)},     {"restart", restart},
           {"started", seconds(started)},        {"ended", report.ended}};
 }

@@ -1,7 +1,5 @@
 #include "dump/report/json_values.h"
 
-#include <fmt/format.h>
-
 #include "dump/report/places.h"
 #include "dump/report/words.h"
 
@@ -17,7 +15,7 @@ Json operation_json(const Snapshot& snapshot, const Operation& operation) {
   const Membership& member = snapshot.memberships[snapshot.channels[operation.channel].membership];
   Json json{{"call", call.name},
             {"position", operation.position},
-            {"communicator", fmt::format("{:016x}", member.id)},
+            {"communicator", full_id(member.id)},
             {"communicator_size", member.size},
             {"call_site", text_or_null(site_text(snapshot, operation.site))}};
   if (!arguments_text(arguments).empty())

@@ -82,6 +82,14 @@ std::string nccl_version_text(uint32_t version) {
 
 std::string communicator_name(const Membership& member) { return fmt::format("{:04x}", member.id >> 48); }
 
+std::string full_id(uint64_t id) { return fmt::format("{:016x}", id); }
+
+double seconds(Duration duration) {
+  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
+}
+
+double exact_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
 const Membership& membership_of(const RankOperation& at) {
   const Snapshot& snapshot = *at.rank.snapshot;
   return snapshot.memberships[snapshot.channels[at.operation.channel].membership];

@@ -19,6 +19,12 @@ std::string ranks_text(std::span<const GlobalRank> ranks);
 std::string result_name(uint8_t result);
 std::string nccl_version_text(uint32_t version);
 std::string communicator_name(const Membership& member);
+// All 16 hexadecimal digits.
+std::string full_id(uint64_t id);
+
+// For output that programs read. The first is cut to milliseconds.
+double seconds(Duration duration);
+double exact_seconds(Duration duration);
 
 const Membership& membership_of(const RankOperation& at);
 // "AllReduce #90211", "Recv #3 from 2" or "CommInitRank".

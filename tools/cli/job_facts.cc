@@ -15,8 +15,6 @@ namespace {
 
 constexpr size_t kChoicesShown = 20;
 
-std::string id_of(const Report& job) { return fmt::format("{:016x}", job.job); }
-
 std::string name_of(const Report& job) {
   const auto named =
       std::ranges::find_if(job.ranks, [](const RankInfo& rank) { return !rank.snapshot->job_name.empty(); });
@@ -34,7 +32,7 @@ std::string time_text(Duration since_1970) {
 }  // namespace
 
 JobFacts facts_of(Evidence& evidence, const Report& job) {
-  JobFacts facts{.id = id_of(job), .name = name_of(job), .started = Duration::max()};
+  JobFacts facts{.id = full_id(job.job), .name = name_of(job), .started = Duration::max()};
   const Duration now = std::chrono::system_clock::now().time_since_epoch();
   bool fresh = false;
   std::set<std::string_view> hosts;
@@ -83,9 +81,9 @@ size_t choose_job(Evidence& evidence, std::span<const Report> jobs, const std::s
     return found;
   };
   const auto by_id =
-      matching([&](const Report& job) { return !wanted.empty() && id_of(job).starts_with(wanted); });
+      matching([&](const Report& job) { return !wanted.empty() && full_id(job.job).starts_with(wanted); });
   const auto by_name = matching([&](const Report& job) { return !wanted.empty() && name_of(job) == wanted; });
-  const bool whole_id = !by_id.empty() && id_of(*by_id.back()) == wanted;
+  const bool whole_id = !by_id.empty() && full_id(by_id.back()->job) == wanted;
   if (!by_name.empty() && !whole_id) return static_cast<size_t>(by_name.back() - jobs.data());
   if (by_id.size() == 1) return static_cast<size_t>(by_id.back() - jobs.data());
 

@@ -24,11 +24,6 @@ struct JobFacts {
 
 constexpr std::string_view kJobStates[] = {"running", "stale", "ended"};
 
-// Cut to milliseconds.
-inline double seconds(Duration duration) {
-  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
-}
-
 JobFacts facts_of(Evidence& evidence, const Report& job);
 
 // A heading, and a row for each job.

@@ -3,6 +3,7 @@
 
 #include "dump/report/headline.h"
 #include "dump/report/json_values.h"
+#include "dump/report/words.h"
 #include "tools/cli/job_facts.h"
 #include "tools/cli/options.h"
 #include "tools/cli/verbs.h"

@@ -26,8 +26,6 @@ constexpr size_t kMaxWaitsOfARank = 4;
 constexpr size_t kMaxStacksOfAKind = 100;
 constexpr size_t kMaxFrames = 128;
 
-double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
-
 // [first, last] for each run of ascending ranks.
 Json runs(const std::vector<GlobalRank>& ranks) {
   std::vector<std::pair<int64_t, int64_t>> found;
@@ -224,7 +222,7 @@ class Data {
   Json track(const RankInfo& rank, const Track& all) {
     Json slices = Json::array();
     for (const Slice& slice : all.slices) {
-      slices.push_back({seconds(slice.start), seconds(slice.length), text(name(slice.outcome)),
+      slices.push_back({exact_seconds(slice.start), exact_seconds(slice.length), text(name(slice.outcome)),
                         text(slice.stuck      ? "stuck"
                              : slice.disputed ? "disputed"
                                               : ""),
@@ -239,9 +237,12 @@ class Data {
       Json tracks = Json::array();
       for (const Track& one : row.tracks) tracks.push_back(track(row.rank, one));
       if (const auto& absence = row.absence; absence && absence->length > Duration{}) {
-        const Json slice{seconds(absence->start), seconds(absence->length),
-                         text("absent"),          text(""),
-                         text(absence->text),     text("")};
+        const Json slice{exact_seconds(absence->start),
+                         exact_seconds(absence->length),
+                         text("absent"),
+                         text(""),
+                         text(absence->text),
+                         text("")};
         tracks.push_back({{"name", "state"}, {"slices", Json::array({slice})}});
       }
       list.push_back({{"rank", row.rank.label}, {"tracks", std::move(tracks)}});

@@ -160,7 +160,7 @@ void export_perfetto(Findings& findings, const std::string& out) {
   for (const Row& row : timeline.rows)
     trace.add_row(row, std::ranges::binary_search(culprits, row.rank.label), digits);
   write_output_file(out, std::move(trace).finish({{"generator", "hangtrace " HANGTRACE_VERSION},
-                                                  {"job", fmt::format("{:016x}", report.job)},
+                                                  {"job", full_id(report.job)},
                                                   {"verdict", name(report.verdict)},
                                                   {"culprits", culprits},
                                                   {"ranks_heard", report.ranks.size()},

@@ -11,8 +11,6 @@
 namespace hangtrace::cli::history {
 namespace {
 
-double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
-
 template <class T>
 Json known(bool is_known, const T& value) {
   return is_known ? Json(value) : Json();
@@ -24,15 +22,15 @@ Json describe(const Snapshot& snapshot, const Entry& entry) {
   const Operation& operation = entry.operation;
   Json json = operation_json(snapshot, operation);
   if (json.contains("peer")) json["peer_rank"] = entry.peer ? Json(*entry.peer) : Json();
-  json.update(
-      {{"state", name(entry.progress)},
-       {"stuck", entry.stuck},
-       {"error", known(entry.progress == Progress::Failed, result_name(operation.result))},
-       {"age_seconds", known(!entry.replayed(), seconds(operation.age))},
-       {"waited_seconds", known(entry.stuck && operation.waited != Duration{}, seconds(operation.waited))},
-       {"gpu_seconds", known(operation.gpu_time != Duration{}, seconds(operation.gpu_time))},
-       {"launch", known(operation.launch != 0, operation.launch)},
-       {"stream", known(!entry.replayed() && !snapshot.imported, full_id(operation.stream))}});
+  json.update({{"state", name(entry.progress)},
+               {"stuck", entry.stuck},
+               {"error", known(entry.progress == Progress::Failed, result_name(operation.result))},
+               {"age_seconds", known(!entry.replayed(), exact_seconds(operation.age))},
+               {"waited_seconds",
+                known(entry.stuck && operation.waited != Duration{}, exact_seconds(operation.waited))},
+               {"gpu_seconds", known(operation.gpu_time != Duration{}, exact_seconds(operation.gpu_time))},
+               {"launch", known(operation.launch != 0, operation.launch)},
+               {"stream", known(!entry.replayed() && !snapshot.imported, full_id(operation.stream))}});
   return json;
 }
 

@@ -184,8 +184,6 @@ std::string short_id(const Job& job, uint32_t rank, uint32_t communicator) {
   return full_id(id).substr(0, digits);
 }
 
-std::string full_id(uint64_t id) { return fmt::format("{:016x}", id); }
-
 std::string rank_name(GlobalRank label) { return ranks_text({&label, 1}); }
 
 }  // namespace hangtrace::cli::history

@@ -53,7 +53,6 @@ std::vector<GlobalRank> member_ranks(const Job& job, uint32_t communicator);
 
 // As reports print it, or longer where the rank has another communicator that would look the same.
 std::string short_id(const Job& job, uint32_t rank, uint32_t communicator);
-std::string full_id(uint64_t id);
 
 std::string rank_name(GlobalRank label);
 

@@ -126,7 +126,7 @@ class Exporter {
 
   void add_sequences(const Job::Communicator& communicator) {
     const std::vector<GlobalRank> labels = labels_of(communicator);
-    const std::string name = fmt::format("{:016x}", communicator.id);
+    const std::string name = full_id(communicator.id);
     std::vector<Party> members;
     std::set<std::pair<int32_t, int32_t>> pairs;
     for (const Job::Member& member : communicator.members) {

@@ -1,15 +1,13 @@
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "dump/report/json_values.h"
+#include "dump/report/words.h"
 #include "tools/stragglers/output.h"
 
 namespace hangtrace::stragglers {
 namespace {
 
 double seconds(Seconds time) { return std::round(double{time.count()} * 1e7) / 1e7; }
-std::string id_text(uint64_t id) { return fmt::format("{:016x}", id); }
 
 Json describe(const DelayFigures& late) {
   return {{"late", late.times},
@@ -21,7 +19,7 @@ Json describe(const DelayFigures& late) {
 Json describe(const LateSite& site) {
   Json json{{"call", call_name(site.call)},
             {"call_site", site.site.empty() ? Json() : Json(site.site)},
-            {"communicator", id_text(site.communicator)}};
+            {"communicator", full_id(site.communicator)}};
   json.update(describe(site.late));
   return json;
 }
@@ -51,14 +49,14 @@ Json describe(const Bandwidth& row) {
           {"bus_bytes_per_second", std::round(row.bus())},
           {"approximate", row.approximate},
           {"communicators", row.communicators},
-          {"slowest_communicator", id_text(row.slowest)},
+          {"slowest_communicator", full_id(row.slowest)},
           {"slowest_median_seconds", seconds(row.slowest_time)}};
 }
 
 }  // namespace
 
 std::string json_text(const Study& study, const Report& job, std::span<const std::string> skipped) {
-  Json json{{"job", id_text(job.job)},
+  Json json{{"job", full_id(job.job)},
             {"pattern", name(study.pattern)},
             {"stragglers", study.stragglers},
             {"summary", study.summary},

@@ -1,23 +1,17 @@
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "dump/report/json_values.h"
+#include "dump/report/words.h"
 #include "tools/top/frame.h"
 
 namespace hangtrace::top {
 namespace {
 
-double seconds(Duration duration) {
-  return static_cast<double>(duration / std::chrono::milliseconds(1)) / 1000;
-}
-
-std::string id_text(uint64_t id) { return fmt::format("{:016x}", id); }
 Json rate(std::optional<double> value) { return value ? Json(std::round(*value * 1000) / 1000) : Json(); }
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json describe(const Seat& seat) {
-  return {{"communicator", id_text(seat.communicator)},
+  return {{"communicator", full_id(seat.communicator)},
           {"position", seat.position},
           {"finished", seat.finished},
           {"operations_per_second", rate(seat.rate)},
@@ -39,7 +33,7 @@ Json describe(const RankRow& row) {
 }
 
 Json describe(const CommunicatorRow& row) {
-  return {{"communicator", id_text(row.id)},
+  return {{"communicator", full_id(row.id)},
           {"size", row.size},
           {"ranks_heard", row.heard},
           {"lowest_position", row.lowest},
