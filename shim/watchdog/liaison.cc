@@ -167,9 +167,10 @@ Duration Liaison::work(Clock::time_point now) {
   if (now >= next_survey_ || eager || (hurried && std::ranges::any_of(own.memberships, &Membership::error))) {
     if (notice_ && notice_->author.instance != own.instance) reporter_.inherit(*notice_, notice_changed_);
     own.sightings = sightings_;
+    const bool led = reporter_.leads();
     next_survey_ = now + reporter_.survey(std::move(own));
     if (reporter_.leads() && (reporter_.episode().open || reporter_.episode().collecting)) heard_ = now;
-    if (reporter_.leads()) half_blind_ = reporter_.half_blind();
+    if (led || reporter_.leads()) half_blind_ = reporter_.half_blind();
   }
   return std::clamp<Duration>(next_survey_ - Clock::now(), 0s, rest);
 }

@@ -99,13 +99,22 @@ bool Reporter::take_office(const Report& now, const Snapshot& own) {
   notice_.author = {own.instance, own.pid};
   // Half of a job that is still being created may simply not have started.
   notice_.half_blind = 2 * now.ranks.size() + (is_being_created(now) ? 1 : 0) <= now.ranks_expected;
+  if (!leads_) return false;
   std::set<uint64_t> anchors;
   for (const RankInfo& rank : now.ranks) {
     if (rank.presence != Presence::Gone) anchors.insert(anchor_of(*rank.snapshot)->id);
   }
   notice_names_.clear();
   for (const uint64_t anchor : anchors) notice_names_.push_back(notice_name(anchor));
-  return leads_;
+  notice_.resigned = false;
+  return true;
+}
+
+// Without this, the next reporter would wait until the notice is stale.
+void Reporter::resign() {
+  notice_.resigned = true;
+  notice_.episode.collecting = false;
+  publish();
 }
 
 // A doubtful finding has to last first, and so does one that would replace a report.
@@ -239,7 +248,11 @@ Duration Reporter::survey(Snapshot own) {
   const Snapshot identity{.instance = own.instance, .pid = own.pid};
   roster_.refresh(std::move(own), episode.collecting ? episode.round : 0);
   const Report& now = roster_.judge(false);
-  if (!take_office(now, identity)) return heartbeat_period(timeout_);
+  const bool owns_notice = leads_ && !inherited_;
+  if (!take_office(now, identity)) {
+    if (owns_notice) resign();
+    return heartbeat_period(timeout_);
+  }
 
   const bool hung = is_hung(now);
   const bool troubled = now.verdict != Verdict::Healthy || longest_pending(now) > timeout_ / 2;
@@ -280,9 +293,7 @@ void Reporter::survey_at_exit(Snapshot own) {
       ++notice_.episode.round;
     announce();
   }
-  notice_.resigned = true;
-  notice_.episode.collecting = false;
-  if (led) publish();
+  if (led) resign();
 }
 
 }  // namespace hangtrace

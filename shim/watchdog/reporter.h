@@ -29,12 +29,13 @@ class Reporter {
 
   [[nodiscard]] const std::vector<ProcessId>& running_here() const noexcept { return roster_.running_here(); }
   [[nodiscard]] bool leads() const noexcept { return leads_; }
-  [[nodiscard]] bool half_blind() const noexcept { return notice_.half_blind; }
+  [[nodiscard]] bool half_blind() const noexcept { return leads_ && notice_.half_blind; }
   [[nodiscard]] const Episode& episode() const noexcept { return notice_.episode; }
   [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept { return roster_.sightings(); }
 
  private:
   bool take_office(const Report& now, const Snapshot& own);
+  void resign();
   [[nodiscard]] bool deserves_a_report(const Report& now);
   void follow_episode(const Report& now);
   void say_recovered(const Report& now);
