@@ -197,7 +197,7 @@ void WaitGraph::expand_teardown(Node& node) {
   }
   if (!node.edges.empty()) return;
   for (const Operation* operation : launch.operations) {
-    const Membership& own = snapshot.memberships[snapshot.channels[operation->channel].membership];
+    const Membership& own = snapshot.membership_of(*operation);
     const Meeting& meeting = launches_.meeting(launch, *operation);
     if (operation->arguments.call >= Call::CommAbort || own.captured || meeting.complete) continue;
     node.edges.push_back(meeting_node(Kind::Absence, meeting));

@@ -205,6 +205,10 @@ struct Snapshot {
   std::vector<Operation> pending;
   std::vector<Sighting> sightings;
   std::shared_ptr<Detail> detail;
+
+  [[nodiscard]] const Membership& membership_of(const Operation& operation) const {
+    return memberships[channels[operation.channel].membership];
+  }
 };
 
 }  // namespace hangtrace

@@ -12,7 +12,7 @@ Json text_or_null(std::string_view text) { return text.empty() ? Json() : Json(t
 Json operation_json(const Snapshot& snapshot, const Operation& operation) {
   const Arguments& arguments = operation.arguments;
   const CallTraits& call = traits(arguments.call);
-  const Membership& member = snapshot.memberships[snapshot.channels[operation.channel].membership];
+  const Membership& member = snapshot.membership_of(operation);
   Json json{{"call", call.name},
             {"position", operation.position},
             {"communicator", full_id(member.id)},

@@ -51,7 +51,7 @@ std::string line(std::string_view kind, const Snapshot& snapshot, const Operatio
   });
   // As the analysis numbers them, where this process can tell.
   int32_t rank = several ? -1 : snapshot.launcher_rank;
-  const int32_t device = wait != nullptr ? membership_of({{.snapshot = &snapshot}, *wait}).device : -1;
+  const int32_t device = wait != nullptr ? snapshot.membership_of(*wait).device : -1;
   for (const Membership& member : snapshot.memberships) {
     if (rank < 0 && member.id == largest->id && (device < 0 || member.device == device)) rank = member.rank;
   }

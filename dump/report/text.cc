@@ -40,18 +40,9 @@ std::string operation_text(const RankOperation& at, bool with_communicator) {
 }
 
 std::string presence_text(const RankInfo& rank, bool ended) {
-  switch (rank.presence) {
-    case Presence::Gone:
-      return "gone";
-    case Presence::Silent:
-      return "no heartbeat";
-    case Presence::Exited:
-      return rank.snapshot->exited ? fmt::format("exited with status {}", rank.snapshot->exit_status)
-                                   : "exited";
-    default:
-      if (rank.snapshot->logged) return "alive at its last line";
-      return ended ? "alive then" : "alive";
-  }
+  if (rank.presence != Presence::Running) return absence_text(rank);
+  if (rank.snapshot->logged) return "alive at its last line";
+  return ended ? "alive then" : "alive";
 }
 
 // How far the rank has come on the channel that `at` is in.

@@ -80,6 +80,10 @@ std::vector<const Thread*> telling_threads(const RankInfo& rank) {
   return telling;
 }
 
+std::string_view pool_name(const Thread& thread) {
+  return std::string_view(thread.name).substr(0, thread.name.find_last_not_of("0123456789 ") + 1);
+}
+
 std::string thread_text(const Detail& detail, const Thread& thread) {
   const std::string activity = printable(activity_text(detail, thread));
   const Frame* frame = users_frame(detail, thread.stack);
@@ -103,8 +107,7 @@ std::string stacks_text(const Report& report) {
     if (!rank.snapshot->detail) continue;
     const Detail& detail = *rank.snapshot->detail;
     for (const Thread& thread : detail.threads) {
-      std::string name = thread.name;
-      name.erase(name.find_last_not_of("0123456789 ") + 1);
+      const std::string_view name = pool_name(thread);
       std::string text = printable(fmt::format("thread {}: {}", name, activity_text(detail, thread))) + "\n";
       for (const Frame& frame : thread.stack.python)
         text += "    python  " + frame_text(detail, frame) + "\n";

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "dump/analysis/report.h"
@@ -10,6 +11,9 @@ namespace hangtrace {
 
 // The one or two threads that best say where the rank is. Empty if no stacks were saved.
 std::vector<const Thread*> telling_threads(const RankInfo& rank);
+
+// Its name without the number that tells the threads of a pool apart. Not yet printable.
+std::string_view pool_name(const Thread& thread);
 
 // "blocked in read(), at loader.py:88 in load_batch", "computing" or "inside cudaFree".
 std::string thread_text(const Detail& detail, const Thread& thread);

@@ -91,8 +91,7 @@ double seconds(Duration duration) {
 double exact_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 const Membership& membership_of(const RankOperation& at) {
-  const Snapshot& snapshot = *at.rank.snapshot;
-  return snapshot.memberships[snapshot.channels[at.operation.channel].membership];
+  return at.rank.snapshot->membership_of(at.operation);
 }
 
 std::string operation_name(const Operation& operation) {
@@ -113,6 +112,21 @@ std::string arguments_text(const Arguments& arguments) {
   if (call.reduces && arguments.reduction != kUnrecorded) text += ", " + reduction_name(arguments.reduction);
   if (call.rooted && arguments.peer != kUnrecordedRoot) text += fmt::format(", root {}", arguments.peer);
   return text;
+}
+
+std::string absence_text(const RankInfo& rank) {
+  switch (rank.presence) {
+    case Presence::Gone:
+      return "gone";
+    case Presence::Silent:
+      return "no heartbeat";
+    case Presence::Exited:
+      return rank.snapshot->exited ? fmt::format("exited with status {}", rank.snapshot->exit_status)
+                                   : "exited";
+    case Presence::Running:
+      break;
+  }
+  return {};
 }
 
 const Device* device_of(const RankInfo& rank) {

@@ -32,6 +32,8 @@ std::string operation_name(const Operation& operation);
 // "26214400 x bfloat16, sum"; empty for a call that moves no data.
 std::string arguments_text(const Arguments& arguments);
 
+// "gone", "no heartbeat" or "exited with status 1"; empty for a rank that is running.
+std::string absence_text(const RankInfo& rank);
 const Device* device_of(const RankInfo& rank);
 std::vector<GlobalRank> waiting_ranks(const Report& report);
 // How many of the ranks are known only from a line in a log.

@@ -35,8 +35,7 @@ std::vector<StackGroup> group_stacks(const Report& report) {
     if (!rank.snapshot->detail) continue;
     const Detail& detail = *rank.snapshot->detail;
     for (const Thread& thread : detail.threads) {
-      const std::string_view name =
-          std::string_view(thread.name).substr(0, thread.name.find_last_not_of("0123456789 ") + 1);
+      const std::string_view name = pool_name(thread);
       const bool blamed = thread.drives && std::ranges::binary_search(culprits, rank.label);
       const bool running = thread.state == "R";
       uint64_t key = with_text(with_text(combine(blamed, thread.drives), name), thread.state);

@@ -109,17 +109,7 @@ std::string_view cause_text(const Culprit& end) {
 std::string presence_text(const RankInfo& rank) {
   if (rank.snapshot == nullptr) return "no record";
   if (rank.snapshot->imported) return "alive at its dump";
-  switch (rank.presence) {
-    case Presence::Gone:
-      return "gone";
-    case Presence::Silent:
-      return "no heartbeat";
-    case Presence::Exited:
-      return rank.snapshot->exited ? fmt::format("exited with status {}", rank.snapshot->exit_status)
-                                   : "exited";
-    case Presence::Running:
-      break;
-  }
+  if (rank.presence != Presence::Running) return absence_text(rank);
   return rank.snapshot->logged ? "alive at its last line in the log" : "alive at its snapshot";
 }
 

@@ -60,11 +60,8 @@ std::string stuck_call_text(const Timeline& timeline, bool in_full, const Paint&
 
 std::string other_threads_text(const Detail& detail, std::span<const Thread* const> threads) {
   std::map<std::pair<std::string, std::string>, size_t> groups;
-  for (const Thread* thread : threads) {
-    std::string name = thread->name;
-    name.erase(name.find_last_not_of("0123456789 ") + 1);
-    ++groups[{printable(name), thread_text(detail, *thread)}];
-  }
+  for (const Thread* thread : threads)
+    ++groups[{printable(pool_name(*thread)), thread_text(detail, *thread)}];
   std::string text =
       fmt::format("  {} (--all-stacks prints every frame)\n", counted(threads.size(), "other thread"));
   for (const auto& [group, count] : groups)
