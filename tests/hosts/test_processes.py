@@ -59,15 +59,15 @@ def test_errno_is_left_alone(both_ways):
     assert "errno 33" in both_ways(f"errno {END}", f"errno {END}").ranks[0].stdout()
 
 
-def test_a_closed_standard_error_stays_free(both_ways):
-    job = both_ways(*late(before="close:2", after="open"), steer=for_two_timeouts)
+def test_the_number_of_a_closed_standard_error_is_not_kept(both_ways):
+    job = both_ways(*late(before="close:2", after="open_as:2"), steer=for_two_timeouts)
     assert "opened 2" in job.ranks[0].stdout()
     assert list(job.dumps.glob("*.hang"))
 
 
 @pytest.mark.parametrize("hook", ["", "/bin/cat"], ids=["report", "hook"])
 def test_nothing_is_written_into_a_file_that_took_its_number(both_ways, hook):
-    job = both_ways(*late(before="close:2 open"), steer=for_two_timeouts, env={"HANGTRACE_HOOK": hook})
+    job = both_ways(*late(before="close:2 open_as:2"), steer=for_two_timeouts, env={"HANGTRACE_HOOK": hook})
     assert "opened 2" in job.ranks[0].stdout()
     assert (job.folder / "data0").read_text() == "data\n"
     assert list(job.dumps.glob("*.hang"))
@@ -78,7 +78,7 @@ def test_nor_in_a_job_that_was_started_without_one(both_ways):
     job = both_ways(
         *late(),
         steer=for_two_timeouts,
-        first="open join:world sum sync wait:start ",
+        first="open_as:2 join:world sum sync wait:start ",
         launcher=["sh", "-c", 'exec "$@" 2>&-', "sh"],
     )
     assert "opened 2" in job.ranks[0].stdout()

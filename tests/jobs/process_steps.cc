@@ -88,6 +88,18 @@ int open_data(int flags) {
   return file;
 }
 
+// Any other thread may have a free number for a moment, so only one that stays taken is given up on.
+void open_as(Text number) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+  int file = open_data(0);
+  while (file != std::stoi(number) && std::chrono::steady_clock::now() < deadline) {
+    close(file);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    file = open_data(0);
+  }
+  say("opened " + std::to_string(file));
+}
+
 void use_every_descriptor(Text place) {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
@@ -124,7 +136,7 @@ Steps process_steps(const Rank& self) {
       {"in_a_destructor", [&](Text) { last.work = [self] { finish_work(self); }; }},
       {"all_in_a_destructor", [&](Text) { last.work = [self] { finish_work(self.join()); }; }},
       {"close", [](Text descriptor) { close(std::stoi(descriptor)); }},
-      {"open", [](Text) { say("opened " + std::to_string(open_data(0))); }},
+      {"open_as", open_as},
       {"redirect", [](Text) { dup2(open_data(O_APPEND), STDERR_FILENO); }},
       {"use_every_descriptor", use_every_descriptor},
       {"errno", [&](Text) { check_that_errno_is_kept(self); }},
