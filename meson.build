@@ -3,16 +3,22 @@ project(
   'cpp',
   version: '0.1.0',
   meson_version: '>=1.1',
-  default_options: ['cpp_std=c++20', 'buildtype=debugoptimized', 'warning_level=2', 'libdir=lib'],
+  # A target is compiled as one unit, which takes a third of the time. So a name that is private to a file must
+  # be unique in its target, which in the product is its folder.
+  default_options: [
+    'cpp_std=c++20', 'optimization=2', 'debug=false', 'unity=on', 'unity_size=64', 'warning_level=2', 'libdir=lib',
+  ],
 )
 
 cxx = meson.get_compiler('cpp')
 root = include_directories('.')
 add_project_arguments(
+  get_option('debug') ? [] : '-g1',
   '-ffunction-sections',
   '-fdata-sections',
   '-Wshadow',
   '-Wno-missing-field-initializers',
+  cxx.get_supported_arguments('-Wno-subobject-linkage'),  # it takes the files of a unit for headers
   '-DHANGTRACE_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
 )
@@ -27,6 +33,9 @@ nccl_headers = declare_dependency(
   dependencies: cuda_headers,
 )
 
+# Ninja would not see that a unit's generated source has just been written again.
+generated = ['unity=off']
+
 threads = dependency('threads')
 dl = cxx.find_library('dl')
 foreach header : ['fmt/format.h', 'nlohmann/json.hpp', 'protozero/pbf_reader.hpp', 'CLI/CLI.hpp']
@@ -37,6 +46,7 @@ subdir('dump')
 subdir('device')
 subdir('shim')
 subdir('tools')
+subdir('tests/sim')
 if get_option('tests')
   subdir('tests')
 endif

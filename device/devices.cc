@@ -85,7 +85,7 @@ void Devices::release_lane(Lane& lane) {
   free_lanes_.push_back(&lane);
 }
 
-void Devices::poll() noexcept {
+void Devices::query_events() noexcept {
   for (const std::atomic<Gpu*>& slot : by_ordinal_) {
     Gpu* gpu = slot;
     // A job is free to reset a device on which it has no communicator.
@@ -99,7 +99,7 @@ void Devices::poll() noexcept {
     for (uint64_t index = 0; index < view_.header().lanes.get(); ++index) {
       Lane* lane = by_index_[index];
       if (lane == nullptr || &lane->gpu() != gpu) continue;
-      lane->poll(current);
+      lane->query_events(current);
       // Events that nobody can query any more prove nothing by not having fired.
       const uint64_t progress = view_.progress(lane->index());
       const uint64_t blind_from = lane->record().blind_from.get();

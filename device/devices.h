@@ -24,7 +24,7 @@ class Devices {
   void release_lane(Lane& lane);
 
   // Asks the driver which events have fired and whether a GPU has faulted. May block inside CUDA.
-  void poll() noexcept;
+  void query_events() noexcept;
   // CUDA is about to be torn down; no call may follow.
   void retire() noexcept;
 

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <thread>
 
-#include "dump/format/files.h"
+#include "dump/base/files.h"
 
 extern "C" const unsigned long long hangtrace_fatbin[];
 extern "C" const unsigned long long hangtrace_ptx_90[];

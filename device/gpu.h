@@ -9,8 +9,8 @@
 
 #include "device/driver.h"
 #include "device/marks.h"
-#include "dump/format/layout.h"
 #include "dump/format/snapshot.h"
+#include "dump/live/layout.h"
 
 namespace hangtrace::device {
 

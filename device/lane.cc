@@ -41,7 +41,7 @@ bool Lane::place(const Gpu::Current& current, Stream stream, uint64_t sequence, 
     go_blind();
     return false;
   }
-  // Published after it is recorded: the poller must not take its last use for this one.
+  // Published after it is recorded: the querying thread must not take its last use for this one.
   const uint64_t next = next_.load(std::memory_order_relaxed);
   Pending& pending = (*events_)[next % kEvents];
   pending.event.store(event, std::memory_order_release);
@@ -68,13 +68,13 @@ CUevent Lane::take_event(const Gpu::Current& current) noexcept {
 void Lane::go_blind() const noexcept { record().blind_from.swap(0, record().issued.get()); }
 
 void Lane::reset() const noexcept {
-  record().polled.raise(live::finished_value(record().issued.get()));
+  record().event_progress.raise(live::finished_value(record().issued.get()));
   record().blind_from.set(0);
 }
 
-// A slot may be reused under the poller's feet, but only for a later mark, and if that has fired so has the
-// one it replaced. So only "fired" is ever believed.
-void Lane::poll(const Gpu::Current& current) noexcept {
+// A slot may be reused under the querying thread's feet, but only for a later mark, and if that has fired so
+// has the one it replaced. So only "fired" is ever believed.
+void Lane::query_events(const Gpu::Current& current) noexcept {
   uint64_t end = next_.load(std::memory_order_acquire);
   uint64_t begin = oldest_.load(std::memory_order_acquire);
   if (record().last_event.get() <= view_.progress(index_)) return;
@@ -83,7 +83,7 @@ void Lane::poll(const Gpu::Current& current) noexcept {
     const uint64_t value = pending.value.load(std::memory_order_acquire);
     if (value <= view_.progress(index_) ||
         gpu_.has_fired(current, pending.event.load(std::memory_order_acquire))) {
-      record().polled.raise(value);
+      record().event_progress.raise(value);
       begin = middle + 1;
     } else {
       end = middle;

@@ -8,7 +8,7 @@
 namespace hangtrace::device {
 
 // A stream runs in order, so each mark, kernel or event, also proves all the marks before it.
-// One thread at a time opens and closes; another may poll meanwhile.
+// One thread at a time opens and closes; another may query its events meanwhile.
 class Lane {
  public:
   Lane(Gpu& gpu, live::View view, uint16_t index) : gpu_(gpu), view_(view), index_(index) {}
@@ -32,7 +32,7 @@ class Lane {
   // Readies the lane for another communicator.
   void reset() const noexcept;
 
-  void poll(const Gpu::Current& current) noexcept;
+  void query_events(const Gpu::Current& current) noexcept;
 
  private:
   static constexpr size_t kEvents = 2048;  // twice the launches that a stream queues

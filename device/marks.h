@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "dump/format/pinned.h"
+#include "dump/live/pinned.h"
 
 namespace hangtrace::device {
 

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <utility>
 
-#include "dump/format/layout.h"
+#include "dump/live/layout.h"
 
 namespace hangtrace {
 namespace {

@@ -1,72 +1,36 @@
-shim_library = static_library(
-  'shim',
-  files(
-    'output.cc',
-    'record/arena.cc',
-    'record/batch.cc',
-    'record/births.cc',
-    'record/communicators.cc',
-    'record/deferred.cc',
-    'record/identity.cc',
-    'record/launcher.cc',
-    'record/recorder.cc',
-    'record/ring.cc',
-    'record/sites.cc',
-    'record/storage.cc',
-    'stacks/activity.cc',
-    'stacks/image_symbols.cc',
-    'stacks/images.cc',
-    'stacks/instruction.cc',
-    'stacks/modules.cc',
-    'stacks/prologue.cc',
-    'stacks/python.cc',
-    'stacks/python_caller.cc',
-    'stacks/python_frames.cc',
-    'stacks/python_interpreter.cc',
-    'stacks/python_lines.cc',
-    'stacks/sampler.cc',
-    'stacks/tasks.cc',
-    'stacks/threads.cc',
-    'stacks/unwind_library.cc',
-    'stacks/unwinder.cc',
-    'standard_error.cc',
-    'watchdog/actions.cc',
-    'watchdog/folder.cc',
-    'watchdog/folder_exchange.cc',
-    'watchdog/hook.cc',
-    'watchdog/liaison.cc',
-    'watchdog/mirror.cc',
-    'watchdog/neighbours.cc',
-    'watchdog/notice.cc',
-    'watchdog/publisher.cc',
-    'watchdog/prune.cc',
-    'watchdog/pulse.cc',
-    'watchdog/reporter.cc',
-    'watchdog/roster.cc',
-    'watchdog/speaker.cc',
-    'watchdog/speaker_rules.cc',
-    'watchdog/supervisor.cc',
-    'watchdog/store_exchange.cc',
-    'watchdog/watchdog.cc',
-    'watchdog/worker.cc',
-  ),
-  dependencies: [device, threads],
-  gnu_symbol_visibility: 'inlineshidden',
-)
-# Everything but the exports, for unit tests.
-shim_parts = declare_dependency(link_with: shim_library, dependencies: [device, threads])
+shim_libraries = []
+foreach name, sources : {
+  'base': ['base/output.cc', 'base/real_dlsym.cc', 'base/standard_error.cc'],
+  'record': [
+    'record/arena.cc', 'record/batch.cc', 'record/communicators.cc', 'record/creations.cc',
+    'record/deferred.cc', 'record/identity.cc', 'record/launcher.cc', 'record/recorder.cc', 'record/ring.cc',
+    'record/sites.cc', 'record/storage.cc',
+  ],
+  'stacks': [
+    'stacks/activity.cc', 'stacks/image_symbols.cc', 'stacks/images.cc', 'stacks/instruction.cc',
+    'stacks/modules.cc', 'stacks/prologue.cc', 'stacks/python.cc', 'stacks/python_caller.cc',
+    'stacks/python_frames.cc', 'stacks/python_interpreter.cc', 'stacks/python_lines.cc', 'stacks/sampler.cc',
+    'stacks/tasks.cc', 'stacks/threads.cc', 'stacks/unwind_library.cc', 'stacks/unwinder.cc',
+  ],
+  'watchdog': [
+    'watchdog/actions.cc', 'watchdog/folder_copy.cc', 'watchdog/hook.cc', 'watchdog/line_printer.cc',
+    'watchdog/line_rules.cc', 'watchdog/neighbours.cc', 'watchdog/participant.cc', 'watchdog/peers.cc',
+    'watchdog/prune.cc', 'watchdog/publisher.cc', 'watchdog/pulse.cc', 'watchdog/reporter.cc',
+    'watchdog/supervisor.cc', 'watchdog/watchdog.cc', 'watchdog/worker.cc',
+  ],
+}
+  shim_libraries += static_library(name, sources, dependencies: [device, threads], gnu_symbol_visibility: 'inlineshidden')
+endforeach
+# Everything but the wrappers and the runtime that they start, for tests.
+shim_parts = declare_dependency(link_with: shim_libraries, dependencies: [device, threads])
 
 # The job has its own C++ runtime, so this one is linked in and hidden.
 exports = meson.current_source_dir() / 'exports.map'
 shim = shared_library(
   'hangtrace',
-  files(
-    'intercept/callers.cc',
-    'intercept/dlsym.cc',
-    'intercept/exports.cc',
-    'intercept/symbols.cc',
-    'runtime.cc',
-  ),
+  'dlsym.cc',
+  'nccl/callers.cc', 'nccl/exports.cc', 'nccl/lookups.cc', 'nccl/source.cc', 'nccl/symbols.cc',
+  'runtime/runtime.cc',
   dependencies: shim_parts,
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
@@ -10,14 +9,41 @@ import pytest
 
 pytest.register_assert_rewrite("scenarios.checks")
 
-from scenarios.harness import Build, Job  # noqa: E402
+from scenarios.harness import BUILD_FOLDER, Build, Job  # noqa: E402
 from scenarios.store import Store  # noqa: E402
+
+# How the reasons begin that --strict-skips accepts: what no script can install, and what a sanitizer rules out.
+ALLOWED_SKIPS = (
+    "no GPU",
+    "needs PyTorch",
+    "no such CPython",
+    "the kernel forbids",
+    "not under a sanitizer",
+    "tools/package runs these",
+)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--strict-skips", action="store_true", help="fail a test that is skipped for an unlisted reason"
+    )
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Iterator[None]:
+    report = (yield).get_result()
+    if report.skipped and item.config.getoption("--strict-skips"):
+        reason = (
+            report.longrepr[2].removeprefix("Skipped: ") if isinstance(report.longrepr, tuple) else "xfail"
+        )
+        if not reason.startswith(ALLOWED_SKIPS):
+            report.outcome, report.longrepr = "failed", f"skipped for a reason that is not listed: {reason}"
 
 
 @pytest.fixture(scope="session")
 def build() -> Build:
     """The build folder that TEST_BUILD_DIR names."""
-    return Build(Path(os.environ.get("TEST_BUILD_DIR") or Path(__file__).parents[1] / "build").resolve())
+    return Build(BUILD_FOLDER)
 
 
 @pytest.fixture

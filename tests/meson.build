@@ -1,7 +1,10 @@
 # A cross build has only the programs that the tests of interposition run.
 gtest = meson.is_cross_build() ? disabler() : dependency('gtest', main: true)
 
-subdir('sim')
+# For tests whose own speed does not matter.
+quick_to_compile = ['optimization=0']
+
+subdir('sim/checks')
 subdir('jobs')
 subdir('hosts')
 if meson.is_cross_build()

@@ -48,9 +48,9 @@ struct Sequence {
 };
 
 void derive_checkpoints(const Snapshot& snapshot, Strand& strand) {
-  // The digests of an imported snapshot are no sums over its history.
-  if (snapshot.imported) return;
-  if (!snapshot.detail || strand.channel->unordered || strand.channel->checkpoints.empty()) return;
+  if (!snapshot.knows().arguments || !snapshot.detail || strand.channel->unordered ||
+      strand.channel->checkpoints.empty())
+    return;
   const History history = history_of(snapshot, strand.index);
   std::map<uint64_t, Checkpoint> all;
   for (const Checkpoint& checkpoint : *strand.recorded) all[checkpoint.position] = checkpoint;
@@ -134,7 +134,7 @@ std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t 
       // A host that runs ahead makes its call long before anyone is late for it.
       overdue = overdue || (strand.channel->finished >= position &&
                             strand.channel->quiet >= job.snapshot_of(strand.rank).timeout);
-    } else if (job.snapshot_of(strand.rank).logged) {
+    } else if (!job.snapshot_of(strand.rank).knows().all_state) {
       ++(strand.channel->issued < position ? to_come : unknown);
     } else {
       ++(strand.checkpoints().empty() || strand.checkpoints().back().position < position ? to_come : unknown);
@@ -145,31 +145,31 @@ std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t 
   if (to_come > 0 && !overdue && !job.ended) return std::nullopt;
   if (!overdue) unknown += to_come;
 
-  std::vector<std::vector<const Strand*>> camps;
-  camps.reserve(by_digest.size());
-  for (auto& [key, camp] : by_digest) {
+  std::vector<std::vector<const Strand*>> groups;
+  groups.reserve(by_digest.size());
+  for (auto& [key, group] : by_digest) {
     // The example is one whose detail is at hand.
-    std::ranges::sort(camp, {}, [&](const Strand* strand) {
+    std::ranges::sort(group, {}, [&](const Strand* strand) {
       return std::pair(job.snapshot_of(strand->rank).detail == nullptr, job.ranks[strand->rank].label);
     });
-    camps.push_back(std::move(camp));
+    groups.push_back(std::move(group));
   }
-  std::ranges::sort(camps, {}, [&](const auto& camp) {
-    return std::pair(-static_cast<int64_t>(camp.size()), job.ranks[camp.front()->rank].label);
+  std::ranges::sort(groups, {}, [&](const auto& group) {
+    return std::pair(-static_cast<int64_t>(group.size()), job.ranks[group.front()->rank].label);
   });
 
   Dispute dispute;
   Mismatch& mismatch = dispute.mismatch;
   mismatch.differed = position;
-  mismatch.agreed = last_agreement(sequence, *camps[0].front(), *camps[1].front(), position);
-  const bool majority = camps[0].size() > camps[1].size() + unknown;
+  mismatch.agreed = last_agreement(sequence, *groups[0].front(), *groups[1].front(), position);
+  const bool majority = groups[0].size() > groups[1].size() + unknown;
   std::vector<Digest> digests;
-  for (const auto& camp : camps) {
-    Side& side = mismatch.sides.emplace_back(Side{{}, job.info(camp.front()->rank), camp.front()->index});
-    digests.push_back(*camp.front()->digest_at(position));
-    for (const Strand* strand : camp) {
+  for (const auto& group : groups) {
+    Side& side = mismatch.sides.emplace_back(Side{{}, job.info(group.front()->rank), group.front()->index});
+    digests.push_back(*group.front()->digest_at(position));
+    for (const Strand* strand : group) {
       side.ranks.push_back(job.ranks[strand->rank].label);
-      if (majority ? &camp != camps.data() : unknown == 0) dispute.culprits.push_back(strand->rank);
+      if (majority ? &group != groups.data() : unknown == 0) dispute.culprits.push_back(strand->rank);
     }
     std::ranges::sort(side.ranks);
   }

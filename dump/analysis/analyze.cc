@@ -12,20 +12,20 @@ namespace hangtrace {
 namespace {
 
 // A process that has worked on since its last heartbeat is not what that heartbeat shows.
-void drop_outdated(std::vector<ProcessSnapshots>& processes) {
-  std::set<std::pair<uint64_t, Duration>> outdated;
+void drop_overtaken(std::vector<ProcessSnapshots>& processes) {
+  std::set<std::pair<uint64_t, Duration>> overtaken;
   for (const ProcessSnapshots& process : processes) {
     for (const Snapshot* witness : {process.latest, process.saved}) {
       if (witness == nullptr) continue;
       for (const Sighting& sighting : witness->sightings) {
-        if (sighting.working) outdated.emplace(sighting.instance, sighting.pulse);
+        if (sighting.working) overtaken.emplace(sighting.instance, sighting.pulse);
       }
     }
   }
-  const auto is_outdated = [&](const ProcessSnapshots& process) {
-    return outdated.contains({process.latest->instance, process.latest->pulse});
+  const auto is_overtaken = [&](const ProcessSnapshots& process) {
+    return overtaken.contains({process.latest->instance, process.latest->pulse});
   };
-  if (!std::ranges::all_of(processes, is_outdated)) std::erase_if(processes, is_outdated);
+  if (!std::ranges::all_of(processes, is_overtaken)) std::erase_if(processes, is_overtaken);
 }
 
 // In most jobs all processes begin with the same communicator, so any one dump gives the id. Where that
@@ -34,14 +34,15 @@ uint64_t job_id(const Snapshot& oldest) {
   const std::vector<Membership>& members = oldest.memberships;
   if (std::ranges::any_of(members, &Membership::reused_id)) return oldest.instance;
   if (oldest.home == 0) return members.front().id;
-  return oldest.logged || std::ranges::count(members, oldest.home, &Membership::id) != 0 ? oldest.home
-                                                                                         : oldest.instance;
+  return !oldest.knows().all_state || std::ranges::count(members, oldest.home, &Membership::id) != 0
+             ? oldest.home
+             : oldest.instance;
 }
 
 Report judge(std::vector<ProcessSnapshots> processes, const CheckpointPool& pool, RunBoth run_both) {
   // Ranks that share communicators have near numbers, so in their order the analysis misses the cache less.
   sort_processes(processes, &Snapshot::launcher_rank);
-  drop_outdated(processes);
+  drop_overtaken(processes);
   uint32_t round = 0;
   for (const ProcessSnapshots& process : processes) {
     if (process.saved != nullptr) round = std::max(round, process.saved->round);

@@ -1,4 +1,6 @@
 // Snapshots in, verdicts out. The watchdog and the inspector both call this.
+// All of this folder is pure: it reads no clock and no file, runs on any thread, and throws only
+// std::bad_alloc.
 #pragma once
 
 #include <functional>
@@ -15,7 +17,7 @@ using Task = std::function<void()>;
 using RunBoth = void (*)(const Task&, const Task&);
 void in_turn(const Task& one, const Task& other);
 
-// One report per job, oldest first. A process may have several snapshots. Reads no clock and no file.
+// One report per job, oldest first. A process may have several snapshots.
 // `pool` has the checkpoints that were taken from the snapshots, if any were.
 std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool = {},
                             RunBoth run_both = in_turn);

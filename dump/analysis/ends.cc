@@ -4,7 +4,7 @@
 #include <set>
 
 #include "dump/analysis/components.h"
-#include "dump/analysis/limits.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 namespace {
@@ -68,9 +68,9 @@ class Classifier {
  private:
   [[nodiscard]] Ending end(const Node& node) const {
     // A rank with no line may be waiting with the others, and writing to another log.
-    if (node.cause == Cause::NeverJoined && from_logs_) return {.cause = Cause::Unheard};
-    // Flight Recorder does not see a rank wait to create a communicator, as it may with one that has no dump.
-    if (node.cause == Cause::NotCalled && node.rank && job_.snapshot_of(*node.rank).imported &&
+    if (node.cause == Cause::NeverJoined && !knows_liveness_) return {.cause = Cause::Unheard};
+    // It may be waiting, unseen, to create a communicator with a rank that has no dump.
+    if (node.cause == Cause::NotCalled && node.rank && !job_.snapshot_of(*node.rank).knows().creation &&
         job_.ranks.size() < job_.ranks_expected) {
       return {.cause = Cause::Unheard, .culprits = {{job_.info(*node.rank), Cause::Unheard}}};
     }
@@ -89,7 +89,7 @@ class Classifier {
     }
     ending.provisional = ending.provisional || ending.cause == Cause::StillMoving;
     for (const uint32_t node : component) {
-      if (!from_logs_ || ending.cause != Cause::NoProgress || nodes_[node].kind != Kind::Together) continue;
+      if (ending.cause != Cause::NoProgress || nodes_[node].kind != Kind::Together) continue;
       if (const auto rank = finished_uncompared(*nodes_[node].meeting))
         return {.cause = Cause::Uncounted, .culprits = {{job_.info(*rank), Cause::Uncounted}}};
     }
@@ -101,7 +101,7 @@ class Classifier {
   [[nodiscard]] std::optional<uint32_t> finished_uncompared(const Meeting& meeting) const {
     for (const Attendee& attendee : meeting.attendees) {
       if (attendee.arrival == Arrival::Finished && attendee.channel != nullptr &&
-          job_.snapshot_of(attendee.member->rank).logged &&
+          !job_.snapshot_of(attendee.member->rank).knows().all_state &&
           std::ranges::count(attendee.channel->checkpoints, meeting.position, &Checkpoint::position) == 0)
         return attendee.member->rank;
     }
@@ -246,8 +246,8 @@ class Classifier {
   const Launches& launches_;
   const std::vector<Node>& nodes_;
   std::vector<bool> certain_;
-  bool from_logs_ = std::ranges::any_of(job_.processes,
-                                        [](const Job::Process& process) { return process.snapshot->logged; });
+  bool knows_liveness_ = std::ranges::all_of(
+      job_.processes, [](const Job::Process& process) { return process.snapshot->knows().liveness; });
 };
 
 }  // namespace

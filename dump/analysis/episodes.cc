@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "dump/analysis/limits.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 namespace {
@@ -42,8 +42,7 @@ bool waits_last(const Report& then, const Report& now, const Latest& latest) {
   return std::ranges::any_of(then.waits, [&](const RankOperation& wait) {
     const RankInfo& waiter = *latest.at(wait.rank.snapshot->instance);
     const bool unverified =
-        waiter.presence == Presence::Silent ||
-        (wait.operation.gpu == GpuState::Unknown && wait.operation.host != HostState::Entered);
+        waiter.presence == Presence::Silent || !wait.rank.snapshot->is_unfinished(wait.operation);
     return wait.rank.snapshot->round == then.round && !(unverified && now.verdict == Verdict::Healthy) &&
            still_waits(wait, waiter);
   });

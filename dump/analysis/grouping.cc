@@ -98,6 +98,22 @@ uint64_t Identities::canonical(uint64_t id) const {
   return id;
 }
 
+void share_sightings(std::span<Snapshot* const> live, std::span<const Snapshot* const> others) {
+  std::unordered_map<uint64_t, const Snapshot*> heartbeats;
+  for (const Snapshot* other : others) {
+    if (other->round != 0 || other->sightings.empty()) continue;
+    const Snapshot*& newest = heartbeats[other->instance];
+    if (newest == nullptr || other->pulse > newest->pulse) newest = other;
+  }
+  for (Snapshot* snapshot : live) {
+    const Snapshot* heartbeat = heartbeats[snapshot->instance];
+    if (heartbeat == nullptr) continue;
+    snapshot->sightings = heartbeat->sightings;
+    for (Sighting& sighting : snapshot->sightings)
+      sighting.since += std::max(snapshot->pulse - heartbeat->pulse, Duration{});
+  }
+}
+
 std::vector<Processes> group_into_jobs(std::span<const Snapshot* const> snapshots) {
   const Identities identities(snapshots);
   std::vector<Processes> jobs;

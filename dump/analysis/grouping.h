@@ -39,6 +39,10 @@ void sort_processes(std::vector<ProcessSnapshots>& processes, KeyOf key_of) {
   std::ranges::transform(keyed, processes.begin(), &Keyed::second);
 }
 
+// What a process saw of its peers is in its heartbeats, and not in its live file. This gives each snapshot
+// from a live file the sightings of its process's newest heartbeat among `others`.
+void share_sightings(std::span<Snapshot* const> live, std::span<const Snapshot* const> others);
+
 // A job is the set of processes that communicators link. The oldest job comes first, and so does its oldest
 // process.
 std::vector<std::vector<ProcessSnapshots>> group_into_jobs(std::span<const Snapshot* const> snapshots);

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "dump/analysis/grouping.h"
-#include "dump/analysis/limits.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 namespace {
@@ -141,12 +141,13 @@ void Job::judge_presence(uint32_t round) {
   std::unordered_map<uint64_t, Duration> newest;
   for (const Process& process : processes) {
     const Snapshot& snapshot = *process.snapshot;
-    if ((round == 0 || snapshot.round == round) && !snapshot.logged)
+    if ((round == 0 || snapshot.round == round) && snapshot.knows().liveness)
       newest[snapshot.clock] = std::max(newest[snapshot.clock], snapshot.pulse);
   }
   const auto lag = [&](const Snapshot& snapshot) {
     // A line is printed once and stands, so its age says nothing.
-    return snapshot.logged ? Duration{} : std::max(newest[snapshot.clock] - snapshot.pulse, Duration{});
+    return !snapshot.knows().liveness ? Duration{}
+                                      : std::max(newest[snapshot.clock] - snapshot.pulse, Duration{});
   };
   std::unordered_map<uint64_t, Sighting> sightings;
   for (const Process& process : processes) {

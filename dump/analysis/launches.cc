@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "dump/analysis/limits.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 namespace {
@@ -52,10 +52,10 @@ void Launches::add_rank(uint32_t rank) {
     launch.in_call = launch.in_call || operation.host == HostState::Entered;
     launch.on_host = on_host(channel.flow);
     launch.teardown = launch.teardown || channel.flow == Flow::Teardown;
-    launch.blind =
-        launch.blind || (launch.on_host ? operation.host == HostState::Detached
-                                        : operation.gpu == GpuState::Unknown && !snapshot.imported);
-    launch.stopped = launch.stopped || operation.aborted || operation.host == HostState::Failed;
+    launch.blind = launch.blind ||
+                   (launch.on_host ? operation.host == HostState::Detached
+                                   : operation.gpu == GpuState::Unknown && snapshot.knows().gpu_progress);
+    launch.stopped = launch.stopped || operation.stopped();
     launch.failed = launch.failed || operation.host == HostState::Failed ||
                     (snapshot.memberships[channel.membership].error != 0 && !launch.teardown);
     launch.settled = launch.waited >= settled_after(snapshot.timeout);
@@ -122,11 +122,11 @@ Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, ui
 const Meeting& Launches::meeting(const Launch& launch, const Operation& operation) {
   const auto own = static_cast<size_t>(&operation - job_.snapshot_of(launch.rank).pending.data());
   const Meeting*& known = meeting_of_[first_pending_[job_.ranks[launch.rank].process] + own];
-  if (known == nullptr) known = &convene(launch, operation);
+  if (known == nullptr) known = &make_meeting(launch, operation);
   return *known;
 }
 
-const Meeting& Launches::convene(const Launch& launch, const Operation& operation) {
+const Meeting& Launches::make_meeting(const Launch& launch, const Operation& operation) {
   const Job::Process& process = job_.process_of(launch.rank);
   const Channel& channel = process.snapshot->channels[operation.channel];
   const int32_t place = process.snapshot->memberships[channel.membership].rank;
@@ -148,11 +148,11 @@ const Meeting& Launches::convene(const Launch& launch, const Operation& operatio
 
   const Job::Communicator& communicator = job_.communicators[index];
   size_t unheard = 0;
-  const auto invite = [&](int32_t guest, Flow guest_flow, int32_t peer) {
-    const Job::Member* member = communicator.at(guest);
+  const auto add_member = [&](int32_t wanted, Flow its_flow, int32_t peer) {
+    const Job::Member* member = communicator.at(wanted);
     if (member == nullptr && ++unheard > kMaxUnheard) return;
-    meeting.attendees.push_back(member != nullptr ? attend(*member, guest_flow, peer, position)
-                                                  : Attendee{guest});
+    meeting.attendees.push_back(member != nullptr ? attend(*member, its_flow, peer, position)
+                                                  : Attendee{wanted});
     const Arrival arrival = meeting.attendees.back().arrival;
     meeting.complete = meeting.complete && arrival >= Arrival::Present;
     meeting.lacks_call = meeting.lacks_call || arrival == Arrival::NotCalled ||
@@ -160,13 +160,13 @@ const Meeting& Launches::convene(const Launch& launch, const Operation& operatio
   };
   if (flow == Flow::Send) {
     meeting.attendees.reserve(2);
-    invite(from, Flow::Send, to);
-    invite(to, Flow::Recv, from);
+    add_member(from, Flow::Send, to);
+    add_member(to, Flow::Recv, from);
   } else if (flow == Flow::OneSided) {
-    invite(place, flow, 0);
+    add_member(place, flow, 0);
   } else {
     meeting.attendees.reserve(communicator.members.size());
-    for (int32_t guest = 0; guest < communicator.size; ++guest) invite(guest, flow, 0);
+    for (int32_t wanted = 0; wanted < communicator.size; ++wanted) add_member(wanted, flow, 0);
   }
   return meeting;
 }

@@ -85,7 +85,7 @@ class Launches {
 
   void add_rank(uint32_t rank);
   [[nodiscard]] std::optional<uint32_t> launch_at(uint32_t rank, uint32_t channel, uint64_t position) const;
-  const Meeting& convene(const Launch& launch, const Operation& operation);
+  const Meeting& make_meeting(const Launch& launch, const Operation& operation);
   [[nodiscard]] Attendee attend(const Job::Member& member, Flow flow, int32_t peer, uint64_t position) const;
 
   const Job& job_;

@@ -4,7 +4,7 @@
 
 #include "dump/analysis/alignment.h"
 #include "dump/analysis/chain.h"
-#include "dump/analysis/limits.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 namespace {

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "dump/analysis/grouping.h"
-#include "dump/format/excerpt.h"
+#include "dump/format/summary.h"
 
 namespace hangtrace {
 namespace {
@@ -76,31 +76,43 @@ bool is_overdue(const Snapshot& snapshot) {
 
 // Ranks print lines because their heartbeats do not arrive, so the last one that did may be of any age.
 bool was_moving(const Snapshot& snapshot) {
-  return !snapshot.logged && !snapshot.exited && !snapshot.gone && !is_overdue(snapshot) &&
+  return snapshot.knows().liveness && !snapshot.exited && !snapshot.gone && !is_overdue(snapshot) &&
          std::ranges::any_of(snapshot.channels,
                              [&](const Channel& channel) { return channel.quiet < snapshot.timeout / 2; });
 }
 
+bool is_line(const Snapshot* snapshot) { return !snapshot->knows().liveness; }
+
 }  // namespace
 
-std::unordered_set<const Snapshot*> find_outdated(std::span<const Snapshot* const> snapshots) {
-  std::unordered_set<const Snapshot*> outdated;
-  if (std::ranges::none_of(snapshots, &Snapshot::logged)) return outdated;
+std::vector<const Snapshot*> forget_outdated(std::span<Snapshot* const> snapshots) {
+  std::vector<const Snapshot*> outdated;
+  if (std::ranges::none_of(snapshots, is_line)) return outdated;
   for (const std::vector<ProcessSnapshots>& job : group_into_jobs(snapshots)) {
-    if (std::ranges::none_of(job, [](const ProcessSnapshots& process) { return process.latest->logged; }))
-      continue;
+    if (std::ranges::none_of(job, is_line, &ProcessSnapshots::latest)) continue;
     Floors floors;
     bool stuck = false;
     for (const ProcessSnapshots& process : job) {
       raise(floors, *process.latest);
-      stuck = stuck || (process.latest->logged && is_overdue(*process.latest));
+      stuck = stuck || (is_line(process.latest) && is_overdue(*process.latest));
     }
     for (const ProcessSnapshots& process : job) {
       const Snapshot& snapshot = *process.latest;
-      if (is_below(floors, snapshot) || (stuck && was_moving(snapshot))) outdated.insert(&snapshot);
+      if (is_below(floors, snapshot) || (stuck && was_moving(snapshot))) outdated.push_back(&snapshot);
     }
   }
+  std::ranges::sort(outdated);
+  for (Snapshot* snapshot : snapshots) {
+    if (std::ranges::binary_search(outdated, snapshot)) forget_positions(*snapshot);
+  }
   return outdated;
+}
+
+void doubt_health(Report& report) {
+  if (report.verdict != Verdict::Healthy || std::ranges::none_of(report.ranks, is_line, &RankInfo::snapshot))
+    return;
+  report.verdict = Verdict::Unknown;
+  report.cause = Cause::Unheard;
 }
 
 }  // namespace hangtrace

@@ -1,6 +1,7 @@
 #include "dump/analysis/report.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 namespace hangtrace {
 
@@ -10,6 +11,19 @@ std::vector<GlobalRank> Report::culprit_ranks() const {
     if (labels.empty() || labels.back() != culprit.rank.label) labels.push_back(culprit.rank.label);
   }
   return labels;
+}
+
+std::vector<const Snapshot*> Report::snapshots() const {
+  std::vector<const Snapshot*> all;
+  std::unordered_set<const Snapshot*> seen(ranks.size());
+  for (const RankInfo& rank : ranks) {
+    if (seen.insert(rank.snapshot).second) all.push_back(rank.snapshot);
+  }
+  return all;
+}
+
+bool Report::knows(bool Knowledge::* what) const {
+  return std::ranges::any_of(ranks, [&](const RankInfo& rank) { return rank.snapshot->knows().*what; });
 }
 
 std::vector<const Snapshot*> Report::of_interest() const {

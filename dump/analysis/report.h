@@ -31,6 +31,11 @@ constexpr std::string_view name(Verdict verdict) noexcept {
 
 enum class Presence : uint8_t { Running, Exited, Gone, Silent };
 
+constexpr std::string_view name(Presence presence) noexcept {
+  constexpr std::string_view kNames[] = {"alive", "exited", "gone", "unresponsive"};
+  return kNames[static_cast<size_t>(presence)];
+}
+
 // The number that users know a rank by. A rank in a communicator is a plain int32_t.
 enum class GlobalRank : int32_t { Unnamed = -1 };
 
@@ -131,6 +136,10 @@ struct Report {
   bool supersedes = false;  // that report's waits go on, but the blame has moved
 
   [[nodiscard]] std::vector<GlobalRank> culprit_ranks() const;
+  // One for each process.
+  [[nodiscard]] std::vector<const Snapshot*> snapshots() const;
+  // Whether the source of any rank's snapshot knows that.
+  [[nodiscard]] bool knows(bool Knowledge::* what) const;
   // The snapshots whose Detail would sharpen the report, if not all can be loaded.
   [[nodiscard]] std::vector<const Snapshot*> of_interest() const;
 };

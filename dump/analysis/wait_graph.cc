@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "dump/analysis/limits.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 namespace {

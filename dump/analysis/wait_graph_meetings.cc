@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "dump/analysis/limits.h"
 #include "dump/analysis/wait_graph.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 
@@ -99,7 +99,7 @@ void WaitGraph::expand_together(Node& node) {
     // What a heartbeat left out of a group may be what the group waits for.
     if (launch != nullptr && job_.snapshot_of(rank).partial)
       node.cause = std::max(node.cause, Cause::Uncounted);
-    const bool untimed = launch != nullptr && job_.snapshot_of(rank).imported &&
+    const bool untimed = launch != nullptr && !job_.snapshot_of(rank).knows().gpu_progress &&
                          std::ranges::count(launch->operations, GpuState::Unknown, &Operation::gpu) != 0;
     if (attendee.arrival == Arrival::Unverified || untimed)
       node.cause = std::max(node.cause, Cause::Unmarked);

@@ -58,7 +58,7 @@ constexpr bool has_peer(Flow flow) noexcept { return flow == Flow::Send || flow 
 // Every reduction from ncclRedOpCreate* is stored as this, because its handle differs by rank.
 constexpr uint8_t kUserReduction = 5;
 
-// Stands for a reduction, a type with its count, or a root that an imported snapshot's source lacks, and for
+// Stands for a reduction, a type with its count, or a root that a snapshot's source lacks, and for
 // the type of an operation whose counts differ by rank.
 constexpr uint8_t kUnrecorded = 0xff;
 constexpr int32_t kUnrecordedRoot = INT32_MIN;

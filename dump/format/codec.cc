@@ -26,7 +26,7 @@ static_assert(sizeof(Preamble) == 40 && std::endian::native == std::endian::litt
 
 Preamble read_preamble(std::string_view bytes) {
   if (bytes.empty()) throw FormatError("empty file");
-  if (!kMagic.starts_with(bytes.substr(0, kMagic.size()))) throw FormatError(std::string(kNotADump));
+  if (!begins_as_a_dump(bytes)) throw FormatError("not a hangtrace dump");
   if (bytes.size() < sizeof(Preamble)) throw FormatError("truncated");
   Preamble preamble{};
   std::memcpy(&preamble, bytes.data(), sizeof preamble);
@@ -111,8 +111,8 @@ Snapshot decode(std::string_view bytes, Want want) {
   return snapshot;
 }
 
-Snapshot read_dump(const Descriptor& file, Want want) {
-  std::string bytes;
+Snapshot read_dump(const Descriptor& file, Want want, std::string start) {
+  std::string bytes = std::move(start);
   const auto read_to = [&](size_t end) {
     if (!read_up_to(file, end, bytes)) throw FormatError(std::strerror(errno));
   };
@@ -120,6 +120,22 @@ Snapshot read_dump(const Descriptor& file, Want want) {
   const Preamble preamble = read_preamble(bytes);
   read_to(sizeof preamble + preamble.state_size + (want == Want::Detail ? preamble.detail_size : 0));
   return decode(bytes, want);
+}
+
+std::optional<Snapshot> try_to_decode(std::string_view bytes, Want want) try {
+  return decode(bytes, want);
+} catch (const FormatError&) {
+  return std::nullopt;
+}
+
+std::optional<Snapshot> try_to_read(const Descriptor& file, Want want) try {
+  return file ? std::optional(read_dump(file, want)) : std::nullopt;
+} catch (const FormatError&) {
+  return std::nullopt;
+}
+
+bool begins_as_a_dump(std::string_view bytes) noexcept {
+  return kMagic.starts_with(bytes.substr(0, kMagic.size()));
 }
 
 }  // namespace hangtrace

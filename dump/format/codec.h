@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "dump/format/files.h"
+#include "dump/base/files.h"
 #include "dump/format/snapshot.h"
 
 namespace hangtrace {
@@ -17,9 +17,6 @@ class FormatError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// The message for bytes that do not even start as a dump does.
-constexpr std::string_view kNotADump = "not a hangtrace dump";
-
 constexpr size_t kMaxDumpSize = size_t{256} << 20;
 
 std::string encode(const Snapshot& snapshot);
@@ -27,6 +24,14 @@ std::string encode(const Snapshot& snapshot);
 // These throw FormatError. The detail comes last in a dump, so a reader that does not want it stops early.
 enum class Want : uint8_t { State, Detail };
 Snapshot decode(std::string_view bytes, Want want = Want::Detail);
-Snapshot read_dump(const Descriptor& file, Want want);
+// Blocks as the file does. `start` is what has been read from it already.
+Snapshot read_dump(const Descriptor& file, Want want, std::string start = {});
+
+// These give nothing in place of throwing.
+std::optional<Snapshot> try_to_decode(std::string_view bytes, Want want);
+std::optional<Snapshot> try_to_read(const Descriptor& file, Want want);
+
+// Whether the bytes could be the start of a dump.
+bool begins_as_a_dump(std::string_view bytes) noexcept;
 
 }  // namespace hangtrace

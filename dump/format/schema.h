@@ -209,9 +209,9 @@ struct Schema<Snapshot> {
     visit(26, value.sightings);
     visit(27, value.restart);
     visit(28, value.home);
-    visit(29, value.logged);
+    visit_bit(29, value.source, Source::LogLine, visit);
     visit(30, value.cut_off);
-    visit(31, value.imported);
+    visit_bit(31, value.source, Source::FlightRecorder, visit);
   }
 };
 

@@ -2,14 +2,17 @@
 // The numbers of the enumerations are part of the dump format.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "dump/format/call.h"
 #include "dump/format/hash.h"
+#include "dump/format/source.h"
 
 namespace hangtrace {
 
@@ -89,6 +92,10 @@ struct Operation {
   Duration waited{};     // without progress; it stops growing at an abort or a failure
   Duration host_time{};  // inside NCCL
   Duration gpu_time{};   // from reached to finished, where kernels marked both
+
+  [[nodiscard]] bool stopped() const noexcept { return aborted || host == HostState::Failed; }
+  // Tells it from the others in its snapshot.
+  [[nodiscard]] auto identity() const noexcept { return std::tuple(id, channel, position); }
 };
 
 // What a process saw of another.
@@ -191,10 +198,7 @@ struct Snapshot {
   bool partial = false;  // channels or pending operations were left out
   bool lost = false;     // unfinished operations have no record
   bool cut_off = false;  // its heartbeats were not reaching the exchange
-  bool logged = false;   // read from a line in a log, which holds less than a heartbeat
-  // Made from a PyTorch Flight Recorder dump. It has no host, process, settings or threads, its waits are
-  // lower bounds, and its pending operations are known to be unfinished even where GpuState is Unknown.
-  bool imported = false;
+  Source source = Source::Library;
   Activity activity = Activity::Unknown;
 
   std::vector<Device> devices;
@@ -208,6 +212,30 @@ struct Snapshot {
 
   [[nodiscard]] const Membership& membership_of(const Operation& operation) const {
     return memberships[channels[operation.channel].membership];
+  }
+  [[nodiscard]] const Knowledge& knows() const noexcept { return kKnowledge[row_of(source)]; }
+
+  // Of a pending operation. With no marks, one that has returned may well have finished.
+  [[nodiscard]] bool is_unfinished(const Operation& operation) const noexcept {
+    return operation.gpu != GpuState::Unknown || operation.host == HostState::Entered ||
+           !knows().gpu_progress;
+  }
+  [[nodiscard]] bool is_wait(const Operation& operation) const noexcept {
+    return is_unfinished(operation) && !operation.stopped();
+  }
+  // Null if there is none.
+  [[nodiscard]] const Operation* longest_wait() const noexcept {
+    const Operation* longest = nullptr;
+    for (const Operation& operation : pending) {
+      if (is_wait(operation) && (longest == nullptr || operation.waited > longest->waited))
+        longest = &operation;
+    }
+    return longest;
+  }
+  // The first of its largest communicators, which links the job. Null if it has none.
+  [[nodiscard]] const Membership* anchor() const noexcept {
+    const auto largest = std::ranges::max_element(memberships, {}, &Membership::size);
+    return largest != memberships.end() ? &*largest : nullptr;
   }
 };
 

@@ -11,7 +11,7 @@ constexpr size_t kPeerChannelsKept = 64;
 constexpr uint64_t kNearHead = 4;
 
 // A sender and its receiver work out the same number, so that they tend to keep the same channels.
-uint64_t lottery(const Snapshot& snapshot, const Channel& channel) {
+uint64_t pair_hash(const Snapshot& snapshot, const Channel& channel) {
   const Membership& member = snapshot.memberships[channel.membership];
   const auto [from, to] = channel.flow == Flow::Send ? std::pair(member.rank, channel.peer)
                                                      : std::pair(channel.peer, member.rank);
@@ -40,22 +40,22 @@ void summarize(Snapshot& snapshot) {
   }
   std::ranges::for_each(snapshot.channels, thin);
 
-  std::vector<uint64_t> tickets;  // the lowest are kept
-  tickets.reserve(snapshot.channels.size());
+  std::vector<uint64_t> hashes;  // the lowest are kept
+  hashes.reserve(snapshot.channels.size());
   for (const Channel& channel : snapshot.channels) {
-    tickets.push_back(has_peer(channel.flow) ? lottery(snapshot, channel) : 0);
+    hashes.push_back(has_peer(channel.flow) ? pair_hash(snapshot, channel) : 0);
   }
-  std::vector<uint64_t> drawn = tickets;
-  std::erase(drawn, 0);
-  if (drawn.size() <= kPeerChannelsKept) return;
-  std::ranges::nth_element(drawn, drawn.begin() + kPeerChannelsKept);
-  for (const Operation& operation : snapshot.pending) tickets[operation.channel] = 0;
+  std::vector<uint64_t> sorted = hashes;
+  std::erase(sorted, 0);
+  if (sorted.size() <= kPeerChannelsKept) return;
+  std::ranges::nth_element(sorted, sorted.begin() + kPeerChannelsKept);
+  for (const Operation& operation : snapshot.pending) hashes[operation.channel] = 0;
 
   std::vector<Channel> kept;
-  std::vector<uint32_t> index(tickets.size());
-  for (size_t i = 0; i < tickets.size(); ++i) {
+  std::vector<uint32_t> index(hashes.size());
+  for (size_t i = 0; i < hashes.size(); ++i) {
     index[i] = static_cast<uint32_t>(kept.size());
-    if (tickets[i] < drawn[kPeerChannelsKept]) kept.push_back(std::move(snapshot.channels[i]));
+    if (hashes[i] < sorted[kPeerChannelsKept]) kept.push_back(std::move(snapshot.channels[i]));
   }
   for (Operation& operation : snapshot.pending) operation.channel = index[operation.channel];
   snapshot.channels = std::move(kept);
@@ -66,6 +66,41 @@ Checkpoint step_back(const Checkpoint& after, const Arguments& arguments) noexce
   Digest step;
   step.add(after.position, signature(arguments));
   return {after.position - 1, {after.digest.ordered - step.ordered, after.digest.plain - step.plain}};
+}
+
+bool is_finished_by_all(const Operation& operation) noexcept {
+  const CallTraits& call = traits(operation.arguments.call);
+  return operation.gpu == GpuState::Finished && operation.host == HostState::Returned && !operation.aborted &&
+         operation.position != 0 && operation.arguments.call != Call::Unknown &&
+         call.flow == Flow::Collective && !call.rooted;
+}
+
+void forget_positions(Snapshot& snapshot, const Operation* wait) {
+  const uint64_t launch = wait != nullptr ? wait->launch : 0;
+  const uint32_t kept = wait != nullptr ? snapshot.channels[wait->channel].membership : ~0U;
+  std::vector<Channel> channels;
+  std::vector<uint32_t> moved_to(snapshot.channels.size());
+  for (uint32_t i = 0; i < snapshot.channels.size(); ++i) {
+    moved_to[i] = static_cast<uint32_t>(channels.size());
+    if (snapshot.channels[i].membership == kept) channels.push_back(snapshot.channels[i]);
+  }
+  const auto keep = [&](std::vector<Operation>& operations) {
+    std::erase_if(operations,
+                  [&](const Operation& one) { return snapshot.channels[one.channel].membership != kept; });
+    for (Operation& operation : operations) operation.channel = moved_to[operation.channel];
+  };
+  keep(snapshot.pending);
+  std::erase_if(snapshot.pending, [&](const Operation& operation) { return operation.launch != launch; });
+  if (snapshot.detail) {
+    snapshot.detail = std::make_shared<Detail>(*snapshot.detail);
+    snapshot.detail->shapes.clear();
+    keep(snapshot.detail->history);
+  }
+  snapshot.channels = std::move(channels);
+  for (uint32_t i = 0; i < snapshot.memberships.size(); ++i)
+    snapshot.memberships[i].uncounted = snapshot.memberships[i].uncounted || i != kept;
+  snapshot.partial = snapshot.lost = true;
+  snapshot.source = Source::LogLine;
 }
 
 }  // namespace hangtrace

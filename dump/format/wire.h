@@ -48,6 +48,16 @@ void put(protozero::pbf_writer& out, uint32_t number, const T& value, bool alway
   }
 }
 
+// For a schema: one bit of an enumeration as a field of its own.
+template <class Bits>
+void visit_bit(uint32_t number, Bits& bits, std::remove_const_t<Bits> bit, auto&& visit) {
+  bool set = (static_cast<unsigned>(bits) & static_cast<unsigned>(bit)) != 0;
+  visit(number, set);
+  if constexpr (!std::is_const_v<Bits>) {
+    if (set) bits = static_cast<Bits>(static_cast<unsigned>(bits) | static_cast<unsigned>(bit));
+  }
+}
+
 // How often the field that `in` is at comes in a row, which is how a writer lays out a list.
 inline size_t run_length(protozero::pbf_reader in) {
   const uint32_t number = in.tag();

@@ -52,16 +52,16 @@ std::string dump_arguments(std::span<const std::string> paths, std::optional<uin
 }
 
 std::string next_command(const Report& report, std::string_view arguments) {
-  if (report.verdict == Verdict::Healthy || logged_ranks(report) == report.ranks.size()) return {};
+  if (report.verdict == Verdict::Healthy || !report.knows(&Knowledge::history)) return {};
   // No two ranks of a longer cycle disagree with each other.
   const bool cycle = report.verdict == Verdict::Deadlock && report.culprit_ranks().size() == 2;
   const bool two_sides =
       report.mismatch && report.mismatch->sides[0].example.label != report.mismatch->sides[1].example.label;
   if (two_sides || report.omission || cycle) return fmt::format("hangtrace diff {}", arguments);
   const auto recorded = std::ranges::find_if(report.culprits, [](const Culprit& culprit) {
-    return culprit.rank.snapshot != nullptr && !culprit.rank.snapshot->logged;
+    return culprit.rank.snapshot != nullptr && culprit.rank.snapshot->knows().history;
   });
-  if (recorded == report.culprits.end() && is_imported(report))
+  if (recorded == report.culprits.end() && !report.knows(&Knowledge::stacks))
     return fmt::format("hangtrace show {}", arguments);
   if (recorded == report.culprits.end()) return fmt::format("hangtrace analyze --stacks {}", arguments);
   return fmt::format("hangtrace show --rank {} {}", static_cast<int>(recorded->rank.label), arguments);

@@ -1,7 +1,5 @@
 #include "dump/report/differences.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 
@@ -15,10 +13,9 @@ std::vector<Difference> find_differences(const Report& report) {
   for (const RankInfo& rank : report.ranks) {
     const Snapshot& snapshot = *rank.snapshot;
     facts["NCCL version"][nccl_version_text(snapshot.nccl_version)].push_back(rank.label);
-    if (const uint32_t driver = snapshot.driver_version; driver != 0) {
-      facts["CUDA driver"][fmt::format("{}.{}", driver / 1000, driver % 1000 / 10)].push_back(rank.label);
-    }
-    if (!snapshot.detail || snapshot.logged || snapshot.imported) continue;
+    if (snapshot.driver_version != 0)
+      facts["CUDA driver"][cuda_version_text(snapshot.driver_version)].push_back(rank.label);
+    if (!snapshot.detail || !snapshot.knows().settings) continue;
     with_settings.push_back(rank.label);
     for (const std::string& setting : snapshot.detail->settings) {
       const size_t equals = setting.find('=');

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dump/report/sources.h"
 #include "dump/report/words.h"
 
 namespace hangtrace {
@@ -108,55 +109,10 @@ std::string accusation(const Report& report) {
   if (const auto unheard = unheard_ranks(report); cause == Cause::Unheard && !unheard.empty()) {
     const std::string trouble =
         report.chain.empty() && report.round != 0 ? "the job made a report" : stuck + " is stuck";
-    return fmt::format("{}, and there is no {} from {}", trouble, logged_ranks(report) != 0 ? "line" : "dump",
+    return fmt::format("{}, and there is no {} from {}", trouble, words_for(source_of(report)).record,
                        ranks_text(unheard));
   }
   return fmt::format("{} is stuck, and the evidence does not say why", stuck);
-}
-
-// Empty where a log lacks the same as dumps would.
-std::string lacking_in_logs(const Report& report) {
-  std::vector<GlobalRank> ranks;
-  if (report.cause == Cause::Unheard) {
-    ranks = unheard_ranks(report);
-    return fmt::format(
-        "a line from {}; look there first. A rank prints none if it has died, exited or frozen, still makes "
-        "calls or has made none, or writes to another log",
-        ranks.empty() ? "every member" : ranks_text(ranks));
-  }
-  if (report.cause != Cause::Uncounted) return {};
-  for (const Culprit& end : report.others) {
-    if (end.cause == Cause::Uncounted && end.rank.snapshot->logged) ranks.push_back(end.rank.label);
-  }
-  if (ranks.empty()) return {};
-  ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
-  return fmt::format(
-      "the present state of {}; look there first. The last line is outdated or holds too little",
-      ranks_text(ranks));
-}
-
-// Empty where Flight Recorder's dumps lack the same as hangtrace's would.
-std::string lacking_in_imports(const Report& report) {
-  const auto unpaired = [](const RankOperation& wait) { return wait.operation.position == 0; };
-  switch (report.cause) {
-    case Cause::Unheard: {
-      const std::vector<GlobalRank> ranks = unheard_ranks(report);
-      return fmt::format(
-          "a dump from {}; look there first. A rank writes none if it is dead or frozen, or holds the GIL",
-          ranks.empty() ? "every member" : ranks_text(ranks));
-    }
-    case Cause::Uncounted:
-      return "a rank's place in a process group: its dump is older than the others, or no longer holds the "
-             "group";
-    case Cause::Unmarked:
-      if (std::ranges::any_of(report.waits, unpaired))
-        return "the earlier sends and receives, to pair these; raise TORCH_FR_BUFFER_SIZE";
-      return "timing: every rank has made the call, and a stalled GPU cannot be told from the network "
-             "without "
-             "TORCH_NCCL_ENABLE_TIMING=1";
-    default:
-      return {};
-  }
 }
 
 }  // namespace
@@ -174,8 +130,7 @@ std::string headline(const Report& report) {
   }
   std::string text = accusation(report);
   if (report.mismatch && report.mismatch->finished) text += "; it finished, so the data is wrong";
-  // A Flight Recorder dump does not say when it was taken.
-  if (report.waits.empty() || is_imported(report)) return text;
+  if (report.waits.empty() || !report.knows(&Knowledge::ages)) return text;
   const size_t count = report.verdict == Verdict::Deadlock ? 0 : waiting_ranks(report).size();
   const std::string waited = duration_text(report.waits.front().operation.waited);
   if (count == 0) return fmt::format("{}; stuck for {}", text, waited);
@@ -187,8 +142,8 @@ std::string headline(const Report& report) {
 
 std::string what_is_lacking(const Report& report) {
   if (report.verdict != Verdict::Unknown) return {};
-  if (std::string text = logged_ranks(report) != 0 ? lacking_in_logs(report) : ""; !text.empty()) return text;
-  if (std::string text = is_imported(report) ? lacking_in_imports(report) : ""; !text.empty()) return text;
+  const auto lacking = words_for(source_of(report)).lacking;
+  if (std::string text = lacking != nullptr ? lacking(report) : ""; !text.empty()) return text;
   switch (report.cause) {
     case Cause::Unheard:
       return "the dumps of some members; gather them from every node, and check that every rank preloads "

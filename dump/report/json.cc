@@ -4,6 +4,7 @@
 #include "dump/report/headline.h"
 #include "dump/report/json_values.h"
 #include "dump/report/places.h"
+#include "dump/report/sources.h"
 #include "dump/report/threads.h"
 #include "dump/report/words.h"
 
@@ -15,14 +16,15 @@ Json describe(const RankInfo& rank) {
             {"gpu", nullptr},       {"gpu_uuid", nullptr},     {"nccl_version", nullptr},
             {"state", "no-record"}, {"threads", Json::array()}};
   if (rank.snapshot == nullptr) return json;
-  constexpr const char* kPresence[] = {"alive", "exited", "gone", "unresponsive"};
-  if (!rank.snapshot->imported) json.update({{"host", rank.snapshot->host}, {"pid", rank.snapshot->pid}});
+
+  if (rank.snapshot->knows().process)
+    json.update({{"host", rank.snapshot->host}, {"pid", rank.snapshot->pid}});
   if (rank.device >= 0) json["gpu"] = rank.device;
   if (const Device* device = device_of(rank)) json["gpu_uuid"] = text_or_null(device->uuid);
   json["nccl_version"] = nccl_version_text(rank.snapshot->nccl_version);
   for (const Thread* thread : telling_threads(rank))
     json["threads"].push_back(thread_text(*rank.snapshot->detail, *thread));
-  json["state"] = kPresence[static_cast<size_t>(rank.presence)];
+  json["state"] = name(rank.presence);
   return json;
 }
 
@@ -85,7 +87,7 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
       chosen.omission ? Json{{"rank", chosen.omission->by}, {"operation", describe(chosen.omission->call)}}
                       : Json();
   json["lacking"] = text_or_null(what_is_lacking(chosen));
-  json["flight_recorder"] = is_imported(chosen);
+  json["flight_recorder"] = source_of(chosen) == Source::FlightRecorder;
   for (const Report& job : jobs) json["jobs"].push_back(overview(job));
   for (const std::string& input : skipped) json["skipped"].push_back(input);
   return json_line(json) + "\n";

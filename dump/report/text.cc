@@ -11,6 +11,7 @@
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
 #include "dump/report/places.h"
+#include "dump/report/sources.h"
 #include "dump/report/threads.h"
 #include "dump/report/words.h"
 
@@ -30,19 +31,13 @@ std::string operation_text(const RankOperation& at, bool with_communicator) {
   if (!arguments.empty()) text += ", " + arguments;
   const Membership& member = membership_of(at);
   if (with_communicator)
-    text += fmt::format(", communicator {} ({} ranks)", communicator_name(member), member.size);
+    text += fmt::format(", communicator {} ({} ranks)", short_id(member.id), member.size);
   const std::string site = site_text(*at.rank.snapshot, at.operation.site);
   if (!site.empty())
     text +=
         (at.operation.id == 0 && at.operation.gpu != GpuState::Unknown ? ", captured at " : ", called at ") +
         site;
   return text;
-}
-
-std::string presence_text(const RankInfo& rank, bool ended) {
-  if (rank.presence != Presence::Running) return absence_text(rank);
-  if (rank.snapshot->logged) return "alive at its last line";
-  return ended ? "alive then" : "alive";
 }
 
 // How far the rank has come on the channel that `at` is in.
@@ -114,13 +109,14 @@ class Writer {
     const Side& first = mismatch.sides[0];
     const RankOperation at{first.example, {.channel = first.channel}};
     const Membership& member = membership_of(at);
-    row("where", fmt::format("communicator {} ({} ranks)", communicator_name(member), member.size));
+    row("where", fmt::format("communicator {} ({} ranks)", short_id(member.id), member.size));
     for (size_t i = 0; i < std::min(mismatch.sides.size(), kSidesShown); ++i) {
       const Side& side = mismatch.sides[i];
       const Snapshot& snapshot = *side.example.snapshot;
-      const char* lost = snapshot.logged   ? "its call is not in its line"
-                         : snapshot.detail ? "its call is no longer in the ring"
-                                           : "its call is in its .hang file, which is not here";
+      std::string lost(words_for(snapshot.source).lost_call);
+      if (lost.empty())
+        lost = snapshot.detail ? "its call is no longer in the ring"
+                               : "its call is in its .hang file, which is not here";
       row(ranks_text(side.ranks),
           side.operation ? operation_text({side.example, *side.operation}, false) : lost,
           kind_for(side.example.label));
@@ -128,9 +124,8 @@ class Writer {
     if (mismatch.sides.size() > kSidesShown)
       row("", fmt::format("and {} more versions", mismatch.sides.size() - kSidesShown));
     if (mismatch.agreed + 1 != mismatch.position) {
-      row("first",
-          fmt::format("they agree up to #{} and differ by #{}; {}", mismatch.agreed, mismatch.differed,
-                      logged_ != 0 ? "the lines hold no more" : "the ring has moved on"));
+      row("first", fmt::format("they agree up to #{} and differ by #{}; {}", mismatch.agreed,
+                               mismatch.differed, words_for(source_).older_calls));
     }
   }
 
@@ -182,10 +177,8 @@ class Writer {
     if (report_.culprits.empty() && !report_.chain.empty() && !report_.chain.back().unheard.empty()) {
       std::vector<GlobalRank> places;
       for (const int32_t place : report_.chain.back().unheard) places.push_back(GlobalRank{place});
-      if (logged_ != 0) {
-        row("no line", "from the communicator's " + ranks_text(places));
-      } else if (is_imported(report_)) {
-        row("no dump", "from the communicator's " + ranks_text(places));
+      if (source_ != Source::Library) {
+        row(fmt::format("no {}", words_for(source_).record), "from the communicator's " + ranks_text(places));
       } else {
         row("no record",
             fmt::format("of the communicator's {}: never called NCCL, or cannot be seen from here",
@@ -249,10 +242,7 @@ class Writer {
     }
     constexpr size_t kShown = 5;
     const std::vector<Difference> differences = find_differences(report_);
-    if (differences.empty() && !is_imported(report_)) {
-      row("differs", logged_ != 0 ? "nothing in NCCL version and driver; lines hold no NCCL_* settings"
-                                  : "nothing: NCCL version, driver and NCCL_* settings are the same");
-    }
+    if (differences.empty() && !words_for(source_).alike.empty()) row("differs", words_for(source_).alike);
     for (size_t i = 0; i < std::min(differences.size(), kShown); ++i) {
       std::string text = printable(differences[i].what) + ":";
       for (size_t j = 0; j < std::min(differences[i].values.size(), kSidesShown); ++j) {
@@ -279,26 +269,12 @@ class Writer {
       row("limits", "no GPU marks: a stalled GPU, a stalled network and graph replays cannot be seen",
           Kind::Caveat);
     }
-    if (is_imported(report_)) {
-      row("source", "PyTorch Flight Recorder dumps; what is unfinished in them is taken to be stuck",
-          Kind::Caveat);
-      row("",
-          "they lack hosts, threads, waiting times, roots, reductions, graph replays and communicator "
-          "creation",
-          Kind::Caveat);
-    }
-    if (logged_ != 0) {
-      row("from logs",
-          fmt::format("{} of the ranks: stacks, earlier calls and a death after a rank's last line "
-                      "cannot be seen",
-                      logged_ == report_.ranks.size() ? "all" : std::to_string(logged_)),
-          Kind::Caveat);
-    }
+    for (const auto& [label, text] : source_caveats(report_)) row(label, text, Kind::Caveat);
   }
 
   const Report& report_;
   std::vector<ReportRow> rows_;
-  size_t logged_ = logged_ranks(report_);
+  Source source_ = source_of(report_);
 };
 
 }  // namespace
@@ -308,12 +284,15 @@ std::string first_line(const Report& report) {
 }
 
 std::string process_text(const RankInfo& rank, bool job_ended) {
-  if (rank.snapshot->imported) return "alive at its dump";
+  std::string presence(words_for(rank.snapshot->source).alive);
+  if (!rank.snapshot->knows().process) return presence;
+  if (rank.presence != Presence::Running) presence = absence_text(rank);
+  if (presence.empty()) presence = job_ended ? "alive then" : "alive";
   const Device* device = device_of(rank);
   std::string text = "node " + printable(rank.snapshot->host);
   if (rank.device >= 0) text += fmt::format(", GPU {}", rank.device);
   if (device != nullptr && !device->uuid.empty()) text += " (" + printable(device->uuid) + ")";
-  text += fmt::format(", pid {}: {}", rank.snapshot->pid, presence_text(rank, job_ended));
+  text += fmt::format(", pid {}: {}", rank.snapshot->pid, presence);
   if (device != nullptr && !device->fault.empty()) text += ", " + printable(device->fault);
   return text;
 }

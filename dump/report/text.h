@@ -1,4 +1,5 @@
 // The report that people read.
+// All of this folder is pure: it runs on any thread, never blocks, and throws only std::bad_alloc.
 #pragma once
 
 #include <string>

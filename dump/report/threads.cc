@@ -6,6 +6,7 @@
 #include <map>
 
 #include "dump/report/places.h"
+#include "dump/report/sources.h"
 #include "dump/report/words.h"
 
 namespace hangtrace {
@@ -101,7 +102,6 @@ std::vector<Whereabouts> whereabouts(const Report& report, const std::vector<Glo
 }
 
 std::string stacks_text(const Report& report) {
-  if (is_imported(report)) return "\nno stacks: Flight Recorder keeps only those of the calls\n";
   std::map<std::string, std::vector<GlobalRank>> groups[2];  // threads that drive the job, then the rest
   for (const RankInfo& rank : report.ranks) {
     if (!rank.snapshot->detail) continue;
@@ -126,7 +126,7 @@ std::string stacks_text(const Report& report) {
     for (const Whereabouts& stack : most_common_first(std::move(group)))
       text += fmt::format("\n{}, {}", ranks_text(stack.ranks), stack.text);
   }
-  return text.empty() ? "\nno stacks: ranks save them only when a hang is reported\n" : text;
+  return text.empty() ? fmt::format("\nno stacks: {}\n", words_for(source_of(report)).no_stacks) : text;
 }
 
 }  // namespace hangtrace

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ctime>
 #include <utility>
 
 namespace hangtrace {
@@ -48,6 +49,17 @@ std::string duration_text(Duration duration) {
   return fmt::format("{} min", tenths / 600);
 }
 
+std::string utc_text(Duration since_1970, const char* format) {
+  const std::time_t time = since_1970 / std::chrono::seconds(1);
+  std::tm parts{};
+  char text[64];
+  return {text, std::strftime(text, sizeof text, format, gmtime_r(&time, &parts))};
+}
+
+std::string counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
 std::string ranges_text(std::span<const GlobalRank> ranks) {
   constexpr size_t kMaxRuns = 8;
   const auto number = [&](size_t i) { return static_cast<int64_t>(ranks[i]); };
@@ -80,7 +92,11 @@ std::string nccl_version_text(uint32_t version) {
   return fmt::format("{}.{}.{}", version / scale, version % scale / 100, version % 100);
 }
 
-std::string communicator_name(const Membership& member) { return fmt::format("{:04x}", member.id >> 48); }
+std::string cuda_version_text(uint32_t version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+std::string short_id(uint64_t id) { return fmt::format("{:04x}", id >> 48); }
 
 std::string full_id(uint64_t id) { return fmt::format("{:016x}", id); }
 
@@ -145,13 +161,6 @@ std::vector<GlobalRank> waiting_ranks(const Report& report) {
   ranks.erase(std::ranges::unique(ranks).begin(), ranks.end());
   return ranks;
 }
-
-size_t logged_ranks(const Report& report) {
-  return static_cast<size_t>(
-      std::ranges::count_if(report.ranks, [](const RankInfo& rank) { return rank.snapshot->logged; }));
-}
-
-bool is_imported(const Report& report) { return !report.ranks.empty() && report.ranks[0].snapshot->imported; }
 
 std::vector<GlobalRank> unheard_ranks(const Report& report) {
   std::vector<bool> heard(report.ranks_expected);

@@ -12,13 +12,19 @@ namespace hangtrace {
 std::string printable(std::string_view text);
 
 std::string duration_text(Duration duration);
+// In a format of strftime.
+std::string utc_text(Duration since_1970, const char* format);
+// "1 operation" or "2 operations".
+std::string counted(size_t count, std::string_view noun);
 // "0-136, 138-511", cut short if there are many runs. The ranks are ascending.
 std::string ranges_text(std::span<const GlobalRank> ranks);
 // "rank 3" or "ranks 0-2".
 std::string ranks_text(std::span<const GlobalRank> ranks);
 std::string result_name(uint8_t result);
 std::string nccl_version_text(uint32_t version);
-std::string communicator_name(const Membership& member);
+std::string cuda_version_text(uint32_t version);
+// The first four hexadecimal digits, by which reports name a communicator.
+std::string short_id(uint64_t id);
 // All 16 hexadecimal digits.
 std::string full_id(uint64_t id);
 
@@ -36,10 +42,6 @@ std::string arguments_text(const Arguments& arguments);
 std::string absence_text(const RankInfo& rank);
 const Device* device_of(const RankInfo& rank);
 std::vector<GlobalRank> waiting_ranks(const Report& report);
-// How many of the ranks are known only from a line in a log.
-size_t logged_ranks(const Report& report);
-// Whether the job is known from PyTorch Flight Recorder dumps. No job has both those and others.
-bool is_imported(const Report& report);
 // The ranks that are not heard from. Empty if their numbers cannot be told.
 std::vector<GlobalRank> unheard_ranks(const Report& report);
 

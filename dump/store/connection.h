@@ -10,7 +10,8 @@
 #include <stdexcept>
 #include <vector>
 
-#include "dump/format/files.h"
+#include "dump/base/clock.h"
+#include "dump/base/files.h"
 #include "dump/store/address.h"
 
 namespace hangtrace::store {
@@ -32,8 +33,6 @@ struct Reply {
 // For one thread, except `cut_off_at`.
 class Connection {
  public:
-  using Clock = std::chrono::steady_clock;
-
   // A call fails when no byte has moved for `patience`, or when it has lasted eight times as long.
   Connection(Address address, Clock::duration patience) : address_(std::move(address)), patience_(patience) {}
   Connection(const Connection&) = delete;

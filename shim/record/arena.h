@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "dump/format/layout.h"
+#include "dump/live/layout.h"
 
 namespace hangtrace {
 

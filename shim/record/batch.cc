@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "shim/clock.h"
+#include "dump/base/clock.h"
 
 namespace hangtrace {
 
@@ -26,7 +26,7 @@ void Batch::push(const Arguments& arguments, Communicator& communicator, void* s
     if (!claim(communicator)) return;
     communicator.record->thread.set(thread_);
   }
-  ChannelWriter* channel = books_->communicators.channel(communicator, flow, arguments.peer);
+  ChannelWriter* channel = records_->communicators.channel(communicator, flow, arguments.peer);
   if (channel == nullptr) {
     communicator.record->uncounted.set(1);
     return;
@@ -38,15 +38,15 @@ void Batch::push(const Arguments& arguments, Communicator& communicator, void* s
 
 void Batch::add(const Request& request, Communicator* communicator, const Caller& caller, bool in_group) {
   entries_before_ = entries_.size();
-  births_before_ = births_.size();
+  creations_before_ = creations_.size();
   const Arguments& arguments = request.arguments;
   if (request.action == Request::Action::Create) {
     if (communicator != nullptr && !claim(*communicator)) return;
-    books_->births.begin(request, communicator, births_);
-    const uint32_t site = books_->sites.capture(caller);
-    for (size_t i = births_before_; i < births_.size(); ++i) {
-      push(arguments, births_[i].communicator != nullptr ? *births_[i].communicator : *communicator, nullptr,
-           site, in_group);
+    records_->creations.begin(request, communicator, creations_);
+    const uint32_t site = records_->sites.capture(caller);
+    for (size_t i = creations_before_; i < creations_.size(); ++i) {
+      push(arguments, creations_[i].communicator != nullptr ? *creations_[i].communicator : *communicator,
+           nullptr, site, in_group);
     }
     return;
   }
@@ -54,21 +54,21 @@ void Batch::add(const Request& request, Communicator* communicator, const Caller
   const Flow flow = traits(arguments.call).flow;
   if (flow == Flow::Collective && arguments.count == 0 && arguments.type != kUnrecorded) return;
   if (has_peer(flow) && (arguments.peer < 0 || arguments.peer >= communicator->identity.size)) return;
-  push(arguments, *communicator, request.stream, books_->sites.capture(caller), in_group);
+  push(arguments, *communicator, request.stream, records_->sites.capture(caller), in_group);
 }
 
-void Batch::added(int result) {
-  for (size_t i = births_before_; i < births_.size(); ++i) {
-    if (result::is_error(result)) {
-      books_->births.fail(births_[i], result);
+void Batch::added(Result result) {
+  for (size_t i = creations_before_; i < creations_.size(); ++i) {
+    if (result.is_error()) {
+      records_->creations.fail(creations_[i], result);
     } else {
-      books_->births.take_handle(births_[i], true);
+      records_->creations.take_handle(creations_[i], true);
     }
   }
-  if (!result::is_error(result)) return;
+  if (!result.is_error()) return;
   for (size_t i = entries_before_; i < entries_.size(); ++i) entries_[i].communicator->record->grouped.set(0);
   entries_.resize(entries_before_);
-  births_.resize(births_before_);
+  creations_.resize(creations_before_);
 }
 
 void Batch::assign_bracket(Entry& entry) {
@@ -81,7 +81,7 @@ void Batch::assign_bracket(Entry& entry) {
     const Gpu::Current current(*gpu);
     const Gpu::Capture capture = current ? gpu->capture(current, entry.stream) : Gpu::Capture::Unusable;
     device::Lane* lane = capture == Gpu::Capture::No
-                             ? books_->communicators.lane(communicator, *gpu, entry.stream, thread_)
+                             ? records_->communicators.lane(communicator, *gpu, entry.stream, thread_)
                              : nullptr;
     if (capture == Gpu::Capture::Unusable) return;
     brackets_.push_back(
@@ -91,7 +91,7 @@ void Batch::assign_bracket(Entry& entry) {
   entry.bracket = static_cast<uint16_t>(bracket - brackets_.begin());
   if (bracket->capturing) {
     communicator.record->captured.set(1);
-    if (!entry.channel->tracked() && !books_->communicators.start_track(*entry.channel))
+    if (!entry.channel->tracked() && !records_->communicators.start_track(*entry.channel))
       communicator.record->uncounted.set(1);
   }
 }
@@ -102,17 +102,17 @@ void Batch::record(Entry& entry, uint64_t now) {
   device::Lane* lane = bracket != nullptr ? bracket->lane : nullptr;
   const bool capturing = bracket != nullptr && bracket->capturing;
   if (channel.tracked() && bracket != nullptr) {
-    entry.shape = books_->ring.intern_shape(channel, entry.arguments, entry.site, 0, capturing);
+    entry.shape = records_->ring.intern_shape(channel, entry.arguments, entry.site, 0, capturing);
     bracket->counts = true;
   } else if (channel.tracked()) {
     entry.communicator->record->uncounted.set(1);
   } else if (!capturing) {
     entry.position = channel.record->issued.get() + 1;
   }
-  entry.id = books_->ring.append({entry.arguments, launch_, entry.position,
-                                  lane != nullptr ? bracket->lane_launch : 0,
-                                  reinterpret_cast<uintptr_t>(entry.stream), now, channel.serial, thread_,
-                                  entry.site, channel.index, lane != nullptr ? lane->index() : live::kNone});
+  entry.id = records_->ring.append(
+      {entry.arguments, launch_, entry.position, lane != nullptr ? bracket->lane_launch : 0,
+       reinterpret_cast<uintptr_t>(entry.stream), now, channel.serial, thread_, entry.site, channel.index,
+       lane != nullptr ? lane->index() : live::kNone});
   if (launch_ == 0) launch_ = entry.id;
   if (entry.id == 0 && lane != nullptr) lane->record().lost.set(bracket->lane_launch);
   if (entry.position != 0) channel.record->issued.set(entry.position);
@@ -126,13 +126,13 @@ void Batch::lose_count(size_t bracket) noexcept {
   }
 }
 
-bool Batch::can_close(const Bracket& bracket, const Occasion& occasion) noexcept {
-  if (occasion.kind == Occasion::Kind::InsideCall) return true;
+bool Batch::can_close(const Bracket& bracket, const Completion& completion) noexcept {
+  if (completion.kind == Completion::Kind::InsideCall) return true;
   // NCCL's own thread has launched on its own per-thread stream.
   if (device::is_per_thread(bracket.stream)) return false;
-  if (occasion.kind == Occasion::Kind::NextCall &&
-      (!occasion.stream ||
-       device::canonical(static_cast<device::Stream>(*occasion.stream)) != bracket.stream))
+  if (completion.kind == Completion::Kind::NextCall &&
+      (!completion.stream ||
+       device::canonical(static_cast<device::Stream>(*completion.stream)) != bracket.stream))
     return false;
   // The job may have begun or ended a capture since.
   const Gpu::Current current(*bracket.gpu);
@@ -140,7 +140,7 @@ bool Batch::can_close(const Bracket& bracket, const Occasion& occasion) noexcept
                         (bracket.capturing ? Gpu::Capture::Yes : Gpu::Capture::No);
 }
 
-void Batch::place_marks(bool closing, uint64_t now, const Occasion& occasion) {
+void Batch::place_marks(bool closing, uint64_t now, const Completion& completion) {
   for (size_t index = 0; index < brackets_.size(); ++index) {
     const Bracket& bracket = brackets_[index];
     counted_.clear();
@@ -153,7 +153,7 @@ void Batch::place_marks(bool closing, uint64_t now, const Occasion& occasion) {
           {channel.committed, signature(entry.arguments), channel.track, channel.counter, entry.shape, 0, 0});
     }
     const Gpu::Current current(*bracket.gpu);
-    const bool as_opened = can_close(bracket, occasion);
+    const bool as_opened = can_close(bracket, completion);
     bool placed = false;
     if (bracket.lane == nullptr) {
       placed = as_opened && current && bracket.gpu->launch(current, bracket.stream, {}, counted_, closing);
@@ -173,78 +173,78 @@ void Batch::begin() {
   for (Entry& entry : entries_) assign_bracket(entry);
   for (Entry& entry : entries_) record(entry, now);
   place_marks(false, now, {});
-  if (!births_.empty()) books_->wake_watchdog();
+  if (!creations_.empty()) records_->wake_watchdog();
 }
 
 // A non-blocking split returns success at once; only its missing handle shows that it is not done.
-bool Batch::continues(int result) noexcept {
-  if (result::is_error(result) || entries_.empty()) return false;
-  for (Birth& birth : births_) books_->births.take_handle(birth, true);
-  return result == result::kInProgress || awaits_a_handle();
+bool Batch::continues(Result result) noexcept {
+  if (result.is_error() || entries_.empty()) return false;
+  for (Creation& creation : creations_) records_->creations.take_handle(creation, true);
+  return result.in_progress() || awaits_a_handle();
 }
 
 bool Batch::awaits_a_handle() const noexcept {
-  return std::ranges::any_of(
-      births_, [](const Birth& birth) { return birth.slot != nullptr && birth.handle == nullptr; });
+  return std::ranges::any_of(creations_, [](const Creation& creation) {
+    return creation.slot != nullptr && creation.handle == nullptr;
+  });
 }
 
-void Batch::note_in_progress() noexcept {
+void Batch::note_in_progress(Result result) noexcept {
   const uint64_t now = now_ns();
   each_communicator([&](const Communicator& communicator) { communicator.record->polled.set(now); });
-  for (const Entry& entry : entries_)
-    books_->ring.set_phase(entry.id, Phase::InProgress, result::kInProgress, now);
+  for (const Entry& entry : entries_) records_->ring.set_phase(entry.id, Phase::InProgress, result, now);
 }
 
-void Batch::settle(const Entry& entry, int result, uint64_t now) {
+void Batch::settle(const Entry& entry, Result result, uint64_t now) {
   ChannelWriter& channel = *entry.channel;
   Communicator& communicator = *entry.communicator;
-  const bool rejected = result::is_rejection(result) && channel.flow != Flow::Creation;
+  const bool rejected = result.rejected() && channel.flow != Flow::Creation;
   const bool captured = entry.bracket != live::kNone && brackets_[entry.bracket].capturing;
   if (rejected && entry.position != 0) {
     channel.record->issued.set(std::min(channel.record->issued.get(), entry.position - 1));
   } else if (entry.position != 0 && channel.flow <= Flow::Recv) {
     channel.commit(signature(entry.arguments));
-    books_->ring.intern_shape(channel, entry.arguments, entry.site, entry.position, false);
+    records_->ring.intern_shape(channel, entry.arguments, entry.site, entry.position, false);
   }
   // The GPU has counted what NCCL then did not run.
   if (rejected && channel.tracked()) communicator.record->uncounted.set(1);
   // Capturing is not execution: the record was there only in case the call blocked.
-  const Phase phase = rejected || captured       ? Phase::Rejected
-                      : result::is_error(result) ? Phase::Failed
-                                                 : Phase::Returned;
-  books_->ring.set_phase(entry.id, phase, result, now);
+  const Phase phase = rejected || captured ? Phase::Rejected
+                      : result.is_error()  ? Phase::Failed
+                                           : Phase::Returned;
+  records_->ring.set_phase(entry.id, phase, result, now);
 
   const Call call = entry.arguments.call;
   if (rejected || (call != Call::CommDestroy && call != Call::CommAbort)) return;
   if (communicator.owner == nullptr || communicator.owner == this) {
     for (const Communicator::StreamLane& used : communicator.lanes) used.lane->reset();
   }
-  books_->communicators.retire(communicator,
-                               call == Call::CommAbort ? MemberState::Aborted : MemberState::Destroyed);
-  if (!books_->communicators.any_open()) books_->flush();
+  records_->communicators.retire(communicator,
+                                 call == Call::CommAbort ? MemberState::Aborted : MemberState::Destroyed);
+  if (!records_->communicators.any_open()) records_->flush();
 }
 
-void Batch::finish(int result, const Occasion& occasion) {
+void Batch::finish(Result result, const Completion& completion) {
   if (!entries_.empty()) {
-    place_marks(true, 0, occasion);
+    place_marks(true, 0, completion);
     const uint64_t now = now_ns();
-    for (Birth& birth : births_) {
-      if (result::is_error(result)) {
-        books_->births.fail(birth, result);
+    for (Creation& creation : creations_) {
+      if (result.is_error()) {
+        records_->creations.fail(creation, result);
         continue;
       }
-      if (occasion.kind != Occasion::Kind::NextCall)
-        books_->births.take_handle(birth, occasion.kind == Occasion::Kind::InsideCall);
-      books_->births.finish(birth);
+      if (completion.kind != Completion::Kind::NextCall)
+        records_->creations.take_handle(creation, completion.kind == Completion::Kind::InsideCall);
+      records_->creations.finish(creation);
     }
     for (const Entry& entry : entries_) settle(entry, result, now);
-    if (result::is_error(result)) books_->wake_watchdog();
+    if (result.is_error()) records_->wake_watchdog();
   }
   clear();
 }
 
 void Batch::discard() {
-  for (const Birth& birth : births_) books_->births.fail(birth, result::kInvalidUsage);
+  for (const Creation& creation : creations_) records_->creations.fail(creation, {Result::Status::Rejected});
   each_communicator([](const Communicator& communicator) { communicator.record->grouped.set(0); });
   clear();
 }
@@ -256,7 +256,7 @@ void Batch::clear() noexcept {
   }
   claimed_.clear();
   entries_.clear();
-  births_.clear();
+  creations_.clear();
   brackets_.clear();
   launch_ = 0;
 }

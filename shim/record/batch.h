@@ -1,12 +1,12 @@
 // The calls that NCCL launches together: a group, or one call outside any.
 #pragma once
 
-#include "shim/record/books.h"
+#include "shim/record/records.h"
 
 namespace hangtrace {
 
-// When a batch is finished, which decides what of the job's may still be touched.
-struct Occasion {
+// How a batch comes to be finished, which decides what of the job's may still be touched.
+struct Completion {
   enum class Kind : uint8_t {
     InsideCall,
     Polled,    // NCCL has just told the job that the work is complete
@@ -20,26 +20,26 @@ struct Occasion {
 // thread that reuses one batch does not allocate.
 class Batch {
  public:
-  explicit Batch(Books& books, uint32_t thread) : books_(&books), thread_(thread) {}
+  explicit Batch(Records& records, uint32_t thread) : records_(&records), thread_(thread) {}
 
   [[nodiscard]] bool empty() const noexcept { return entries_.empty(); }
   void add(const Request& request, Communicator* communicator, const Caller& caller, bool in_group);
   // Tells the batch how NCCL took the call that was just added to a group.
-  void added(int result);
+  void added(Result result);
 
   // Records the operations and places the opening marks.
   void begin();
   // Whether NCCL goes on in the background after returning `result`.
-  [[nodiscard]] bool continues(int result) noexcept;
+  [[nodiscard]] bool continues(Result result) noexcept;
   // Lets `hold` copy the work, to finish it later, and leaves this batch empty.
   template <class Hold>
-  void defer(Hold hold) {
-    note_in_progress();
+  void defer(Result result, Hold hold) {
+    note_in_progress(result);
     hold(*this);
     clear();
   }
   // Places the closing marks, and leaves the batch empty.
-  void finish(int result, const Occasion& occasion = {});
+  void finish(Result result, const Completion& completion = {});
   [[nodiscard]] bool awaits_a_handle() const noexcept;
   // For a group that launches nothing.
   void discard();
@@ -79,23 +79,23 @@ class Batch {
             bool in_group);
   void assign_bracket(Entry& entry);
   void record(Entry& entry, uint64_t now);
-  [[nodiscard]] static bool can_close(const Bracket& bracket, const Occasion& occasion) noexcept;
-  void place_marks(bool closing, uint64_t now, const Occasion& occasion);
-  void settle(const Entry& entry, int result, uint64_t now);
-  void note_in_progress() noexcept;
+  [[nodiscard]] static bool can_close(const Bracket& bracket, const Completion& completion) noexcept;
+  void place_marks(bool closing, uint64_t now, const Completion& completion);
+  void settle(const Entry& entry, Result result, uint64_t now);
+  void note_in_progress(Result result) noexcept;
   void lose_count(size_t bracket) noexcept;
   void clear() noexcept;
 
-  Books* books_;
+  Records* records_;
   uint32_t thread_;
   uint64_t launch_ = 0;
   std::vector<Entry> entries_;
-  std::vector<Birth> births_;
+  std::vector<Creation> creations_;
   std::vector<Bracket> brackets_;
   std::vector<Communicator*> claimed_;
   std::vector<device::Counted> counted_;
   size_t entries_before_ = 0;  // the last call that was added
-  size_t births_before_ = 0;
+  size_t creations_before_ = 0;
 };
 
 }  // namespace hangtrace

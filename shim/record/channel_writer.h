@@ -1,7 +1,7 @@
 // The writer's side of a channel.
 #pragma once
 
-#include "dump/format/layout.h"
+#include "dump/live/layout.h"
 
 namespace hangtrace {
 

@@ -94,7 +94,7 @@ bool Communicators::evict_oldest() {
   communicator.by_flow = {};
   communicator.by_peer = {};
   communicator.lanes.clear();
-  communicator.offspring.clear();
+  communicator.child_salts.clear();
   communicator.splits = 0;
   communicator.gpu = nullptr;
   free_communicators_.give(communicator.index);

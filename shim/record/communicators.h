@@ -33,7 +33,7 @@ struct alignas(64) Communicator {
   std::unordered_map<uint64_t, ChannelWriter*> by_peer;
   std::vector<StreamLane> lanes;
   uint64_t splits = 0;
-  std::vector<uint64_t> offspring;  // the salts of the shrinks and grows made from it
+  std::vector<uint64_t> child_salts;  // the salts of the shrinks and grows made from it
 
   std::mutex deferred_mutex;
   std::atomic<bool> has_deferred{false};

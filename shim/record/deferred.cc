@@ -1,6 +1,6 @@
 #include "shim/record/deferred.h"
 
-#include "shim/clock.h"
+#include "dump/base/clock.h"
 
 namespace hangtrace {
 
@@ -19,11 +19,11 @@ void Deferred::note_polled() {
   batch_.each_communicator([&](const Communicator& holder) { holder.record->polled.set(now); });
 }
 
-void Deferred::complete(int result, const Occasion& occasion) {
+void Deferred::complete(Result result, const Completion& completion) {
   const std::lock_guard lock(mutex_);
   std::vector<Communicator*> holders;
   batch_.each_communicator([&](Communicator& holder) { holders.push_back(&holder); });
-  batch_.finish(result, occasion);
+  batch_.finish(result, completion);
   for (Communicator* holder : holders) {
     const std::lock_guard held(holder->deferred_mutex);
     if (holder->deferred.get() != this) continue;

@@ -22,7 +22,7 @@ class Deferred {
   // The job is waiting for the whole batch, whichever of its communicators it asks.
   void note_polled();
   // The first call finishes the batch, and none returns before the closing marks are placed.
-  void complete(int result, const Occasion& occasion);
+  void complete(Result result, const Completion& completion);
 
  private:
   bool awaits_a_handle_;

@@ -1,14 +1,13 @@
 #include "shim/record/identity.h"
 
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
-#include "dump/format/files.h"
-#include "shim/clock.h"
+#include "dump/base/clock.h"
+#include "dump/base/files.h"
 #include "shim/record/launcher.h"
 
 namespace hangtrace {
@@ -28,11 +27,11 @@ uint64_t clock_identity(uint64_t otherwise) {
                  stat("/proc/self/ns/time", &space) == 0 ? space.st_ino : 0);
 }
 
-std::string nccl_settings(size_t limit) {
+std::string settings_text(std::string_view prefix, size_t limit) {
   constexpr std::string_view kSecret[] = {"PSK", "SECRET", "TOKEN", "PASSW", "_KEY"};
   std::vector<std::string_view> entries;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    if (std::string_view(*entry).starts_with("NCCL_")) entries.emplace_back(*entry);
+    if (std::string_view(*entry).starts_with(prefix)) entries.emplace_back(*entry);
   }
   std::ranges::sort(entries);
   std::string text;
@@ -49,14 +48,8 @@ std::string nccl_settings(size_t limit) {
 
 }  // namespace
 
-uint64_t random_id() noexcept {
-  uint64_t id = 0;
-  if (getrandom(&id, sizeof id, GRND_NONBLOCK) != sizeof id)
-    id = combine(now_ns(), static_cast<uint64_t>(getpid()));
-  return id | 1;
-}
-
-void describe_process(live::Header& header, const Settings& settings, uint32_t nccl_version) {
+void describe_process(live::Header& header, const Settings& settings,
+                      const CallSource::Description& library) {
   header.version = live::kVersion;
   header.entries = settings.entries;
   header.clock = clock_identity(header.instance);
@@ -65,7 +58,7 @@ void describe_process(live::Header& header, const Settings& settings, uint32_t n
       static_cast<uint64_t>(Duration(std::chrono::system_clock::now().time_since_epoch()).count());
   header.timeout = static_cast<uint64_t>(settings.timeout.count());
   header.pid = static_cast<uint32_t>(getpid());
-  header.nccl_version = nccl_version;
+  header.nccl_version = library.version;
   header.marks = static_cast<uint32_t>(settings.marks);
   const Placement placement = read_placement(environ);
   header.launcher_rank = placement.rank;
@@ -76,9 +69,9 @@ void describe_process(live::Header& header, const Settings& settings, uint32_t n
   gethostname(header.host, sizeof header.host - 1);
   // The program's name alone: its arguments may hold secrets.
   copy_text(header.command, program_invocation_name);
-  copy_text(header.settings, nccl_settings(sizeof header.settings));
+  copy_text(header.settings, settings_text(library.settings_prefix, sizeof header.settings));
   header.pulse.set(header.started);
-  header.polled.set(header.started);
+  header.events_queried.set(header.started);
 }
 
 }  // namespace hangtrace

@@ -1,14 +1,14 @@
 // Who and where this process is.
+// It runs once, on the thread that creates the first communicator, and reads /proc.
 #pragma once
 
-#include "dump/format/layout.h"
+#include "dump/live/layout.h"
 #include "dump/settings.h"
+#include "shim/record/request.h"
 
 namespace hangtrace {
 
-uint64_t random_id() noexcept;
-
 // Fills all of a new header but its magic and instance.
-void describe_process(live::Header& header, const Settings& settings, uint32_t nccl_version);
+void describe_process(live::Header& header, const Settings& settings, const CallSource::Description& library);
 
 }  // namespace hangtrace

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "shim/clock.h"
+#include "dump/base/clock.h"
 #include "shim/record/deferred.h"
 
 namespace hangtrace {
@@ -10,42 +10,41 @@ namespace hangtrace {
 using Action = Request::Action;
 
 Communicator* Recorder::find(const Request& request) {
-  Communicator* known = books_.communicators.find(request.communicator);
+  Communicator* known = records_.communicators.find(request.communicator);
   if (known != nullptr || request.communicator == nullptr || request.action == Action::Poll) return known;
   // A job may watch for a non-blocking child's handle and never ask the parent.
-  books_.communicators.each_deferred([](Communicator& parent) {
+  records_.communicators.each_deferred([](Communicator& parent) {
     const std::shared_ptr<Deferred> deferred = Deferred::held_by(parent);
-    if (deferred && deferred->awaits_a_handle())
-      deferred->complete(result::kSuccess, {Occasion::Kind::NextCall});
+    if (deferred && deferred->awaits_a_handle()) deferred->complete(Result{}, {Completion::Kind::NextCall});
   });
-  return books_.births.adopt(request.communicator, traits(request.arguments.call).flow != Flow::Teardown);
+  return records_.creations.adopt(request.communicator,
+                                  traits(request.arguments.call).flow != Flow::Teardown);
 }
 
 // Operations that an abort ends look finished, so what is known of them is frozen first.
 void Recorder::note_abort(Communicator& communicator) {
-  live::Tables& tables = books_.view.tables();
+  live::Tables& tables = records_.view.tables();
   for (uint64_t index = 0; communicator.record->captured.get() != 0 && index < tables.header.channels.get();
        ++index) {
     live::ChannelRecord& channel = tables.channels[index];
     const uint64_t track = channel.track.get();
     if (track == 0 || live::peek(channel.identity).communicator != communicator.index) continue;
-    const auto progress = live::read_progress(books_.view.pinned().tracks[track - 1], channel.issued.get());
+    const auto progress = live::read_progress(records_.view.pinned().tracks[track - 1], channel.issued.get());
     channel.aborted_reached.set(progress.reached);
     channel.aborted_finished.set(progress.finished);
   }
   communicator.record->aborted.set(now_ns());
-  books_.ring.abort(communicator.index);
+  records_.ring.abort(communicator.index);
   communicator.set_state(MemberState::Aborted);
-  books_.wake_watchdog();
+  records_.wake_watchdog();
 }
 
-void Recorder::note_poll(Communicator& communicator, int answer) {
-  if (deferred_ && answer == result::kInProgress) deferred_->note_polled();
-  if (answer == result::kInProgress) return;
-  if (deferred_) deferred_->complete(answer, {Occasion::Kind::Polled});
-  if (result::is_error(answer) && !result::is_rejection(answer) &&
-      communicator.record->error.swap(0, static_cast<uint64_t>(answer))) {
-    books_.wake_watchdog();
+void Recorder::note_poll(Communicator& communicator, Result answer) {
+  if (deferred_ && answer.in_progress()) deferred_->note_polled();
+  if (answer.in_progress()) return;
+  if (deferred_) deferred_->complete(answer, {Completion::Kind::Polled});
+  if (answer.status == Result::Status::Failed && communicator.record->error.swap(0, answer.code)) {
+    records_.wake_watchdog();
   }
 }
 
@@ -62,7 +61,7 @@ void Recorder::before(const Request& request, const Caller& caller, int depth) {
     // Completing may wait for a stream, and nothing may come between an abort and NCCL.
     if (deferred_ && !aborting_) {
       const auto stream = on_host(traits(call).flow) ? std::nullopt : std::optional(request.stream);
-      std::exchange(deferred_, nullptr)->complete(result::kSuccess, {Occasion::Kind::NextCall, stream});
+      std::exchange(deferred_, nullptr)->complete(Result{}, {Completion::Kind::NextCall, stream});
     }
     batch_.add(request, communicator_, caller, depth > 0);
   }
@@ -74,22 +73,22 @@ void Recorder::before(const Request& request, const Caller& caller, int depth) {
   }
 }
 
-void Recorder::after(const Request& request, int result, int depth) {
+void Recorder::after(const Request& request, Result result, int depth) {
   if (request.action == Action::Poll) {
-    if (result == result::kSuccess && communicator_ != nullptr && request.list != nullptr)
-      note_poll(*communicator_, *request.list);
+    if (result.status != Result::Status::NoAnswer && communicator_ != nullptr)
+      note_poll(*communicator_, result);
     deferred_.reset();
     return;
   }
-  if (deferred_) std::exchange(deferred_, nullptr)->complete(result::kSuccess, {Occasion::Kind::NextCall});
-  if (std::exchange(aborting_, false) && result::is_rejection(result)) {
+  if (deferred_) std::exchange(deferred_, nullptr)->complete(Result{}, {Completion::Kind::NextCall});
+  if (std::exchange(aborting_, false) && result.rejected()) {
     communicator_->record->aborted.set(0);
     communicator_->set_state(MemberState::Ready);
   }
   if (depth > 0) {
     if (request.action == Action::Operation || request.action == Action::Create) batch_.added(result);
   } else if (batch_.continues(result)) {
-    batch_.defer(Deferred::hold);
+    batch_.defer(result, Deferred::hold);
   } else {
     batch_.finish(result);
   }

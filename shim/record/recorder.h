@@ -1,24 +1,26 @@
-// One thread's view of NCCL: how deep in groups it is, and what it has called in them.
+// Records one thread's calls, whichever library they go to.
 #pragma once
 
 #include "shim/record/batch.h"
 
 namespace hangtrace {
 
+// For that thread alone. It waits only for short locks, for CUDA, and with a bound for the last dump. It
+// throws std::bad_alloc and nothing else.
 class Recorder {
  public:
-  Recorder(Books& books, uint32_t thread) : books_(books), batch_(books, thread) {}
+  Recorder(Records& records, uint32_t thread) : records_(records), batch_(records, thread) {}
 
   // Around the real call. `depth` is the thread's depth in groups once the call has taken effect.
   void before(const Request& request, const Caller& caller, int depth);
-  void after(const Request& request, int result, int depth);
+  void after(const Request& request, Result result, int depth);
 
  private:
   Communicator* find(const Request& request);
   void note_abort(Communicator& communicator);
-  void note_poll(Communicator& communicator, int answer);
+  void note_poll(Communicator& communicator, Result answer);
 
-  Books& books_;
+  Records& records_;
   Batch batch_;
   // From before the real call to after it.
   Communicator* communicator_ = nullptr;

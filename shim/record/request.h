@@ -1,32 +1,38 @@
-// A wrapped call, in the terms that the recorder needs.
+// What a source of calls, such as NCCL's wrappers, tells the recorder. It names no type of any library.
 #pragma once
 
-#include <cstdint>
+#include <optional>
+#include <span>
 
 #include "dump/format/call.h"
 
 namespace hangtrace {
 
-using Handle = void*;  // an ncclComm_t
+using Handle = void*;  // the library's name for a communicator
 
-// ncclResult_t's values that the recorder tells apart.
-namespace result {
-constexpr int kSuccess = 0;
-constexpr int kSystemError = 2;
-constexpr int kInvalidArgument = 4;
-constexpr int kInvalidUsage = 5;
-constexpr int kInProgress = 7;
+// What the recorder asks of a library apart from its calls. These run on the job's threads, inside a wrapper.
+struct CallSource {
+  struct Description {
+    uint32_t version = 0;
+    bool uses_cuda = false;
+    std::string_view settings_prefix;  // of the library's variables
+  };
+  struct Place {
+    int size = 0;
+    int rank = 0;
+  };
 
-constexpr bool is_error(int value) noexcept { return value != kSuccess && value != kInProgress; }
-constexpr bool is_rejection(int value) noexcept {
-  return value == kInvalidArgument || value == kInvalidUsage;
-}
-}  // namespace result
-
-constexpr size_t kUniqueIdSize = 128;
-constexpr int kNoColor = -1;
+  // Asked once, before the first communicator. If the library cannot be traced, it warns and gives nothing.
+  std::optional<Description> (*describe)();
+  // Whether every communicator is made from one and the same id.
+  bool (*reuses_ids)();
+  // Of a communicator that is ready.
+  std::optional<Place> (*place_of)(Handle);
+  std::optional<int> (*device_of)(Handle);
+};
 
 struct Request {
+  // A Poll asks how a communicator's work in the background is doing, and its Result is the answer.
   enum class Action : uint8_t { Operation, Create, GroupStart, GroupEnd, GroupDiscard, Poll };
 
   Action action = Action::Operation;
@@ -34,27 +40,33 @@ struct Request {
   Handle communicator = nullptr;  // for Create, the parent
   void* stream = nullptr;
 
+  // The rest is for Create.
   Handle* created = nullptr;
   int size = 0;
   int rank = 0;
-  const void* unique_id = nullptr;
-  const int* list = nullptr;  // the devices of InitAll, the ranks that Shrink excludes, or Poll's answer
-  int list_size = 0;
+  std::span<const char> unique_id;
+  std::span<const int> list;  // the devices of InitAll, or the ranks that Shrink excludes
   bool aborts_parent = false;
+  bool stays_out = false;  // it takes part in a split, and joins none of the parts
+  const CallSource* source = nullptr;
+};
+
+struct Result {
+  // A call that is Rejected has had no effect. A Poll that itself went wrong has NoAnswer.
+  enum class Status : uint8_t { Done, InProgress, Rejected, Failed, NoAnswer };
+
+  Status status = Status::Done;
+  uint8_t code = 0;  // the library's own, for reports
+
+  [[nodiscard]] bool in_progress() const noexcept { return status == Status::InProgress; }
+  [[nodiscard]] bool rejected() const noexcept { return status == Status::Rejected; }
+  [[nodiscard]] bool is_error() const noexcept { return rejected() || status == Status::Failed; }
 };
 
 // Where a wrapper was called from.
 struct Caller {
   uintptr_t return_address = 0;
   uintptr_t frame = 0;  // the wrapper's own
-};
-
-// The questions that the recorder asks NCCL about a communicator that is ready.
-struct Queries {
-  int (*size)(Handle, int*) = nullptr;
-  int (*rank)(Handle, int*) = nullptr;
-  int (*device)(Handle, int*) = nullptr;
-  int (*version)(int*) = nullptr;
 };
 
 }  // namespace hangtrace

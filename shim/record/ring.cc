@@ -47,13 +47,13 @@ uint64_t Ring::append(live::OperationRecord::Fields fields) noexcept {
   return 0;
 }
 
-void Ring::set_phase(uint64_t id, Phase phase, int result, uint64_t now) noexcept {
+void Ring::set_phase(uint64_t id, Phase phase, Result result, uint64_t now) noexcept {
   live::OperationRecord& record = view_.operations()[id % view_.slots()];
   for (uint64_t stamp = record.stamp.get(); id != 0 && std::bit_cast<Stamp>(stamp).id == id;
        stamp = record.stamp.get()) {
     auto state = std::bit_cast<Stamp>(stamp);
     state.phase = static_cast<uint8_t>(phase);
-    state.result = static_cast<uint64_t>(result) & 31;
+    state.result = result.code & 31;
     record.returned.set(now);
     if (record.stamp.swap(stamp, std::bit_cast<uint64_t>(state))) return;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/record/channel_writer.h"
+#include "shim/record/request.h"
 
 namespace hangtrace {
 
@@ -14,7 +15,7 @@ class Ring {
   // becomes that id.
   uint64_t append(live::OperationRecord::Fields fields) noexcept;
   // Does nothing if the operation has left the ring.
-  void set_phase(uint64_t id, live::Phase phase, int result, uint64_t now) noexcept;
+  void set_phase(uint64_t id, live::Phase phase, Result result, uint64_t now) noexcept;
   // Flags a communicator's unfinished operations before the abort makes their closing marks fire.
   void abort(uint16_t communicator) noexcept;
 

@@ -9,9 +9,11 @@
 
 #include <algorithm>
 
-#include "dump/format/live_file.h"
-#include "shim/clock.h"
-#include "shim/output.h"
+#include "dump/base/clock.h"
+#include "dump/base/random.h"
+#include "dump/format/names.h"
+#include "dump/live/file.h"
+#include "shim/base/output.h"
 #include "shim/record/identity.h"
 
 namespace hangtrace {
@@ -22,7 +24,7 @@ constexpr Duration kMaxLeftoverAge = std::chrono::days(7);
 
 }  // namespace
 
-Storage::Storage(const Settings& settings, uint32_t nccl_version) {
+Storage::Storage(const Settings& settings, const CallSource::Description& library) {
   const size_t size = live::View::size(settings.entries);
   const uint64_t instance = random_id();
   const std::string problem = map_file(instance, size);
@@ -35,7 +37,7 @@ Storage::Storage(const Settings& settings, uint32_t nccl_version) {
   madvise(mapping_.get(), size, MADV_DONTFORK);
   view_ = live::View(mapping_.get(), settings.entries);
   view_.header().instance = instance;
-  describe_process(view_.header(), settings, nccl_version);
+  describe_process(view_.header(), settings, library);
   std::atomic_signal_fence(std::memory_order_release);
   live::kMagic.copy(view_.header().magic, live::kMagic.size());
 }
@@ -51,7 +53,7 @@ std::string Storage::map_file(uint64_t instance, size_t size) {
   if (space.f_blocks != 0 && space.f_bavail * space.f_frsize < size + live::kLeftForTheJob)
     return "too little space";
 
-  const std::string name = live_name(static_cast<uint32_t>(getpid()), instance).append(kLiveSuffix);
+  const std::string name = live_name(static_cast<uint32_t>(getpid()), instance);
   const Descriptor file(
       openat(folder.get(), name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, 0600));
   if (!file) return std::strerror(errno);
@@ -93,7 +95,7 @@ void sweep_leftovers() {
   if (!folder || fstatvfs(folder.get(), &space) != 0) return;
   std::vector<Leftover> leftovers;
   for (std::string& name : list_folder(folder).value_or(std::vector<std::string>())) {
-    const Descriptor file(openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    const Descriptor file = open_in(folder, name);
     struct stat status{};
     uint64_t pulse = 0;
     // An empty file may be one that its writer is about to lock.

@@ -1,9 +1,10 @@
 // The memory that this process records into.
 #pragma once
 
-#include "dump/format/files.h"
-#include "dump/format/layout.h"
+#include "dump/base/files.h"
+#include "dump/live/layout.h"
 #include "dump/settings.h"
+#include "shim/record/request.h"
 
 namespace hangtrace {
 
@@ -11,7 +12,7 @@ namespace hangtrace {
 class Storage {
  public:
   // Throws std::bad_alloc if there is no memory of either kind.
-  Storage(const Settings& settings, uint32_t nccl_version);
+  Storage(const Settings& settings, const CallSource::Description& library);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   // It runs only if tracing fails to start.

@@ -8,7 +8,7 @@
 #include <cstring>
 #include <unordered_set>
 
-#include "dump/format/files.h"
+#include "dump/base/files.h"
 #include "shim/stacks/memory.h"
 #include "shim/stacks/modules.h"
 

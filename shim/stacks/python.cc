@@ -15,7 +15,7 @@ constexpr size_t kMaxInterpreters = 64;
 constexpr size_t kMaxThreads = 4096;
 constexpr int kAttempts = 8;  // at a list that changes while it is read
 
-std::atomic<const Interpreter*> found{nullptr};
+std::atomic<const Interpreter*> attached_interpreter{nullptr};
 
 // False if the list changed under the reader.
 bool add_thread_states(const Layout& layout, uintptr_t interpreter, std::set<uintptr_t>& states) {
@@ -60,7 +60,7 @@ void add_frames(const Interpreter& python, uintptr_t state, Namer& namer, std::v
 
 }  // namespace
 
-const Interpreter* attached() noexcept { return found.load(std::memory_order_acquire); }
+const Interpreter* attached() noexcept { return attached_interpreter.load(std::memory_order_acquire); }
 
 // It holds no lock, because the loader may be waiting for one of the threads that come here.
 void attach() noexcept {
@@ -69,7 +69,7 @@ void attach() noexcept {
   if (const std::optional<Interpreter> python = find_interpreter()) {
     const Interpreter* copy = new (std::nothrow) Interpreter(*python);
     const Interpreter* none = nullptr;
-    if (!found.compare_exchange_strong(none, copy)) delete copy;
+    if (!attached_interpreter.compare_exchange_strong(none, copy)) delete copy;
   }
   errno = error;
 }

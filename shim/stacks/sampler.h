@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "dump/format/files.h"
+#include "dump/base/files.h"
 #include "shim/stacks/unwinder.h"
 
 namespace hangtrace {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "dump/format/files.h"
+#include "dump/base/files.h"
 
 namespace hangtrace {
 namespace {

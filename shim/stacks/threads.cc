@@ -9,7 +9,7 @@
 #include <set>
 #include <thread>
 
-#include "shim/clock.h"
+#include "dump/base/clock.h"
 #include "shim/stacks/activity.h"
 #include "shim/stacks/modules.h"
 #include "shim/stacks/python.h"

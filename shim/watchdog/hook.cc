@@ -3,28 +3,23 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <climits>
 #include <csignal>
 #include <cstring>
 
+#include "dump/base/files.h"
 #include "dump/report/words.h"
-#include "shim/output.h"
+#include "shim/base/output.h"
 #include "shim/watchdog/supervisor.h"
 
 namespace hangtrace {
 namespace {
 
 std::vector<std::string> paths_of(const std::string& program, std::string_view search) {
-  char here[PATH_MAX];
-  const bool knows_here = getcwd(here, sizeof here) != nullptr;
-  const auto absolute = [&](const std::string& path) {
-    return path.starts_with('/') || !knows_here ? path : fmt::format("{}/{}", here, path);
-  };
-  if (program.find('/') != std::string::npos) return {absolute(program)};
+  if (program.find('/') != std::string::npos) return {absolute_path(program)};
   std::vector<std::string> paths;
   for (size_t start = 0; start <= search.size();) {
     const std::string_view folder = search.substr(start, search.find(':', start) - start);
-    paths.push_back(absolute(fmt::format("{}/{}", folder.empty() ? "." : folder, program)));
+    paths.push_back(absolute_path(fmt::format("{}/{}", folder.empty() ? "." : folder, program)));
     start += folder.size() + 1;
   }
   return paths;

@@ -1,7 +1,7 @@
 #include "shim/watchdog/neighbours.h"
 
-#include "dump/analysis/limits.h"
-#include "shim/clock.h"
+#include "dump/base/clock.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 
@@ -18,9 +18,9 @@ std::optional<Neighbours::News> Neighbours::look_for(ProcessId process, uint32_t
   if (state.exited || (!state.gone && silence <= stale_after(state.timeout))) return news;
 
   news.sighting = Sighting{process.instance, state.gone, silence, state.pulse};
-  const uint64_t occasion =
+  const uint64_t state_key =
       combine(combine(static_cast<uint64_t>(state.pulse.count()), round), state.gone ? 1 : 0);
-  if (std::exchange(salvaged_[process.instance], occasion) == occasion) return news;
+  if (std::exchange(salvaged_[process.instance], state_key) == state_key) return news;
   Snapshot full = file->read(live::Depth::Full);
   if (full.gone) exchange_.put(full);
   full.round = round;

@@ -3,9 +3,9 @@
 
 #include <unordered_map>
 
-#include "dump/format/live_file.h"
-#include "shim/watchdog/exchange.h"
-#include "shim/watchdog/notice.h"
+#include "dump/exchange/exchange.h"
+#include "dump/exchange/notice.h"
+#include "dump/live/file.h"
 
 namespace hangtrace {
 

@@ -12,14 +12,13 @@
 
 #include "dump/analysis/grouping.h"
 #include "dump/format/codec.h"
-#include "dump/format/live_file.h"
+#include "dump/format/names.h"
+#include "dump/live/file.h"
 
 namespace hangtrace {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr std::string_view kUnfinishedSuffix = ".tmp";
 
 struct Entry {
   std::string name;
@@ -30,29 +29,29 @@ struct Entry {
 };
 
 // In the order of removal.
-enum class Standing : uint8_t { Litter, Clean, Troubled, Running };
+enum class Worth : uint8_t { Litter, Clean, Troubled, Running };
 
 // Files that stay or go together.
 struct Bundle {
-  Standing standing = Standing::Litter;
+  Worth worth = Worth::Litter;
   Duration age = Duration::max();  // of the newest
   std::vector<const Entry*> entries;
 
-  void add(const Entry& entry, Standing at_least) {
-    standing = std::max(standing, at_least);
+  void add(const Entry& entry, Worth at_least) {
+    worth = std::max(worth, at_least);
     age = std::min(age, entry.age);
     entries.push_back(&entry);
   }
 };
 
 // A forked child shares the lock, so closing the descriptor would not be enough to release it.
-class Turn {
+class FolderLock {
  public:
-  explicit Turn(const Descriptor& folder)
+  explicit FolderLock(const Descriptor& folder)
       : folder_(folder.get()), ours_(flock(folder_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {}
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { flock(folder_, LOCK_UN); }
+  FolderLock(const FolderLock&) = delete;
+  FolderLock& operator=(const FolderLock&) = delete;
+  ~FolderLock() { flock(folder_, LOCK_UN); }
 
   explicit operator bool() const { return ours_; }
 
@@ -67,9 +66,7 @@ std::vector<Entry> list_own_files(const Descriptor& folder) {
   const Duration now = std::chrono::system_clock::now().time_since_epoch();
   std::vector<Entry> entries;
   for (std::string& name : list_folder(folder).value_or(std::vector<std::string>())) {
-    const bool own = name.ends_with(kDumpSuffix) || name.ends_with(kHangSuffix) ||
-                     name.ends_with(kNoticeSuffix) || name.ends_with(kClaimSuffix) ||
-                     (name.starts_with('.') && name.ends_with(kUnfinishedSuffix));
+    const bool own = name.ends_with(kDumpSuffix) || name.ends_with(kHangSuffix) || is_bookkeeping(name);
     struct stat status{};
     if (own && fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISREG(status.st_mode))
@@ -94,24 +91,15 @@ bool has_lived_for(uint32_t pid, Duration age) {
 }
 
 // A frozen process writes no heartbeat, but it holds its live file, or at least its process id.
-Standing standing_of(const Snapshot& latest, Duration silence, Duration doubt) {
-  if (latest.exited) return latest.exit_status == 0 ? Standing::Clean : Standing::Troubled;
+Worth worth_of(const Snapshot& latest, Duration silence, Duration doubt) {
+  if (latest.exited) return latest.exit_status == 0 ? Worth::Clean : Worth::Troubled;
   if (!latest.gone) {
     const auto file = live::File::find(latest.pid, latest.instance);
-    if (file ? file->held() : silence < doubt || has_lived_for(latest.pid, silence)) return Standing::Running;
+    if (file ? file->held() : silence < doubt || has_lived_for(latest.pid, silence)) return Worth::Running;
   }
   // Python's multiprocessing ends its children with _exit, which leaves no note of an exit.
   const auto destroyed = [](const Membership& member) { return member.state == MemberState::Destroyed; };
-  return std::ranges::all_of(latest.memberships, destroyed) ? Standing::Clean : Standing::Troubled;
-}
-
-std::optional<Snapshot> read_state(const Descriptor& folder, const Entry& entry) try {
-  const Descriptor file(
-      openat(folder.get(), entry.name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
-  if (!file) return std::nullopt;
-  return read_dump(file, Want::State);
-} catch (const FormatError&) {
-  return std::nullopt;
+  return std::ranges::all_of(latest.memberships, destroyed) ? Worth::Clean : Worth::Troubled;
 }
 
 // A notice's name starts with the id of a communicator, and a claim's with the instance of a process.
@@ -127,7 +115,8 @@ std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<En
   std::vector<const Snapshot*> snapshots;
   std::unordered_map<const Snapshot*, Duration> ages;
   for (const Entry& entry : entries) {
-    std::optional<Snapshot> state = entry.is_dump() ? read_state(folder, entry) : std::nullopt;
+    std::optional<Snapshot> state =
+        entry.is_dump() ? try_to_read(open_in(folder, entry.name), Want::State) : std::nullopt;
     if (!state) continue;
     snapshots.push_back(&(states[&entry] = std::move(*state)));
     ages[snapshots.back()] = entry.age;
@@ -136,15 +125,15 @@ std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<En
   std::vector<Bundle> bundles;
   std::unordered_map<uint64_t, size_t> owners;  // by instance and by communicator
   for (const std::vector<ProcessSnapshots>& job : group_into_jobs(snapshots)) {
-    Standing& standing = bundles.emplace_back().standing;
+    Worth& worth = bundles.emplace_back().worth;
     for (const ProcessSnapshots& process : job) {
-      standing = std::max({standing, standing_of(*process.latest, ages[process.latest], doubt),
-                           process.saved != nullptr ? Standing::Troubled : Standing::Clean});
+      worth = std::max({worth, worth_of(*process.latest, ages[process.latest], doubt),
+                        process.saved != nullptr ? Worth::Troubled : Worth::Clean});
       owners[process.latest->instance] = bundles.size() - 1;
       for (const Membership& member : process.latest->memberships) {
         // Under NCCL_COMM_ID several runs share a notice, and a running one needs it.
         size_t& owner = owners.try_emplace(member.id, bundles.size() - 1).first->second;
-        if (bundles[owner].standing != Standing::Running) owner = bundles.size() - 1;
+        if (bundles[owner].worth != Worth::Running) owner = bundles.size() - 1;
       }
     }
   }
@@ -155,11 +144,11 @@ std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<En
                        : entry.is_dump()     ? owners.end()
                                              : owners.find(owner_of_note(entry.name));
     if (owner != owners.end()) {
-      bundles[owner->second].add(entry, Standing::Clean);
+      bundles[owner->second].add(entry, Worth::Clean);
     } else {
       // A dump that cannot be read may be a newer release's.
-      const Standing otherwise = entry.is_dump() ? Standing::Clean : Standing::Litter;
-      bundles.emplace_back().add(entry, entry.age < doubt ? Standing::Running : otherwise);
+      const Worth otherwise = entry.is_dump() ? Worth::Clean : Worth::Litter;
+      bundles.emplace_back().add(entry, entry.age < doubt ? Worth::Running : otherwise);
     }
   }
   return bundles;
@@ -170,29 +159,29 @@ std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<En
 void prune_folder(const std::string& path, const FolderBounds& bounds) {
   const Descriptor folder = open_private_folder(path, false);
   if (!folder) return;
-  const Turn turn(folder);
-  if (!turn) return;
+  const FolderLock lock(folder);
+  if (!lock) return;
   const std::vector<Entry> entries = list_own_files(folder);
   uint64_t files = entries.size();
   uint64_t bytes = 0;
   bool stale = false;
   for (const Entry& entry : entries) {
     bytes += entry.bytes;
-    stale = stale || entry.age > (entry.name.ends_with(kUnfinishedSuffix) ? bounds.doubt : bounds.age);
+    stale = stale || entry.age > (entry.name.ends_with(kDraftSuffix) ? bounds.doubt : bounds.age);
   }
   const bool over = bytes > bounds.bytes || files > bounds.files;
   if (!over && !stale) return;
 
   std::vector<Bundle> bundles = bundle_by_job(folder, entries, bounds.doubt);
-  std::erase_if(bundles, [](const Bundle& bundle) { return bundle.standing == Standing::Running; });
+  std::erase_if(bundles, [](const Bundle& bundle) { return bundle.worth == Worth::Running; });
   std::ranges::sort(bundles, {}, [&](const Bundle& bundle) {
-    return std::tuple(bundle.age <= bounds.age, bundle.standing, -bundle.age);
+    return std::tuple(bundle.age <= bounds.age, bundle.worth, -bundle.age);
   });
   for (const Bundle& bundle : bundles) {
     // The hang that led to this very restart is the evidence that is wanted most.
-    const bool last_trouble = bundle.standing == Standing::Troubled && &bundle == &bundles.back();
+    const bool last_trouble = bundle.worth == Worth::Troubled && &bundle == &bundles.back();
     const bool crowded = over && (bytes > bounds.bytes / 4 * 3 || files > bounds.files / 4 * 3);
-    if (bundle.age <= bounds.age && bundle.standing != Standing::Litter && (!crowded || last_trouble)) break;
+    if (bundle.age <= bounds.age && bundle.worth != Worth::Litter && (!crowded || last_trouble)) break;
     for (const Entry* entry : bundle.entries) {
       unlinkat(folder.get(), entry->name.c_str(), 0);
       bytes -= entry->bytes;

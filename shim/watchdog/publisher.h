@@ -3,8 +3,8 @@
 
 #include <atomic>
 
-#include "shim/clock.h"
-#include "shim/watchdog/exchange.h"
+#include "dump/base/clock.h"
+#include "dump/exchange/exchange.h"
 #include "shim/watchdog/pulse.h"
 
 namespace hangtrace {

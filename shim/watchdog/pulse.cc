@@ -1,7 +1,7 @@
 #include "shim/watchdog/pulse.h"
 
-#include "dump/analysis/limits.h"
-#include "shim/clock.h"
+#include "dump/base/clock.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 
@@ -43,16 +43,6 @@ Snapshot Pulse::snapshot(live::Depth depth) {
     snapshot.home = view_.header().home.get();
   }
   return snapshot;
-}
-
-const Operation* longest_wait(const Snapshot& snapshot) noexcept {
-  const Operation* longest = nullptr;
-  for (const Operation& operation : snapshot.pending) {
-    const bool known = operation.gpu != GpuState::Unknown || operation.host == HostState::Entered;
-    const bool ended = operation.aborted || operation.host == HostState::Failed;
-    if (known && !ended && (longest == nullptr || operation.waited > longest->waited)) longest = &operation;
-  }
-  return longest;
 }
 
 }  // namespace hangtrace

@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "dump/format/live_reader.h"
+#include "dump/live/reader.h"
 
 namespace hangtrace {
 
@@ -21,8 +21,5 @@ class Pulse {
   live::View view_;
   std::mutex mutex_;
 };
-
-// The longest wait that is known to be one.
-const Operation* longest_wait(const Snapshot& snapshot) noexcept;
 
 }  // namespace hangtrace

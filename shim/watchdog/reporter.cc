@@ -6,10 +6,11 @@
 #include <set>
 
 #include "dump/analysis/history.h"
-#include "dump/analysis/limits.h"
+#include "dump/format/names.h"
+#include "dump/format/periods.h"
 #include "dump/report/text.h"
 #include "dump/report/words.h"
-#include "shim/output.h"
+#include "shim/base/output.h"
 
 namespace hangtrace {
 namespace {
@@ -30,17 +31,14 @@ uint64_t blame_of(const Report& report) {
 // Once ranks start to abort, exit or die, the job no longer shows how it got stuck.
 bool is_intact(const Report& report) {
   return std::ranges::all_of(report.ranks, [](const RankInfo& rank) {
-    const auto was_stopped = [](const Operation& operation) {
-      return operation.aborted || operation.host == HostState::Failed;
-    };
     return (rank.presence == Presence::Running || rank.presence == Presence::Silent) &&
-           std::ranges::none_of(rank.snapshot->pending, was_stopped);
+           std::ranges::none_of(rank.snapshot->pending, &Operation::stopped);
   });
 }
 
 bool is_being_created(const Report& report) {
   return std::ranges::any_of(report.ranks, [](const RankInfo& rank) {
-    return anchor_of(*rank.snapshot)->state == MemberState::Creating;
+    return rank.snapshot->anchor()->state == MemberState::Creating;
   });
 }
 
@@ -49,8 +47,7 @@ bool is_hung(const Report& report) {
   return report.cause != Cause::StillMoving &&
          std::ranges::any_of(report.waits, [&](const RankOperation& wait) {
            return wait.rank.presence == Presence::Running &&
-                  (report.verdict != Verdict::Unknown || wait.operation.gpu != GpuState::Unknown ||
-                   wait.operation.host == HostState::Entered);
+                  (report.verdict != Verdict::Unknown || wait.rank.snapshot->is_unfinished(wait.operation));
          });
 }
 
@@ -79,20 +76,20 @@ Duration longest_pending(const Report& report) {
 
 void Reporter::inherit(const Notice& notice, Clock::time_point changed) {
   inherited_ = notice;
-  roster_.backdate(notice.author.instance, changed);
+  peers_.backdate(notice.author.instance, changed);
 }
 
 bool Reporter::take_office(const Report& now, const Snapshot& own) {
   const auto lowest = std::ranges::find_if(now.ranks, [&](const RankInfo& rank) {
-    return rank.presence == Presence::Running && !roster_.is_mute(rank.snapshot->instance);
+    return rank.presence == Presence::Running && !peers_.is_mute(rank.snapshot->instance);
   });
   leads_ = lowest != now.ranks.end() && lowest->snapshot->instance == own.instance;
   // The notice may be left from an earlier run with the same ids.
   if (inherited_ && inherited_->episode.round >= notice_.episode.round &&
-      roster_.knows(inherited_->author.instance)) {
+      peers_.knows(inherited_->author.instance)) {
     notice_.episode = inherited_->episode;
     notice_.episode.collecting = false;
-    if (notice_.episode.open) roster_.collect(notice_.episode.round);
+    if (notice_.episode.open) peers_.collect(notice_.episode.round);
     reported_.reset();
   }
   inherited_.reset();
@@ -102,7 +99,7 @@ bool Reporter::take_office(const Report& now, const Snapshot& own) {
   if (!leads_) return false;
   std::set<uint64_t> anchors;
   for (const RankInfo& rank : now.ranks) {
-    if (rank.presence != Presence::Gone) anchors.insert(anchor_of(*rank.snapshot)->id);
+    if (rank.presence != Presence::Gone) anchors.insert(rank.snapshot->anchor()->id);
   }
   notice_names_.clear();
   for (const uint64_t anchor : anchors) notice_names_.push_back(notice_name(anchor));
@@ -125,12 +122,12 @@ bool Reporter::deserves_a_report(const Report& now) {
   if (now.verdict == Verdict::Healthy || Clock::now() < rest_until_) return false;
   const Duration lasted = Clock::now() - suspicion_.second;
   const bool may_hear_more =
-      now.ranks.size() < now.ranks_expected && std::max(roster_.calm_for(), lasted) < stale_after(timeout_);
-  if (!is_fact(now) && (!roster_.is_current() || may_hear_more)) return false;
+      now.ranks.size() < now.ranks_expected && std::max(peers_.calm_for(), lasted) < stale_after(timeout_);
+  if (!is_fact(now) && (!peers_.is_current() || may_hear_more)) return false;
   // The ranks of a node go silent together, but their last heartbeats were at different times. And a culprit
   // whose heartbeat is late may be about to turn out unresponsive.
-  const bool fading = roster_.is_fading() && (now.verdict == Verdict::Unresponsive ||
-                                              (!is_fact(now) && blames_any(now, roster_.silent())));
+  const bool fading = peers_.is_fading() && (now.verdict == Verdict::Unresponsive ||
+                                             (!is_fact(now) && blames_any(now, peers_.silent())));
   if (fading && lasted < stale_after(timeout_)) return false;
   if (!episode.open)
     return !now.provisional ||
@@ -139,7 +136,7 @@ bool Reporter::deserves_a_report(const Report& now) {
   if (blame == episode.blame || now.verdict == Verdict::Unknown) return false;
   if (now.verdict == Verdict::Mismatch)
     return (episode.verdict != Verdict::Mismatch || !now.others.empty()) && lasted >= doubt;
-  if (roster_.judge(true).supersedes) return now.verdict == Verdict::Dead || lasted >= doubt;
+  if (peers_.judge(true).supersedes) return now.verdict == Verdict::Dead || lasted >= doubt;
   return lasted >= stale_after(timeout_) && (episode.verdict == Verdict::Unknown || is_intact(now));
 }
 
@@ -163,17 +160,17 @@ void Reporter::follow_episode(const Report& now) {
     }
     return;
   }
-  if (const Report& all = roster_.judge(true); all.round != 0 || all.supersedes) return;
+  if (const Report& all = peers_.judge(true); all.round != 0 || all.supersedes) return;
   // Ranks that died in the middle of a hang have not recovered from it, and only the dumps of the report
   // tell a new wait for the same rank from the old one. A silent waiter has saved none.
   const bool same_blame = now.verdict != Verdict::Healthy && blame_of(now) == episode.blame;
-  if (same_blame && (!is_intact(now) || !is_hung(now) || !roster_.holds_saved(episode.round))) return;
+  if (same_blame && (!is_intact(now) || !is_hung(now) || !peers_.holds_saved(episode.round))) return;
   say_recovered(now);
   episode.open = false;
   if (episode.site != 0 && std::ranges::count(episode.routine, episode.site) == 0)
     episode.routine.push_back(episode.site);
   if (episode.routine.size() > kRoutineSites) episode.routine.erase(episode.routine.begin());
-  roster_.drop_saved(false);
+  peers_.drop_saved(false);
 }
 
 void Reporter::begin_collecting() {
@@ -188,10 +185,10 @@ void Reporter::begin_collecting() {
 void Reporter::announce() {
   Episode& episode = notice_.episode;
   episode.collecting = false;
-  const Report& heartbeats = roster_.judge(false);
+  const Report& heartbeats = peers_.judge(false);
   const uint64_t expected = heartbeats.verdict != Verdict::Healthy ? blame_of(heartbeats) : 0;
-  roster_.load_detail(roster_.judge(true).of_interest());
-  const Report& report = roster_.judge(true);
+  peers_.load_detail(peers_.judge(true).of_interest());
+  const Report& report = peers_.judge(true);
   if (report.verdict == Verdict::Healthy) {
     rest_until_ = Clock::now() + heartbeat_period(timeout_);
   } else {
@@ -213,14 +210,14 @@ void Reporter::announce() {
     episode.open = true;
     reported_ = Clock::now();
   }
-  roster_.drop_saved(episode.open);
+  peers_.drop_saved(episode.open);
 }
 
 // The hang has to outlast the report and its hook by a heartbeat, because the hook may have ended it, and
 // because a report of who is now to blame may be due. Every rank reads the notice once more before the end.
 void Reporter::consider_aborting(bool hung) {
   const Clock::time_point now = Clock::now();
-  const bool due = hung && notice_.episode.open && !notice_.episode.collecting && roster_.is_current() &&
+  const bool due = hung && notice_.episode.open && !notice_.episode.collecting && peers_.is_current() &&
                    actions_.may_abort();
   if (!due || !abort_due_ || now - abort_due_->second > stale_after(timeout_)) abort_due_.reset();
   if (!due) return;
@@ -235,7 +232,7 @@ void Reporter::publish() {
   notice_.aborting = actions_.aborts_in().has_value();
   notice_.abort_in = actions_.aborts_in().value_or(0s);
   ++notice_.serial;
-  notice_.silent = roster_.silent();
+  notice_.silent = peers_.silent();
   exchange_.put_note(notice_names_, encode(notice_));
 }
 
@@ -246,8 +243,8 @@ Duration Reporter::survey(Snapshot own) {
     return timeout_ / 128;
   }
   const Snapshot identity{.instance = own.instance, .pid = own.pid};
-  roster_.refresh(std::move(own), episode.collecting ? episode.round : 0);
-  const Report& now = roster_.judge(false);
+  peers_.refresh(std::move(own), episode.collecting ? episode.round : 0);
+  const Report& now = peers_.judge(false);
   const bool owns_notice = leads_ && !inherited_;
   if (!take_office(now, identity)) {
     if (owns_notice) resign();
@@ -266,10 +263,10 @@ Duration Reporter::survey(Snapshot own) {
       save_(episode.round);
       return 0s;
     }
-  } else if (!is_fact(now) && !roster_.is_current()) {
+  } else if (!is_fact(now) && !peers_.is_current()) {
     // The exchange has failed meanwhile. Ranks need time to come back, and the job may have recovered.
     collect_until_ = std::max(collect_until_, Clock::now() + heartbeat_period(timeout_));
-  } else if (roster_.collect(episode.round) || Clock::now() > collect_until_) {
+  } else if (peers_.collect(episode.round) || Clock::now() > collect_until_) {
     announce();
   }
   consider_aborting(hung);
@@ -281,8 +278,8 @@ Duration Reporter::survey(Snapshot own) {
 
 void Reporter::survey_at_exit(Snapshot own) {
   const Snapshot identity{.instance = own.instance, .pid = own.pid};
-  roster_.refresh(std::move(own), 0);
-  const Report& now = roster_.judge(false);
+  peers_.refresh(std::move(own), 0);
+  const Report& now = peers_.judge(false);
   const bool led = leads_;
   // Ranks that exit together must claim the same round, also one that the reporter has begun.
   const uint32_t begun = inherited_ && inherited_->episode.collecting ? inherited_->episode.round : 0;

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "shim/watchdog/actions.h"
-#include "shim/watchdog/roster.h"
+#include "shim/watchdog/peers.h"
 
 namespace hangtrace {
 
@@ -16,7 +16,7 @@ class Reporter {
            std::function<void(uint32_t)> save)
       : exchange_(exchange),
         actions_(actions),
-        roster_(exchange, neighbours, timeout),
+        peers_(exchange, neighbours, timeout),
         timeout_(timeout),
         save_(std::move(save)) {}
 
@@ -27,11 +27,11 @@ class Reporter {
   // A last look from a process that is exiting, for a fault in a job that ended before the next survey.
   void survey_at_exit(Snapshot own);
 
-  [[nodiscard]] const std::vector<ProcessId>& running_here() const noexcept { return roster_.running_here(); }
+  [[nodiscard]] const std::vector<ProcessId>& running_here() const noexcept { return peers_.running_here(); }
   [[nodiscard]] bool leads() const noexcept { return leads_; }
   [[nodiscard]] bool half_blind() const noexcept { return leads_ && notice_.half_blind; }
   [[nodiscard]] const Episode& episode() const noexcept { return notice_.episode; }
-  [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept { return roster_.sightings(); }
+  [[nodiscard]] const std::vector<Sighting>& sightings() const noexcept { return peers_.sightings(); }
 
  private:
   bool take_office(const Report& now, const Snapshot& own);
@@ -46,7 +46,7 @@ class Reporter {
 
   Exchange& exchange_;
   Actions& actions_;
-  Roster roster_;
+  Peers peers_;
   Duration timeout_;
   std::function<void(uint32_t)> save_;
   bool leads_ = false;

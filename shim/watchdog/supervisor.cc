@@ -27,7 +27,7 @@
 #include <memory>
 #include <optional>
 
-#include "shim/standard_error.h"
+#include "shim/base/standard_error.h"
 
 // glibc's other name for clone. In a job that has ThreadSanitizer, the usual one is taken for fork, and
 // aborts.
@@ -53,8 +53,8 @@ struct alignas(16) CallStack {
 
 // What the three processes share.
 struct Shared {
-  Errand errand;
-  Clock::time_point deadline = Clock::now() + errand.limit;
+  Invocation invocation;
+  Clock::time_point deadline = Clock::now() + invocation.limit;
   pid_t job = getpid();
   bool has_close_range = syscall(kCloseRange, ~0U, ~0U, 0) == 0;
   bool shares_output = has_standard_error();
@@ -107,7 +107,7 @@ bool arrange_descriptors(const Shared& shared) {
   if (!shared.has_close_range && !close_listed_descriptors()) return false;
 
   if (call(SYS_memfd_create, "hangtrace-report", 0) != STDIN_FILENO) return false;
-  const std::string_view input = shared.errand.input;
+  const std::string_view input = shared.invocation.input;
   for (size_t done = 0; done < input.size();) {
     const int written = call(SYS_pwrite64, STDIN_FILENO, input.data() + done, input.size() - done, done);
     if (written <= 0) return false;
@@ -125,8 +125,8 @@ int become_program(void* argument) {
   set_alarm(shared.deadline + kGrace);
   set_blocked(kNoSignals);
   int error = ENOENT;
-  for (const std::string& path : shared.errand.paths) {
-    call(SYS_execve, path.c_str(), shared.errand.arguments, shared.errand.environment);
+  for (const std::string& path : shared.invocation.paths) {
+    call(SYS_execve, path.c_str(), shared.invocation.arguments, shared.invocation.environment);
     if (errno == ENOENT || errno == ENOTDIR) continue;
     error = errno;
     if (error != EACCES) break;
@@ -210,7 +210,7 @@ class Supervisor {
     if (starting_ >= 0) call(SYS_close, starting_);
     starting_ = -1;
     shared_.in_use = false;
-    if (shared_.exec_error == 0) *shared_.errand.started = true;
+    if (shared_.exec_error == 0) *shared_.invocation.started = true;
   }
 
   // Returns whether nothing is left of the program's group.
@@ -263,8 +263,8 @@ int become_supervisor(void* argument) {
 
 }  // namespace
 
-Outcome supervise(const Errand& errand) noexcept {
-  std::unique_ptr<Shared> shared(new (std::nothrow) Shared{errand});
+Outcome supervise(const Invocation& invocation) noexcept {
+  std::unique_ptr<Shared> shared(new (std::nothrow) Shared{invocation});
   if (!shared) return {Kind::NotStarted, ENOMEM};
   const pid_t supervisor = __clone(become_supervisor, shared->supervisor_stack.top(),
                                    CLONE_VM | (shared->has_close_range ? CLONE_FILES : 0), shared.get());

@@ -6,11 +6,11 @@
 #include <string>
 #include <string_view>
 
-#include "shim/clock.h"
+#include "dump/base/clock.h"
 
 namespace hangtrace {
 
-struct Errand {
+struct Invocation {
   std::span<const std::string> paths;  // the first that exists is run
   const char* const* arguments = nullptr;
   const char* const* environment = nullptr;
@@ -33,6 +33,6 @@ struct Outcome {
 
 // Blocks until the program and its process group have ended, and at most a second beyond the limit. The
 // caller must have all signals blocked.
-Outcome supervise(const Errand& errand) noexcept;
+Outcome supervise(const Invocation& invocation) noexcept;
 
 }  // namespace hangtrace

@@ -5,12 +5,12 @@
 
 #include <thread>
 
-#include "dump/analysis/limits.h"
-#include "shim/output.h"
+#include "dump/exchange/folder_exchange.h"
+#include "dump/exchange/store_exchange.h"
+#include "dump/format/periods.h"
+#include "shim/base/output.h"
 #include "shim/stacks/threads.h"
-#include "shim/watchdog/folder_exchange.h"
 #include "shim/watchdog/prune.h"
-#include "shim/watchdog/store_exchange.h"
 
 namespace hangtrace {
 namespace {
@@ -19,7 +19,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kExitBound = 2s;
 constexpr Duration kLastDumpBeforeAbort = 400ms;
-constexpr Duration kSlowestPoll = 250ms;
+constexpr Duration kSlowestQuery = 250ms;
 
 }  // namespace
 
@@ -30,55 +30,57 @@ Watchdog::Watchdog(const Storage& storage, device::Devices& devices, const Setti
       pulse_(storage.view()),
       actions_(settings),
       exchange_(make_exchange()),
-      liaison_(pulse_, *exchange_, actions_, settings.timeout),
-      speaker_(pulse_, settings.timeout) {}
+      participant_(pulse_, *exchange_, actions_, settings.timeout),
+      line_printer_(pulse_, settings.timeout) {}
 
 std::unique_ptr<Exchange> Watchdog::make_exchange() {
-  if (!settings_.store) return std::make_unique<FolderExchange>(settings_.folder);
-  const auto keep_copy = [&mirror = mirror_.emplace(settings_.folder)](const Snapshot& snapshot) {
-    mirror.put(file_name(snapshot), encode(snapshot));
+  if (!settings_.store) return std::make_unique<FolderExchange>(settings_.folder, warn);
+  const auto keep_copy = [&copy = folder_copy_.emplace(settings_.folder)](const Snapshot& snapshot) {
+    copy.put(file_name(snapshot), encode(snapshot));
   };
-  return std::make_unique<StoreExchange>(*settings_.store, settings_.timeout, keep_copy);
+  return std::make_unique<StoreExchange>(*settings_.store, settings_.timeout, warn, keep_copy);
 }
 
 void Watchdog::start() {
   prepare_for_stacks();
-  const auto poll = [this] {
-    poll_events();
-    return std::min(settings_.timeout / 32, kSlowestPoll);
+  const auto query = [this] {
+    query_events();
+    return std::min(settings_.timeout / 32, kSlowestQuery);
   };
-  const auto last_dump = [this] { last_dump_ = liaison_.finish() ? LastDump::Published : LastDump::Made; };
+  const auto last_dump = [this] {
+    last_dump_ = participant_.finish() ? LastDump::Published : LastDump::Made;
+  };
   const auto prune = [path = default_folder()] {
     prune_folder(path);
     return 24h;
   };
   const bool started =
       pulse_worker_.start(
-          "hangtrace-pulse", [this] { return keep_pulse(); }, [this] { speaker_.finish(); }) &&
+          "hangtrace-pulse", [this] { return keep_pulse(); }, [this] { line_printer_.finish(); }) &&
       exchange_worker_.start(
-          "hangtrace-peers", [this] { return liaison_.step(); }, last_dump) &&
+          "hangtrace-peers", [this] { return participant_.step(); }, last_dump) &&
       (settings_.marks == Marks::Off ||
-       event_worker_.start("hangtrace-gpu", poll, [this] { poll_events(); })) &&
-      (!mirror_ || mirror_->start()) && actions_.start() &&
+       event_worker_.start("hangtrace-gpu", query, [this] { query_events(); })) &&
+      (!folder_copy_ || folder_copy_->start()) && actions_.start() &&
       (!settings_.folder.empty() || prune_worker_.start("hangtrace-prune", prune));
   if (!started) warn("cannot start a thread; this rank is recorded, but may not be compared with the others");
 }
 
 void Watchdog::wake() noexcept {
-  liaison_.hurry();
+  participant_.hurry();
   exchange_worker_.wake();
 }
 
 void Watchdog::flush() {
   if (storage_.view().header().exited.get() != 0) return;
-  const Duration patience = liaison_.contact() == Contact::Broken ? 0ms : 250ms;
-  liaison_.flush(Clock::now() + patience, [this] { exchange_worker_.wake(); });
+  const Duration patience = participant_.contact() == Contact::Broken ? 0ms : 250ms;
+  participant_.flush(Clock::now() + patience, [this] { exchange_worker_.wake(); });
 }
 
-void Watchdog::poll_events() noexcept {
+void Watchdog::query_events() noexcept {
   const uint64_t began = now_ns();
-  devices_.poll();
-  storage_.view().header().polled.set(began);
+  devices_.query_events();
+  storage_.view().header().events_queried.set(began);
 }
 
 // With no reporter to give the word, a stuck rank leaves the others time to print their lines, and ends.
@@ -86,11 +88,11 @@ void Watchdog::consider_aborting_alone(bool has_just_spoken) {
   if (has_just_spoken && !abort_alone_at_) abort_alone_at_ = Clock::now() + stale_after(settings_.timeout);
   if (!abort_alone_at_ || Clock::now() < *abort_alone_at_ || !actions_.may_abort()) return;
   const Snapshot own = pulse_.snapshot(live::Depth::Summary);
-  const Operation* wait = longest_wait(own);
+  const Operation* wait = own.longest_wait();
   const bool stuck = wait != nullptr && wait->waited >= settings_.timeout;
   abort_alone_at_.reset();
   if (!stuck || actions_.aborts_in()) return;
-  if (liaison_.contact() == Contact::Reported) {
+  if (participant_.contact() == Contact::Reported) {
     abort_alone_at_ = Clock::now() + stale_after(settings_.timeout);
     return;
   }
@@ -102,7 +104,7 @@ void Watchdog::consider_aborting_alone(bool has_just_spoken) {
 Duration Watchdog::keep_pulse() {
   pulse_.beat();
   if (!std::exchange(swept_, true)) sweep_leftovers();
-  consider_aborting_alone(speaker_.step(liaison_.contact()));
+  consider_aborting_alone(line_printer_.step(participant_.contact()));
   const Duration left = actions_.aborts_in().value_or(Duration::max());
   if (left > kLastDumpBeforeAbort)
     return std::min(left - kLastDumpBeforeAbort, pulse_period(settings_.timeout));
@@ -131,8 +133,8 @@ void Watchdog::save_last_dump(int status) noexcept {
   exchange_->hasten();
   exchange_worker_.stop(deadline);
   const LastDump last_dump = last_dump_;
-  const bool mirrored = mirror_ && mirror_->stop(deadline);
-  if (last_dump == LastDump::Published || (last_dump == LastDump::Made && mirrored)) storage_.remove_file();
+  const bool copied = folder_copy_ && folder_copy_->stop(deadline);
+  if (last_dump == LastDump::Published || (last_dump == LastDump::Made && copied)) storage_.remove_file();
   actions_.stop(std::max(deadline, Clock::now() + 100ms));
 }
 

@@ -3,9 +3,9 @@
 
 #include "device/devices.h"
 #include "shim/record/storage.h"
-#include "shim/watchdog/liaison.h"
-#include "shim/watchdog/mirror.h"
-#include "shim/watchdog/speaker.h"
+#include "shim/watchdog/folder_copy.h"
+#include "shim/watchdog/line_printer.h"
+#include "shim/watchdog/participant.h"
 
 namespace hangtrace {
 
@@ -31,7 +31,7 @@ class Watchdog {
   Duration keep_pulse();
   void consider_aborting_alone(bool has_just_spoken);
   [[noreturn]] void abort_process() noexcept;
-  void poll_events() noexcept;
+  void query_events() noexcept;
   void save_last_dump(int status) noexcept;
 
   const Storage& storage_;
@@ -39,10 +39,10 @@ class Watchdog {
   const Settings& settings_;
   Pulse pulse_;
   Actions actions_;
-  std::optional<Mirror> mirror_;
+  std::optional<FolderCopy> folder_copy_;
   std::unique_ptr<Exchange> exchange_;
-  Liaison liaison_;
-  Speaker speaker_;
+  Participant participant_;
+  LinePrinter line_printer_;
   Worker pulse_worker_;
   Worker exchange_worker_;
   Worker event_worker_;

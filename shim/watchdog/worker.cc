@@ -3,7 +3,7 @@
 #include <csignal>
 #include <utility>
 
-#include "shim/output.h"
+#include "shim/base/output.h"
 
 namespace hangtrace {
 

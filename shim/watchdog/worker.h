@@ -7,7 +7,7 @@
 #include <functional>
 #include <mutex>
 
-#include "shim/clock.h"
+#include "dump/base/clock.h"
 
 namespace hangtrace {
 

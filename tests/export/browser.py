@@ -27,17 +27,13 @@ FLAGS = (
 )
 
 
-class Unavailable(Exception):
-    pass
-
-
 class Browser:
     """One tab. `problems` and `requests` are those of the page that was opened last."""
 
     def __init__(self, folder: Path):
         program = next(filter(None, map(shutil.which, PROGRAMS)), None)
         if program is None:
-            raise Unavailable("there is no Chromium on PATH")
+            raise RuntimeError("there is no Chromium on PATH")
         self.problems: list[str] = []
         self.requests: list[str] = []
         self._numbers = itertools.count(1)
@@ -68,7 +64,7 @@ class Browser:
                 self.call(f"{domain}.enable")
         except (OSError, EOFError) as error:
             self.close()
-            raise Unavailable(
+            raise RuntimeError(
                 f"{program} does not start: {log.read_text(errors='replace')[-300:]}"
             ) from error
 

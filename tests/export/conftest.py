@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from export.browser import PATIENCE, Browser, Unavailable
+from export.browser import PATIENCE, Browser
 
 
 @pytest.fixture
@@ -26,11 +26,7 @@ def export(build, tmp_path: Path) -> Callable[..., Path]:
 
 @pytest.fixture(scope="session")
 def browser(tmp_path_factory) -> Iterator[Browser]:
-    try:
-        started = Browser(tmp_path_factory.mktemp("browser"))
-    except Unavailable as error:
-        pytest.skip(f"needs a browser: {error}")
-    with contextlib.closing(started):
+    with contextlib.closing(Browser(tmp_path_factory.mktemp("browser"))) as started:
         yield started
 
 

@@ -2,7 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "dump/format/live_file.h"
+#include "dump/live/file.h"
 #include "tests/fuzz/judge.h"
 
 namespace hangtrace::fuzz {

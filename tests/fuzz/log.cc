@@ -1,6 +1,6 @@
 // Logs. The first part is text, and each later one the inside of a code, which gets a true checksum here.
-#include "dump/format/line_code.h"
-#include "dump/report/log_scanner.h"
+#include "dump/log/code.h"
+#include "dump/log/scanner.h"
 #include "tests/fuzz/judge.h"
 
 namespace hangtrace::fuzz {

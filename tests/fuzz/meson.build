@@ -5,7 +5,7 @@ foreach name, parts : {
   'dump': dump,
   'live': dump,
   'log': dump,
-  'recorder': recorder,
+  'flight_recorder': inspector_parts,
   'settings': shim_parts,
 }
   executable(

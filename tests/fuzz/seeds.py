@@ -66,7 +66,7 @@ TARGETS = {
     "dump": dumps,
     "live": live_files,
     "log": logs,
-    "recorder": traces,
+    "flight_recorder": traces,
     "settings": variables,
 }
 

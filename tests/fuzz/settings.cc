@@ -1,8 +1,8 @@
 // The short texts that a job's processes read: their variables, one in each part, and the reporter's notice.
 #include "dump/settings.h"
 
+#include "dump/exchange/notice.h"
 #include "shim/record/launcher.h"
-#include "shim/watchdog/notice.h"
 #include "tests/fuzz/judge.h"
 
 namespace hangtrace::fuzz {

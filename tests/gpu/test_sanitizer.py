@@ -10,7 +10,7 @@ ONLY_OURS = ["--report-api-errors", "no", "--kernel-name", "kns=hangtrace_"]
 PATIENCE = 300  # the tool takes long to load NCCL's kernels
 
 
-@pytest.mark.skipif(TOOL is None, reason="compute-sanitizer is absent")
+@pytest.mark.skipif(TOOL is None, reason="no GPU tool: compute-sanitizer is absent")
 @pytest.mark.parametrize("check", ["memcheck", "racecheck", "synccheck"])
 @pytest.mark.parametrize("name", ["tour", "replayed_ring_exchange"])
 def test_the_kernels_are_clean(launch_on_gpu, build, name, check):

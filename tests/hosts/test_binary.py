@@ -18,7 +18,7 @@ def test_it_exports_the_wrappers_and_dlsym_alone(build):
     exported = {
         row[7] for row in rows if len(row) > 7 and row[4] in ("GLOBAL", "WEAK", "UNIQUE") and row[6] != "UND"
     }
-    table = (Path(__file__).parents[2] / "shim/intercept/table.h").read_text()
+    table = (Path(__file__).parents[2] / "shim/nccl/table.h").read_text()
     collectives = re.findall(r"HANGTRACE_COLLECTIVE\(X, ([A-Z]\w+)", table)
     wrappers = {f"nccl{name}{form}" for name in collectives for form in ("", "Config")}
     wrappers.update(re.findall(r"(?:X\(|\(X, )(nccl\w+)[,)]", table))

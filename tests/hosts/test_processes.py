@@ -9,7 +9,9 @@ from scenarios.harness import SANITIZER
 from hosts.steering import END, for_two_timeouts, late, until_reported
 
 
-@pytest.mark.skipif(bool(SANITIZER), reason="a sanitizer's own locks and threads do not survive fork")
+@pytest.mark.skipif(
+    bool(SANITIZER), reason="not under a sanitizer: a sanitizer's own locks and threads do not survive fork"
+)
 @pytest.mark.parametrize("step", ["fork", "fork_during_calls", "fork_during_a_creation"])
 def test_forked_children_run_alone_and_the_parent_stays_traced(both_ways, step):
     job = both_ways(*late(before=step), steer=until_reported, env={"HANGTRACE_TIMEOUT": "3"})
@@ -19,7 +21,9 @@ def test_forked_children_run_alone_and_the_parent_stays_traced(both_ways, step):
     expect_verdict(job, "healthy", [])
 
 
-@pytest.mark.skipif(bool(SANITIZER), reason="the shell is not built with the sanitizer")
+@pytest.mark.skipif(
+    bool(SANITIZER), reason="not under a sanitizer: the shell is not built with the sanitizer"
+)
 def test_exec_hands_on_no_descriptor_and_no_blocked_signal(both_ways):
     job = both_ways(*late(after="exec"), steer=until_reported)
     assert job.exits() == [5, 5]
@@ -73,7 +77,9 @@ def test_nothing_is_written_into_a_file_that_took_its_number(both_ways, hook):
     assert list(job.dumps.glob("*.hang"))
 
 
-@pytest.mark.skipif(bool(SANITIZER), reason="the shell is not built with the sanitizer")
+@pytest.mark.skipif(
+    bool(SANITIZER), reason="not under a sanitizer: the shell is not built with the sanitizer"
+)
 def test_nor_in_a_job_that_was_started_without_one(both_ways):
     job = both_ways(
         *late(),
@@ -97,7 +103,7 @@ def test_the_report_follows_a_redirection_to_a_log(story):
 
 def test_a_host_with_address_sanitizer_finds_nothing(story, build):
     if SANITIZER:
-        pytest.skip("two sanitizers do not mix")
+        pytest.skip("not under a sanitizer: two sanitizers do not mix")
     outputs = []
     for launcher in ([], [build.cli, "run", "--"]):
         job = story(*late(), program="asan_job", preload=False, launcher=launcher)

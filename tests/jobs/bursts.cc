@@ -24,7 +24,7 @@ constexpr int kBurst = 100'000;
 void exchange(const Rank& self, bool with_peers) {
   check(ncclGroupStart());
   check(ncclSend(self.input, 2, ncclFloat32, self.rank, self.comm, self.stream));
-  check(ncclRecv(self.output + Rank::kCount, 2, ncclFloat32, self.rank, self.comm, self.stream));
+  check(ncclRecv(self.output + kCount, 2, ncclFloat32, self.rank, self.comm, self.stream));
   if (with_peers) self.pass_along_ring();
   check(ncclGroupEnd());
 }

@@ -11,7 +11,7 @@ namespace {
 void destroys_a_stream_unpolled(const Rank& self) {
   self.warm_up();
   CUstream stream = new_stream();
-  (void)ncclAllReduce(self.input, self.output, Rank::kCount, ncclFloat32, ncclSum, self.comm, stream);
+  (void)ncclAllReduce(self.input, self.output, kCount, ncclFloat32, ncclSum, self.comm, stream);
   std::this_thread::sleep_for(std::chrono::milliseconds(500));
   check(cuStreamSynchronize(stream));
   check(cuStreamDestroy(stream));
@@ -23,8 +23,8 @@ void destroys_a_stream_unpolled(const Rank& self) {
 void polls_from_another_thread(const Rank& self) {
   self.warm_up();
   self.load_batch();
-  const ncclResult_t result = ncclAllReduce(self.input, self.output, Rank::kCount, ncclFloat32, ncclSum,
-                                            self.comm, CU_STREAM_PER_THREAD);
+  const ncclResult_t result =
+      ncclAllReduce(self.input, self.output, kCount, ncclFloat32, ncclSum, self.comm, CU_STREAM_PER_THREAD);
   std::thread([&] { self.await(result); }).join();
   wait_at("end");
 }

@@ -83,7 +83,7 @@ void gpu_fault(const Rank& self) {
     stall(self.stream);
   }
   const int result =
-      ncclAllReduce(self.input, self.output, Rank::kCount, ncclFloat32, ncclSum, self.comm, self.stream);
+      ncclAllReduce(self.input, self.output, kCount, ncclFloat32, ncclSum, self.comm, self.stream);
   say("called with " + std::to_string(result));
   if (!before) sim_fault_device(self.rank);
   wait_at("synchronize");

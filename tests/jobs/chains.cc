@@ -27,11 +27,9 @@ void relay_through_sends(const Rank& self) {
   const int previous = (self.rank + ring_size() - 1) % ring_size();
   const int next = (self.rank + 1) % ring_size();
   const auto receive = [&] {
-    check(ncclRecv(self.output, Rank::kCount, ncclFloat32, previous, self.comm, self.stream));
+    check(ncclRecv(self.output, kCount, ncclFloat32, previous, self.comm, self.stream));
   };
-  const auto send = [&] {
-    check(ncclSend(self.input, Rank::kCount, ncclFloat32, next, self.comm, self.stream));
-  };
+  const auto send = [&] { check(ncclSend(self.input, kCount, ncclFloat32, next, self.comm, self.stream)); };
   if (self.rank < ring_size() && option("WAIT") != "connect") {
     check(ncclGroupStart());
     receive();

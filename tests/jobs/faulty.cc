@@ -80,7 +80,7 @@ void group_left_open(const Rank& self) {
 void different_operation(const Rank& self) {
   self.warm_up();
   if (self.culprit) {
-    self.await(ncclBroadcast(self.input, self.output, Rank::kCount, ncclFloat32, 0, self.comm, self.stream));
+    self.await(ncclBroadcast(self.input, self.output, kCount, ncclFloat32, 0, self.comm, self.stream));
   } else {
     self.all_reduce();
   }

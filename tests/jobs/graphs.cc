@@ -8,7 +8,6 @@
 namespace hangtrace::jobs {
 namespace {
 
-constexpr size_t kCount = Rank::kCount;
 constexpr int kSteps = 50;
 
 using Step = std::function<void()>;

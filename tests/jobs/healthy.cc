@@ -4,8 +4,6 @@
 namespace hangtrace::jobs {
 namespace {
 
-constexpr size_t kCount = Rank::kCount;
-
 void every_collective(const Rank& self) {
   const float* input = self.input;
   float* output = self.output;

@@ -11,6 +11,7 @@
 #include <thread>
 #include <vector>
 
+#include "dump/format/names.h"
 #include "tests/sim/controls.h"
 
 namespace hangtrace::jobs {

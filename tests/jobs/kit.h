@@ -15,6 +15,10 @@
 
 namespace hangtrace::jobs {
 
+constexpr size_t kCount = 64;  // elements in each of a rank's buffers
+
+using Text = const std::string&;
+
 // Throws unless CUDA or NCCL returned success.
 void check(int result, std::source_location call = std::source_location::current());
 
@@ -45,7 +49,6 @@ ncclUniqueId fetch_id(const std::string& name);
 // A member of the communicator of all ranks. Nothing is released at the end unless the job does so.
 struct Rank {
   // The elements of one operation. Each buffer holds that many per rank.
-  static constexpr size_t kCount = 64;
 
   int rank = 0;
   int ranks = 0;

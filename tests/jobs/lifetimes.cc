@@ -101,7 +101,7 @@ void window_register(const Rank& self) {
   self.warm_up();
   self.load_batch();
   ncclWindow_t window = nullptr;
-  self.await(ncclCommWindowRegister(self.comm, self.output, Rank::kCount * sizeof(float), &window, 0));
+  self.await(ncclCommWindowRegister(self.comm, self.output, kCount * sizeof(float), &window, 0));
   check(ncclCommWindowDeregister(self.comm, window));
   end(self);
 }

@@ -6,8 +6,6 @@
 namespace hangtrace::jobs {
 namespace {
 
-constexpr size_t kCount = Rank::kCount;
-
 void end_when_told(const Rank& self) {
   self.synchronize();
   wait_at("end");

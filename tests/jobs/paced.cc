@@ -24,7 +24,6 @@ std::map<std::string, Rank> split_groups(const Rank& world) {
 // A step is a word, or "word:argument".
 void paced(const Rank& self) {
   const std::map<std::string, Rank> groups = split_groups(self);
-  using Text = const std::string&;
   const std::map<std::string, std::function<void(Text)>> steps{
       {"sleep", [](Text time) { std::this_thread::sleep_for(std::chrono::milliseconds(std::stoi(time))); }},
       {"compute", [&](Text time) { keep_busy(self.stream, std::chrono::milliseconds(std::stoi(time))); }},
@@ -33,7 +32,7 @@ void paced(const Rank& self) {
       {"sum", [&](Text group) { groups.at(group).all_reduce(); }},
       {"gather",
        [&](Text) {
-         check(ncclAllGather(self.input, self.output, Rank::kCount, ncclFloat32, self.comm, self.stream));
+         check(ncclAllGather(self.input, self.output, kCount, ncclFloat32, self.comm, self.stream));
        }},
       {"send",
        [&](Text peer) {

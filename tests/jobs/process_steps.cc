@@ -17,8 +17,6 @@
 namespace hangtrace::jobs {
 namespace {
 
-using Text = const std::string&;
-
 // The child makes wrapped calls, and runs the exit handlers. Returns its number of threads.
 int fork_and_wait() {
   const pid_t child = fork();

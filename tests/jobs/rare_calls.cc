@@ -14,7 +14,7 @@ void exchange_unevenly(const Rank& self) {
   std::vector<size_t> places;
   for (int peer = 0; peer < self.ranks; ++peer) {
     received.push_back(peer + 1);
-    places.push_back(peer * Rank::kCount);
+    places.push_back(peer * kCount);
   }
   check(ncclAllToAllv(self.input, sent.data(), places.data(), self.output, received.data(), places.data(),
                       ncclFloat32, self.comm, self.stream));
@@ -23,19 +23,18 @@ void exchange_unevenly(const Rank& self) {
 }  // namespace
 
 Steps rare_call_steps(const Rank& self) {
-  using Text = const std::string&;
   return {
       {"suspend", [&](Text) { check(ncclCommSuspend(self.comm, 1)); }},
       {"resume", [&](Text) { check(ncclCommResume(self.comm)); }},
       {"device_comm", [&](Text) { check(ncclDevCommCreate(self.comm, nullptr, nullptr)); }},
       {"exchange",
        [&](Text) {
-         check(ncclAllToAll(self.input, self.output, Rank::kCount, ncclFloat32, self.comm, self.stream));
+         check(ncclAllToAll(self.input, self.output, kCount, ncclFloat32, self.comm, self.stream));
        }},
       {"uneven", [&](Text) { exchange_unevenly(self); }},
       {"biased",
        [&](Text) {
-         check(ncclAllReduceWithBias(self.input, self.output, Rank::kCount, ncclFloat32, ncclSum, self.comm,
+         check(ncclAllReduceWithBias(self.input, self.output, kCount, ncclFloat32, ncclSum, self.comm,
                                      self.stream, self.input));
        }},
   };

@@ -7,8 +7,9 @@
 #include <stdexcept>
 #include <vector>
 
-#include "dump/format/files.h"
-#include "dump/format/layout.h"
+#include "dump/base/files.h"
+#include "dump/format/names.h"
+#include "dump/live/layout.h"
 #include "tests/jobs/kit.h"
 
 namespace hangtrace::jobs {

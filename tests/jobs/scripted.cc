@@ -10,7 +10,6 @@ namespace {
 void scripted(const Rank& alone) {
   std::map<std::string, Rank> joined;
   Rank self = alone;
-  using Text = const std::string&;
   Steps steps{
       {"join", [&](Text name) { self = joined[name] = alone.join(name); }},
       {"pair",
@@ -28,11 +27,10 @@ void scripted(const Rank& alone) {
        }},
       {"use", [&](Text name) { self = joined.at(name); }},
       {"wait", wait_at},
-      {"sum", [&](Text type) { self.all_reduce(Rank::kCount, type == "int" ? ncclInt32 : ncclFloat32); }},
+      {"sum", [&](Text type) { self.all_reduce(kCount, type == "int" ? ncclInt32 : ncclFloat32); }},
       {"sum_elsewhere",
        [&](Text) {
-         check(ncclAllReduce(self.input, self.output, Rank::kCount, ncclFloat32, ncclSum, self.comm,
-                             self.stream));
+         check(ncclAllReduce(self.input, self.output, kCount, ncclFloat32, ncclSum, self.comm, self.stream));
        }},
       {"send",
        [&](Text peer) {

@@ -8,7 +8,7 @@
 namespace hangtrace::jobs {
 namespace {
 
-constexpr int kSteps = 20;
+constexpr int kSharedSteps = 20;
 
 struct Local {
   Rank rank;
@@ -44,9 +44,9 @@ std::vector<Local> join_all(const Rank& process) {
 }
 
 void take_step(const Rank& self, int step) {
-  const std::string fault = self.culprit && step == kSteps ? option("FAULT") : "";
+  const std::string fault = self.culprit && step == kSharedSteps ? option("FAULT") : "";
   if (fault == "stall") stall(self.stream);
-  if (fault != "skip") self.all_reduce(fault == "count" ? Rank::kCount / 2 : Rank::kCount);
+  if (fault != "skip") self.all_reduce(fault == "count" ? kCount / 2 : kCount);
 }
 
 // The thread keeps one context current throughout, as NCCL allows.
@@ -70,7 +70,7 @@ void ranks_on_one_thread(const Rank& process) {
   const std::vector<Local> locals = join_all(process);
   step_together(locals, 0);
   wait_at("start");
-  for (int step = 1; step <= kSteps; ++step) step_together(locals, step);
+  for (int step = 1; step <= kSharedSteps; ++step) step_together(locals, step);
   end(locals);
 }
 
@@ -83,7 +83,7 @@ void a_thread_per_rank(const Rank& process) {
   for (const Local& local : locals) {
     threads.emplace_back([&local] {
       check(cuCtxSetCurrent(local.context));
-      for (int step = 1; step <= kSteps; ++step) {
+      for (int step = 1; step <= kSharedSteps; ++step) {
         take_step(local.rank, step);
         local.rank.synchronize();
       }

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "dump/analysis/limits.h"
 #include "dump/analysis/outdated.h"
-#include "dump/format/excerpt.h"
+#include "dump/format/periods.h"
 #include "dump/format/summary.h"
-#include "dump/report/log_scanner.h"
-#include "dump/report/stuck_line.h"
+#include "dump/log/excerpt.h"
+#include "dump/log/lines.h"
+#include "dump/log/scanner.h"
 #include "tests/property/recorder.h"
 
 namespace hangtrace::model {
@@ -139,12 +139,9 @@ Evidence gather_from_log(const World& world, int vague, Dice& dice) {
     }
   }
   Evidence evidence = std::move(scanner).finish().snapshots;
-  std::vector<const Snapshot*> snapshots;
-  for (const Snapshot& snapshot : evidence) snapshots.push_back(&snapshot);
-  const auto outdated = find_outdated(snapshots);
-  for (Snapshot& snapshot : evidence) {
-    if (outdated.contains(&snapshot)) forget_positions(snapshot);
-  }
+  std::vector<Snapshot*> snapshots;
+  for (Snapshot& snapshot : evidence) snapshots.push_back(&snapshot);
+  forget_outdated(snapshots);
   return evidence;
 }
 

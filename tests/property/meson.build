@@ -1,20 +1,15 @@
 rapidcheck = cxx.find_library('rapidcheck', has_headers: 'rapidcheck.h')
 
-test(
-  'property',
-  executable(
-    'property_tests',
-    'evidence.cc',
-    'execution.cc',
-    'fault.cc',
-    'oracle.cc',
-    'program.cc',
-    'properties.cc',
-    'property_test.cc',
-    'recorder.cc',
-    'regression_test.cc',
-    dependencies: [gtest, dump, rapidcheck],
-  ),
-  protocol: 'gtest',
-  timeout: 300,
+executable(
+  'property_tests',
+  'evidence.cc',
+  'execution.cc',
+  'fault.cc',
+  'oracle.cc',
+  'program.cc',
+  'properties.cc',
+  'property_test.cc',
+  'recorder.cc',
+  'regression_test.cc',
+  dependencies: [gtest, dump, rapidcheck],
 )

@@ -19,6 +19,7 @@ TIMEOUT = 1.0  # seconds, as HANGTRACE_TIMEOUT
 GPU_TIMEOUT = 3.0
 PATIENCE = 120.0 if SANITIZER else 30.0  # only a failing test waits this long
 LIVE_FOLDER = Path(f"/dev/shm/hangtrace-{os.geteuid()}")
+BUILD_FOLDER = Path(os.environ.get("TEST_BUILD_DIR") or Path(__file__).parents[2] / "build").resolve()
 JOBS_FOLDER = Path(__file__).parents[1] / "jobs"
 REPORT = re.compile(r"^hangtrace: (?!warning:|idle:|resumed:)([a-z-]+):", re.MULTILINE)
 WARNING = re.compile(r"^hangtrace: warning:.*", re.MULTILINE)
@@ -70,7 +71,7 @@ class Build:
             return ["python3", program, name]
         if name.endswith(".py"):
             if SANITIZER:
-                pytest.skip("Python is not built with the sanitizer")
+                pytest.skip("not under a sanitizer: Python is not built with the sanitizer")
             return [sys.executable, JOBS_FOLDER / name]
         return [self._built(f"tests/jobs/{program}"), name]
 

@@ -14,8 +14,6 @@ STORE_ADDRESS = "10.0.0.254"
 @functools.cache
 def why_not() -> str:
     """What keeps this user from making such machines; empty if nothing does."""
-    if not faketime_library():
-        return "libfaketime is not installed"
     script = "ip link add name one type veth peer name other && ip link add name hub type bridge"
     script += " && mount -t tmpfs none /dev/shm"
     try:
@@ -28,7 +26,7 @@ def why_not() -> str:
 
 
 def faketime_library() -> str:
-    return str(next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1"), ""))
+    return str(next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1")))
 
 
 class Namespaces:

@@ -1,9 +1,8 @@
 """Checks reports against docs/report.schema.json."""
 
+import importlib
 import json
 from pathlib import Path
-
-import pytest
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs" / "report.schema.json").read_text())
 
@@ -22,8 +21,9 @@ def closed(schema):
 
 
 def violations(report: dict, schema: dict) -> list[str]:
-    pytest.importorskip("referencing", reason="needs jsonschema 4.18 or later")
-    validator = pytest.importorskip("jsonschema").Draft202012Validator
+    validator = importlib.import_module(
+        "jsonschema"
+    ).Draft202012Validator  # not all who collect the tests have it
     validator.check_schema(schema)
     return [f"{error.json_path}: {error.message}" for error in validator(schema).iter_errors(report)]
 

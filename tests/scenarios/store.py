@@ -3,7 +3,6 @@
 import contextlib
 import os
 import select
-import shutil
 import signal
 import socket
 import socketserver
@@ -12,8 +11,6 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-import pytest
 
 from scenarios.harness import PATIENCE
 
@@ -28,8 +25,6 @@ class Store:
     """Keeps nothing on disk unless told to SAVE. `prefix` goes before the server's command."""
 
     def __init__(self, folder: Path, host: str = "127.0.0.1", prefix: Sequence[str] = ()):
-        if not shutil.which("redis-server"):
-            pytest.skip("redis-server is not installed")
         self.host, self.port = host, free_port()
         self._folder, self._prefix = folder, prefix
         self._process: subprocess.Popen | None = None

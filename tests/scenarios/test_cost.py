@@ -35,7 +35,7 @@ def test_a_call_from_a_known_site_neither_allocates_nor_enters_the_kernel(build,
     figures = host_figures(build, tmp_path, "count_side_effects")
     assert figures["allocations"] == 0
     if figures["system_calls"] < 0:
-        pytest.skip("this kernel cannot count system calls")
+        pytest.skip("the kernel forbids counting system calls")
     assert figures["system_calls"] == 0
 
 

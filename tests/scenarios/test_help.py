@@ -25,7 +25,7 @@ def options(build) -> dict[str, set[str]]:
 
 
 def complete(build, *words: str) -> list[str]:
-    script = f"""source {shlex.quote(str(ROOT / "tools/completion.bash"))}
+    script = f"""source {shlex.quote(str(ROOT / "tools/inspector/completion.bash"))}
         COMP_WORDS=({shlex.join([str(build.cli), *words])}) COMP_CWORD={len(words)}
         _hangtrace; echo "${{COMPREPLY[@]}}" """
     return subprocess.run(["bash", "-c", script], capture_output=True, text=True, check=True).stdout.split()

@@ -1,6 +1,5 @@
 """`hangtrace metrics`, as node_exporter's textfile collector would read it."""
 
-import shutil
 import subprocess
 
 import pytest
@@ -28,8 +27,6 @@ def samples(text: str) -> dict[str, float]:
 
 
 def promtool_accepts(text: str) -> bool:
-    if not shutil.which("promtool"):
-        pytest.skip("promtool is not on PATH; tools/test unpacks it")
     done = subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=False)
     return done.returncode == 0
 

@@ -42,7 +42,7 @@ def find_pythons() -> dict[str, list]:
             found.get(series, found["unsupported"]).append(pytest.param(path, id=version))
     for series, pythons in found.items():
         if not pythons:
-            skip = pytest.mark.skip(reason=f"no {series} CPython on PATH, in pyenv or in TEST_PYTHONS")
+            skip = pytest.mark.skip(reason=f"no such CPython, {series}, on PATH, in pyenv or in TEST_PYTHONS")
             pythons.append(pytest.param(None, id=series, marks=skip))
     return found
 

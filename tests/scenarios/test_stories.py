@@ -83,7 +83,10 @@ def test_a_mismatch_that_finished_does_not_hide_a_later_hang(story):
     expect_verdict(job, "mismatch", [1])
 
 
-@pytest.mark.skipif(bool(SANITIZER), reason="Destroy waits 250 ms for the dump, which a sanitizer may need")
+@pytest.mark.skipif(
+    bool(SANITIZER),
+    reason="not under a sanitizer: Destroy waits 250 ms for the dump, which a sanitizer may need",
+)
 def test_destroy_leaves_the_last_operation_in_the_dump_without_exit_handlers(story):
     end = " sync destroy vanish"
     job = story("sum" + end, "sum:int" + end, "sum" + end, env={"HANGTRACE_TIMEOUT": "60"}).finish()

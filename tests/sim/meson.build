@@ -11,6 +11,7 @@ sim_cuda = shared_library(
   'cuda/machine.cc',
   'cuda/stream.cc',
   soversion: '1',
+  build_by_default: get_option('tests'),
   include_directories: root,
   dependencies: [cuda_headers, threads, dl],
 )
@@ -27,6 +28,7 @@ sim_nccl = shared_library(
   'nccl/group.cc',
   'nccl/kernel.cc',
   soversion: '2',
+  build_by_default: get_option('tests'),
   # NCCL's calls to its own exports go through the dynamic linker, so a preloaded library sees them.
   cpp_args: cxx.get_supported_arguments('-fsemantic-interposition'),
   include_directories: root,
@@ -39,23 +41,8 @@ sim_rccl = shared_library(
   'nccl/api_rccl.cc',
   objects: sim_nccl.extract_all_objects(recursive: false),
   soversion: '1',
+  build_by_default: get_option('tests'),
   include_directories: root,
   link_with: sim_cuda,
   dependencies: [nccl_headers, threads],
-)
-
-test(
-  'simulation',
-  executable(
-    'sim_tests',
-    'checks/capture_test.cc',
-    'checks/cuda_test.cc',
-    'checks/nccl_test.cc',
-    include_directories: root,
-    link_with: [sim_cuda, sim_nccl],
-    dependencies: [gtest, nccl_headers, threads],
-  ),
-  env: {'SIM_DIR': meson.current_build_dir(), 'LD_LIBRARY_PATH': meson.current_build_dir()},
-  protocol: 'gtest',
-  timeout: 120,
 )

@@ -9,7 +9,7 @@
 #include <functional>
 #include <thread>
 
-#include "dump/format/files.h"
+#include "dump/base/files.h"
 #include "shim/stacks/tasks.h"
 #include "shim/stacks/threads.h"
 

@@ -14,18 +14,12 @@ gapped = shared_module(
   link_args: ['-Wl,-z,max-page-size=0x200000', '-Wl,-z,separate-code'],
 )
 
-test(
-  'stacks',
-  executable(
-    'stacks_tests',
-    'threads_test.cc',
-    'unwinder_test.cc',
-    dependencies: [gtest, dump, shim_parts, dl],
-    cpp_args: '-DGAPPED_LIBRARY="@0@"'.format(gapped.full_path()),
-    link_with: stack_subjects,
-    export_dynamic: true,
-  ),
-  depends: gapped,
-  protocol: 'gtest',
-  timeout: 120,
+executable(
+  'stacks_tests',
+  'threads_test.cc',
+  'unwinder_test.cc',
+  dependencies: [gtest, dump, shim_parts, dl],
+  cpp_args: '-DGAPPED_LIBRARY="@0@"'.format(gapped.full_path()),
+  link_with: stack_subjects,
+  export_dynamic: true,
 )

@@ -110,7 +110,7 @@ TEST(Threads, NoticesRunsFarShorterThanAClockTick) {
 
 TEST(Threads, SamplesASpinner) {
   const Spinner spinner;
-  if (!may_sample() || !Sampler::start(spinner.id())) GTEST_SKIP() << "perf_event_open is not allowed";
+  if (!may_sample() || !Sampler::start(spinner.id())) GTEST_SKIP() << "the kernel forbids perf_event_open";
   Snapshot snapshot = look(spinner.id(), 200ms);
   // On a crowded machine the thread may not get a CPU in time.
   for (int tries = 0; tries < 10 && snapshot.activity == Activity::Opaque; ++tries)

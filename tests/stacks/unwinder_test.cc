@@ -8,7 +8,7 @@
 #include <filesystem>
 #include <random>
 
-#include "dump/format/files.h"
+#include "dump/base/files.h"
 #include "shim/stacks/activity.h"
 #include "shim/stacks/modules.h"
 #include "shim/stacks/prologue.h"

@@ -42,8 +42,7 @@ MEMBERS(Shape, channel, arguments, site, first)
 MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command)
 MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, launcher_size, nccl_version,
         driver_version, timeout, marks, clock, started, pulse, started_wall, round, exited, exit_status, gone,
-        partial, lost, cut_off, logged, imported, activity, devices, memberships, channels, pending,
-        sightings, detail)
+        partial, lost, cut_off, source, activity, devices, memberships, channels, pending, sightings, detail)
 
 auto members(Arguments& value) {
   auto& [count, peer, call, type, reduction, padding] = value;
@@ -74,6 +73,8 @@ std::vector<std::string> values_in(Snapshot snapshot) {
       values.push_back(std::to_string(value.count()));
     } else if constexpr (std::is_same_v<T, std::shared_ptr<Detail>>) {
       values.emplace_back(value ? "detail" : "no detail");
+    } else if constexpr (std::is_same_v<T, Source>) {
+      for (const int bit : {0, 1}) values.push_back(std::to_string(static_cast<int>(value) >> bit & 1));
     } else if constexpr (std::is_class_v<T>) {
       values.push_back(std::to_string(value.size()) + " elements");
     } else {
@@ -114,6 +115,9 @@ Snapshot full_snapshot() {
       value = std::make_shared<Detail>();
     } else if constexpr (std::is_class_v<T>) {
       value.resize(2);
+    } else if constexpr (std::is_same_v<T, Source>) {
+      value =
+          static_cast<Source>(static_cast<int>(Source::LogLine) | static_cast<int>(Source::FlightRecorder));
     } else if constexpr (std::is_enum_v<T> || std::is_same_v<T, bool>) {
       value = static_cast<T>(1);
     } else {

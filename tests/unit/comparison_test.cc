@@ -6,7 +6,7 @@
 
 #include "dump/format/codec.h"
 #include "dump/format/summary.h"
-#include "shim/intercept/table.h"
+#include "shim/nccl/source.h"
 #include "shim/record/channel_writer.h"
 
 namespace hangtrace {
@@ -19,13 +19,14 @@ constexpr int kFloat32 = 7;
 constexpr int kSum = 0;
 constexpr int kMax = 2;
 constexpr int kAverage = 4;
+constexpr int kNoColor = -1;
 
 constexpr Call kReducing[] = {Call::AllReduce, Call::Reduce, Call::ReduceScatter};
 constexpr Call kMoving[] = {Call::Broadcast, Call::AllGather, Call::AlltoAll, Call::Gather, Call::Scatter};
 
 // Goes through the wrappers' own conversion of a call's arguments.
 uint64_t signed_as(Call call, size_t count, int type, int reduction = kSum, int peer = 0) {
-  return signature(ask::moves(call, count, type, reduction, peer, nullptr, nullptr).arguments);
+  return signature(nccl::ask::moves(call, count, type, reduction, peer, nullptr, nullptr).arguments);
 }
 
 TEST(Signature, TellsEveryCollectiveFromEveryOther) {
@@ -80,8 +81,8 @@ TEST(Signature, ASendMeetsAReceiveOfTheSameBytes) {
 }
 
 TEST(Signature, SplitsWithDifferentColoursAgree) {
-  EXPECT_EQ(signature(ask::splits(nullptr, 1, nullptr).arguments),
-            signature(ask::splits(nullptr, kNoColor, nullptr).arguments));
+  EXPECT_EQ(signature(nccl::ask::splits(nullptr, 1, nullptr).arguments),
+            signature(nccl::ask::splits(nullptr, kNoColor, nullptr).arguments));
 }
 
 TEST(Digest, OnlyItsOrderedHalfSeesASwap) {

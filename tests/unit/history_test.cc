@@ -6,10 +6,10 @@
 #include <string>
 
 #include "dump/format/hash.h"
-#include "tools/history/edits.h"
-#include "tools/history/folding.h"
+#include "tools/inspector/verbs/diff/edits.h"
+#include "tools/inspector/verbs/show/folding.h"
 
-namespace hangtrace::cli::history {
+namespace hangtrace::inspector::history {
 namespace {
 
 // A letter is a call. Its capital has the same arguments and another site, and a digit has other arguments
@@ -108,4 +108,4 @@ TEST(Folding, LinesCoverTheEndWithinTheLimit) {
 }
 
 }  // namespace
-}  // namespace hangtrace::cli::history
+}  // namespace hangtrace::inspector::history

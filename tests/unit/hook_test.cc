@@ -16,8 +16,8 @@
 #include <functional>
 #include <thread>
 
-#include "dump/format/live_file.h"
-#include "shim/clock.h"
+#include "dump/base/clock.h"
+#include "dump/live/file.h"
 #include "tests/unit/scratch.h"
 
 namespace hangtrace {

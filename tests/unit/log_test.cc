@@ -3,11 +3,12 @@
 
 #include "dump/analysis/analyze.h"
 #include "dump/analysis/outdated.h"
-#include "dump/format/excerpt.h"
-#include "dump/format/line_code.h"
-#include "dump/report/log_scanner.h"
-#include "dump/report/stuck_line.h"
-#include "shim/watchdog/speaker_rules.h"
+#include "dump/log/code.h"
+#include "dump/log/excerpt.h"
+#include "dump/log/lines.h"
+#include "dump/log/scanner.h"
+#include "shim/watchdog/line_rules.h"
+#include "tests/unit/pointers.h"
 
 namespace hangtrace {
 namespace {
@@ -61,13 +62,6 @@ Log scan(std::string_view text, size_t piece = 1 << 16) {
   return std::move(scanner).finish();
 }
 
-std::vector<const Snapshot*> pointers(const std::vector<Snapshot>& snapshots) {
-  std::vector<const Snapshot*> all;
-  all.reserve(snapshots.size());
-  for (const Snapshot& snapshot : snapshots) all.push_back(&snapshot);
-  return all;
-}
-
 Verdict verdict_of(std::string_view text) {
   const Log log = scan(text);
   return analyze(pointers(log.snapshots)).back().verdict;
@@ -80,7 +74,7 @@ TEST(Line, SaysItInWordsAndHoldsWhatTheAnalysisNeeds) {
       line.starts_with("hangtrace: stuck: rank 2 (n042, pid 5002) has waited 64 s in AllReduce #90211"));
   EXPECT_NE(line.find("reached by its GPU, called at train.py:212 in step [ht1:"), std::string::npos);
   const Snapshot read = scan(line).snapshots.at(0);
-  EXPECT_TRUE(read.logged);
+  EXPECT_EQ(read.source, Source::LogLine);
   EXPECT_EQ(std::tie(read.instance, read.host, read.job_name, read.restart, read.timeout),
             std::tie(rank.instance, rank.host, rank.job_name, rank.restart, rank.timeout));
   EXPECT_EQ(read.devices.at(0).uuid, rank.devices[0].uuid);
@@ -204,8 +198,8 @@ TEST(LogAnalysis, ALineIsOutdatedOnceAPeerHasFinishedWhatNeedsIt) {
   const auto outdated_after = [](Call call, uint64_t position) {
     Snapshot waiter = stuck_rank(0, position + 1);
     waiter.detail->history = {{.position = position, .arguments = {.call = call}, .gpu = GpuState::Finished}};
-    const Log log = scan(line_of(waiter) + line_of(idle_rank(1, 6)));
-    return find_outdated(pointers(log.snapshots)).size();
+    Log log = scan(line_of(waiter) + line_of(idle_rank(1, 6)));
+    return forget_outdated(pointers(log.snapshots)).size();
   };
   EXPECT_EQ(outdated_after(Call::AllReduce, 6), 0U);
   EXPECT_EQ(outdated_after(Call::AllReduce, 7), 1U);
@@ -216,9 +210,10 @@ TEST(LogAnalysis, ALineIsOutdatedOnceAPeerHasFinishedWhatNeedsIt) {
 TEST(LogAnalysis, TheLastHeartbeatOfARankThatWasMovingIsOutdated) {
   std::vector<Snapshot> snapshots = scan(line_of(stuck_rank(0, 7))).snapshots;
   snapshots.push_back(idle_rank(1, 6));
-  EXPECT_TRUE(find_outdated(pointers(snapshots)).empty());
+  EXPECT_TRUE(forget_outdated(pointers(snapshots)).empty());
   snapshots[1].channels[0].quiet = 1s;
-  EXPECT_TRUE(find_outdated(pointers(snapshots)).contains(&snapshots[1]));
+  EXPECT_EQ(forget_outdated(pointers(snapshots)), std::vector<const Snapshot*>{&snapshots[1]});
+  EXPECT_TRUE(snapshots[1].channels.empty());
 }
 
 // A process that looks at itself when the rules ask it to.
@@ -257,7 +252,7 @@ class Speaking : public testing::Test {
   }
 
   Snapshot own_{.timeout = kTimeout, .pulse = 1s, .memberships = {{}}, .channels = {{}, {}}};
-  SpeakerRules rules_{kTimeout};
+  LineRules rules_{kTimeout};
   Duration next_look_{};
   int looks_ = 0;
 };

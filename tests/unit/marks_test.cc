@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "dump/format/layout.h"
+#include "dump/live/layout.h"
 
 namespace hangtrace::device {
 namespace {

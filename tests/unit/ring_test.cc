@@ -8,8 +8,8 @@
 #include <numeric>
 #include <thread>
 
-#include "dump/format/files.h"
-#include "dump/format/live_reader.h"
+#include "dump/base/files.h"
+#include "dump/live/reader.h"
 #include "shim/record/communicators.h"
 
 namespace hangtrace {
@@ -68,7 +68,7 @@ class LiveRing : public testing::Test {
   uint64_t queue(const Source& source) {
     const uint64_t id = enter(source);
     source.channel->commit(signature(arguments_at(source.channel->record->issued.get())));
-    ring.set_phase(id, Phase::Returned, 0, now);
+    ring.set_phase(id, Phase::Returned, {}, now);
     return id;
   }
 
@@ -108,7 +108,7 @@ TEST_F(LiveRing, AnOperationIsPendingFromItsCallUntilItsClosingMark) {
   };
   const uint64_t id = enter(first);
   EXPECT_EQ(states(), States(HostState::Entered, GpuState::Queued));
-  ring.set_phase(id, Phase::Returned, 0, now);
+  ring.set_phase(id, Phase::Returned, {}, now);
   EXPECT_EQ(states(), States(HostState::Returned, GpuState::Queued));
   mark(first, live::reached_value(1));
   EXPECT_EQ(states(), States(HostState::Returned, GpuState::Reached));
@@ -217,13 +217,13 @@ TEST_F(LiveRing, ALateUpdateLeavesTheSlotsNextOccupantAlone) {
   mark(first, live::finished_value(1));
   run(first, view.slots() - 1);
   ASSERT_EQ(&record(enter(first)), &record(gone));
-  ring.set_phase(gone, Phase::Failed, result::kSystemError, now);
+  ring.set_phase(gone, Phase::Failed, {Result::Status::Failed, 2}, now);
   EXPECT_EQ(read().pending.at(0).host, HostState::Entered);
 }
 
 TEST_F(LiveRing, ARejectedCallIsLeftOut) {
   run(first, 1);
-  ring.set_phase(enter(first), Phase::Rejected, result::kInvalidArgument, now);
+  ring.set_phase(enter(first), Phase::Rejected, {Result::Status::Rejected, 4}, now);
   EXPECT_EQ(positions(read().detail->history), Positions{1});
 }
 

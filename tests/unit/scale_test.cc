@@ -5,8 +5,9 @@
 
 #include "dump/analysis/analyze.h"
 #include "dump/report/json.h"
+#include "tests/unit/pointers.h"
 #include "tools/benchmarks/synthetic.h"
-#include "tools/cli/evidence.h"
+#include "tools/inspector/input/evidence.h"
 
 namespace hangtrace {
 namespace {
@@ -20,13 +21,6 @@ std::vector<Snapshot> heartbeats(const synthetic::Plan& plan) {
     if (job.has_record(rank)) snapshots.push_back(job.heartbeat(rank));
   }
   return snapshots;
-}
-
-std::vector<const Snapshot*> pointers(const std::vector<Snapshot>& snapshots) {
-  std::vector<const Snapshot*> all;
-  all.reserve(snapshots.size());
-  for (const Snapshot& snapshot : snapshots) all.push_back(&snapshot);
-  return all;
 }
 
 std::string json(const std::vector<Report>& jobs) { return json_report(jobs.at(0), jobs, {}); }
@@ -97,7 +91,7 @@ TEST(CheckpointPool, LeavesAListThatOnlyEndsLikeAnother) {
   EXPECT_EQ(pool.of(snapshot.channels[1]).front().position, 3U);
 }
 
-class InMemory : public cli::Origin {
+class InMemory : public inspector::Origin {
  public:
   InMemory(const synthetic::Plan& plan, size_t& details_read)
       : job_(plan), size_(plan.ranks), details_read_(details_read) {}
@@ -107,7 +101,7 @@ class InMemory : public cli::Origin {
   void read(std::span<const size_t> dumps, Want want, const Take& take) override {
     if (want == Want::Detail) details_read_ += dumps.size();
     for (const size_t dump : dumps)
-      take(dump, {decode(encode(job_.saved(static_cast<int32_t>(dump))), want)});
+      take(dump, inspector::Reading::of(decode(encode(job_.saved(static_cast<int32_t>(dump))), want)));
   }
 
  private:
@@ -118,7 +112,7 @@ class InMemory : public cli::Origin {
 
 TEST(Evidence, ReadsFromAnyOriginOnlyTheDetailThatIsAskedFor) {
   size_t details_read = 0;
-  cli::Evidence evidence(std::make_unique<InMemory>(synthetic::Plan{64, 1}, details_read));
+  inspector::Evidence evidence(std::make_unique<InMemory>(synthetic::Plan{64, 1}, details_read));
   const Snapshot* culprit = evidence.judge().at(0).culprits.at(0).rank.snapshot;
   EXPECT_FALSE(culprit->detail);
   EXPECT_TRUE(evidence.load_detail({&culprit, 1}));

@@ -7,9 +7,9 @@
 
 #include "dump/analysis/analyze.h"
 #include "dump/report/places.h"
-#include "tools/stragglers/output.h"
+#include "tools/inspector/verbs/stragglers/output.h"
 
-namespace hangtrace::stragglers {
+namespace hangtrace::inspector::stragglers {
 namespace {
 
 using namespace std::chrono_literals;
@@ -439,4 +439,4 @@ TEST(Bandwidth, NamesTheSlowestCommunicatorWhoseRanksAreNoStragglers) {
 }
 
 }  // namespace
-}  // namespace hangtrace::stragglers
+}  // namespace hangtrace::inspector::stragglers

@@ -4,11 +4,11 @@
 #include <algorithm>
 
 #include "dump/report/words.h"
-#include "tools/cli/columns.h"
-#include "tools/top/frame.h"
-#include "tools/top/survey.h"
+#include "tools/inspector/terminal/table.h"
+#include "tools/inspector/verbs/top/frame.h"
+#include "tools/inspector/verbs/top/survey.h"
 
-namespace hangtrace::top {
+namespace hangtrace::inspector::top {
 namespace {
 
 using namespace std::chrono_literals;
@@ -124,7 +124,7 @@ TEST_F(Top, FitsEverySizeWhateverTheNames) {
       const std::vector<Line> lines = frame_lines(board, {columns, rows}, first);
       ASSERT_LE(lines.size(), rows);
       for (const Line& line : lines) {
-        ASSERT_LE(cli::width_of(line.text), columns);
+        ASSERT_LE(inspector::width_of(line.text), columns);
         ASSERT_EQ(printable(line.text), line.text);
       }
     }
@@ -132,4 +132,4 @@ TEST_F(Top, FitsEverySizeWhateverTheNames) {
 }
 
 }  // namespace
-}  // namespace hangtrace::top
+}  // namespace hangtrace::inspector::top

@@ -7,10 +7,12 @@
 #include <chrono>
 #include <string>
 
-#include "shim/intercept/table.h"
+#include "shim/nccl/table.h"
 
 namespace hangtrace::bench {
 namespace {
+
+using nccl::UniqueId;
 
 std::atomic<bool> traced{true};
 std::atomic<int64_t> nanoseconds_inside{0};

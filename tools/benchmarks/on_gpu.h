@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "device/marks.h"
+#include "dump/format/names.h"
 
 extern "C" const unsigned long long hangtrace_fatbin[];
 

@@ -7,8 +7,9 @@
 #include <deque>
 #include <thread>
 
-#include "shim/watchdog/roster.h"
-#include "shim/watchdog/store_exchange.h"
+#include "dump/exchange/store_exchange.h"
+#include "shim/base/output.h"
+#include "shim/watchdog/peers.h"
 #include "tools/benchmarks/synthetic.h"
 
 namespace hangtrace {
@@ -65,7 +66,7 @@ class Crowd {
   struct Rank {
     Rank(const store::Address& address, Snapshot first)
         : heartbeat(std::move(first)),
-          exchange(address, heartbeat.timeout, [](const Snapshot& /*copy*/) {}) {}
+          exchange(address, heartbeat.timeout, warn, [](const Snapshot& /*copy*/) {}) {}
 
     bool beat() {
       heartbeat.pulse += 1ms;
@@ -86,9 +87,9 @@ bool measure(const store::Address& address, int32_t ranks) {
   const synthetic::Job job({.ranks = ranks, .seed = 1});
   Crowd crowd(address, job, ranks);
   const Snapshot own = job.heartbeat(0);
-  StoreExchange exchange(address, own.timeout, [](const Snapshot& /*copy*/) {});
+  StoreExchange exchange(address, own.timeout, warn, [](const Snapshot& /*copy*/) {});
   Neighbours neighbours(exchange, own.clock);
-  Roster roster(exchange, neighbours, own.timeout);
+  Peers peers(exchange, neighbours, own.timeout);
   bool right = exchange.put(own);
 
   std::atomic<uint64_t> most_open{0};
@@ -105,8 +106,8 @@ bool measure(const store::Address& address, int32_t ranks) {
     const uint64_t failed = crowd.beat();
     const double publishing = seconds_since(start);
     start = Clock::now();
-    roster.refresh(own, 0);
-    const Report& report = roster.judge(false);
+    peers.refresh(own, 0);
+    const Report& report = peers.judge(false);
     exchange.put_note(std::array{notice_name(own.home)}, encode(Notice{{own.instance, own.pid}}));
     exchange.pause();
     fmt::print("| {} | {:.2f} | {} | {} | {:.2f} |\n", round, publishing, failed, most_open.exchange(0),

@@ -8,6 +8,7 @@
 
 #include "dump/analysis/analyze.h"
 #include "dump/format/codec.h"
+#include "dump/format/names.h"
 #include "dump/report/words.h"
 #include "tools/benchmarks/synthetic.h"
 
@@ -18,7 +19,7 @@ constexpr int32_t kMaxRanks = 1 << 20;
 constexpr Duration kLater = std::chrono::seconds(5);  // from the saved dumps to the last heartbeats
 
 void write(const std::filesystem::path& folder, const Snapshot& snapshot, std::string_view suffix) {
-  const std::string path = folder / dump_name(snapshot.host, snapshot.pid, snapshot.instance).append(suffix);
+  const std::string path = folder / dump_stem(snapshot).append(suffix);
   const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   if (!file || !write_all(file.get(), encode(snapshot)))
     throw std::system_error(errno, std::generic_category(), path);

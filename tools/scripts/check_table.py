@@ -47,7 +47,7 @@ def signature_of(parameters: str) -> Signature:
 
 
 def wrapped_calls() -> dict[str, Signature]:
-    source = '#include "shim/intercept/table.h"\n#define ROW(name, parameters, ...) @name parameters\n'
+    source = '#include "shim/nccl/table.h"\n#define ROW(name, parameters, ...) @name parameters\n'
     compiler = shlex.split(os.environ.get("CXX", "g++"))
     rows = output_of(
         [*compiler, "-std=c++20", "-E", "-P", f"-I{ROOT}", "-xc++", "-"], source + "HANGTRACE_CALLS(ROW)\n"
@@ -57,7 +57,7 @@ def wrapped_calls() -> dict[str, Signature]:
 
 def ignored_calls() -> set[str]:
     """Only those that stand under a reason."""
-    text = (ROOT / "shim/intercept/ignored.txt").read_text()
+    text = (ROOT / "shim/nccl/ignored.txt").read_text()
     return set("".join(re.findall(r"^[^#\s].*\n((?:  .*\n)+)", text, re.MULTILINE)).split())
 
 

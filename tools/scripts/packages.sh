@@ -94,12 +94,3 @@ need_packages() {
   mapfile -t missing < <(missing_packages "$@")
   ((${#missing[@]} == 0)) || die "installed, but still not usable: ${missing[*]}"
 }
-
-# Only the tests of the exported page need a browser, so a machine that cannot get one goes on without.
-want_browser() {
-  has_browser >/dev/null && return
-  # Ubuntu's package only installs a snap, which needs a store and a daemon.
-  if grep -qsE '^ID(_LIKE)?=.*ubuntu' /etc/os-release || ! (need_packages browser); then
-    say "going on without Chromium; the tests of the exported page in a browser will be skipped"
-  fi
-}

@@ -13,16 +13,10 @@ unpack_promtool() (
 )
 
 # Older releases have it only in the server's package, and installing that would start a server. So the one
-# file is unpacked into .deps/. Where that fails, the tests that need it are skipped.
+# file is unpacked into .deps/.
 need_promtool() {
   has_program promtool >/dev/null && return
   say "unpacking promtool into $deps"
-  local attempt package
-  for attempt in first updated; do
-    if [[ $attempt == updated ]] && ((EUID == 0)); then apt-get update &>/dev/null || true; fi
-    for package in promtool prometheus; do
-      unpack_promtool "$package" &>/dev/null && return
-    done
-  done
-  say "cannot download promtool; the tests that need it will be skipped"
+  apt-get update &>/dev/null || true # only root may, and the lists may well be fresh
+  unpack_promtool promtool &>/dev/null || quietly unpack_promtool prometheus || die "put promtool on PATH"
 }

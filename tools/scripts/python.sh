@@ -37,25 +37,12 @@ need_pinned_tool() {
   [[ $(sed -n "s/^$package==//p" "$pins"). == "$(version_of "$1")".* ]] || install_tool "$1" "$package"
 }
 
-# Sets test_python to an interpreter that has pytest and pytest-xdist.
+# Sets test_python to an interpreter that has what the tests import.
 need_pytest() {
-  local probe='import sys, pytest, xdist; sys.exit(pytest.version_tuple < (7,))'
+  local probe='import sys, pytest, xdist, jsonschema, referencing; sys.exit(pytest.version_tuple < (7,))'
   for test_python in python3 "$venv/bin/python"; do
-    "$test_python" -c "$probe" &>/dev/null && need_jsonschema && return
+    "$test_python" -c "$probe" &>/dev/null && return
   done
   say "installing pytest into $deps"
-  pip_install pytest pytest-xdist
-  need_jsonschema
-}
-
-# It gets a folder of its own, as test_python may be the user's. Only the tests of the report's schema need it,
-# so a machine with no network goes on without.
-need_jsonschema() {
-  local folder=$deps/jsonschema probe='import jsonschema, referencing' # the latter came with 4.18
-  "$test_python" -c "$probe" &>/dev/null && return
-  export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$folder
-  "$test_python" -c "$probe" &>/dev/null && return
-  say "installing jsonschema into $deps"
-  (pip_install --retries 1 --upgrade --target "$folder" jsonschema) ||
-    say "going on without jsonschema; the tests of the report's schema will be skipped"
+  pip_install pytest pytest-xdist jsonschema
 }

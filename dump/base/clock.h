@@ -1,0 +1,15 @@
+// The clock of all times in the live file, and of every deadline.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+
+namespace hangtrace {
+
+using Clock = std::chrono::steady_clock;
+
+inline uint64_t now_ns() noexcept {
+  return static_cast<uint64_t>(std::chrono::nanoseconds(Clock::now().time_since_epoch()).count());
+}
+
+}  // namespace hangtrace

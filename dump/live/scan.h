@@ -1,0 +1,75 @@
+// One pass over a live file: consistent copies of its records, with nothing derived from them yet.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "dump/format/snapshot.h"
+#include "dump/live/layout.h"
+
+namespace hangtrace::live {
+
+struct ScannedCommunicator {
+  Membership membership;
+  uint64_t serial = 0;
+  uint32_t slot = 0;
+  uint64_t polled = 0;
+  uint64_t aborted = 0;
+};
+
+struct ScannedChannel {
+  const ChannelRecord* record = nullptr;
+  uint32_t serial = 0;
+  uint32_t communicator = 0;  // an index into Scan::communicators
+  Flow flow = Flow::Collective;
+  int32_t peer = 0;
+  uint64_t issued = 0;
+  Checkpoint head;
+  std::vector<Checkpoint> checkpoints;
+  const Track* track = nullptr;
+};
+
+struct ScannedLane {
+  uint64_t progress = 0;
+  uint64_t moved = 0;
+  uint64_t finish_moved = 0;
+  uint64_t blind_from = 0;
+  bool stale = false;  // the progress may be out of date
+};
+
+struct ScannedOperation {
+  Stamp stamp;
+  OperationRecord::Fields fields;
+  uint64_t returned;
+  uint32_t channel;  // an index into Scan::channels
+};
+
+struct Scan {
+  explicit Scan(const View& file);
+
+  // The index in `channels` of a record's channel, unless that has been forgotten since.
+  [[nodiscard]] std::optional<uint32_t> channel_at(uint32_t slot, uint32_t serial) const;
+  [[nodiscard]] std::optional<Shape> shape_at(uint32_t slot) const;
+  // From `time`, or the end of the process's last standstill if that is later, to `until`.
+  [[nodiscard]] Duration waited(uint64_t time, uint64_t until) const;
+  [[nodiscard]] Duration since(uint64_t time) const;
+
+  View view;
+  uint64_t now = 0;
+  Duration timeout{};
+  bool lost = false;
+  std::vector<ScannedCommunicator> communicators;  // oldest first
+  std::vector<ScannedChannel> channels;
+  std::vector<ScannedLane> lanes;
+  std::vector<ScannedOperation> operations;  // oldest first
+
+ private:
+  void scan_communicators();
+  void scan_channels();
+  void scan_operations();
+  void scan_lanes();
+
+  std::vector<uint32_t> channel_index_;
+};
+
+}  // namespace hangtrace::live

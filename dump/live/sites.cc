@@ -1,0 +1,76 @@
+#include "dump/live/sites.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+namespace hangtrace::live {
+namespace {
+
+constexpr uint32_t kMaxFrames = 256;
+constexpr size_t kMaxText = 4096;
+constexpr size_t kMaxModules = 4096;
+
+template <class T>
+std::optional<T> record_at(const View& view, uint32_t offset, size_t index = 0) {
+  const size_t begin = offset + index * sizeof(T);
+  if (offset == 0 || begin + sizeof(T) > kArenaBytes) return std::nullopt;
+  T record;
+  std::memcpy(&record, view.tables().arena + begin, sizeof record);
+  return record;
+}
+
+std::string text_at(const View& view, uint32_t offset) {
+  if (offset == 0 || offset >= kArenaBytes) return {};
+  const char* text = view.tables().arena + offset;
+  return {text, strnlen(text, std::min<size_t>(kMaxText, kArenaBytes - offset))};
+}
+
+std::vector<ModuleRecord> read_modules(const View& view, Detail& detail) {
+  std::vector<ModuleRecord> modules;
+  auto offset = static_cast<uint32_t>(view.header().modules.get());
+  while (modules.size() < kMaxModules) {
+    const auto module = record_at<ModuleRecord>(view, offset);
+    if (!module) break;
+    modules.push_back(*module);
+    detail.modules.push_back({text_at(view, module->path), text_at(view, module->build_id)});
+    offset = module->previous;
+  }
+  return modules;
+}
+
+Frame native_frame(uint64_t return_address, const std::vector<ModuleRecord>& modules) {
+  const uint64_t address = return_address - 1;
+  for (uint32_t i = 0; i < modules.size(); ++i) {
+    if (address >= modules[i].begin && address < modules[i].end) return {i + 1, address - modules[i].bias};
+  }
+  return {0, address};
+}
+
+}  // namespace
+
+void read_sites(const View& view, Detail& detail) {
+  std::set<uint32_t> ids;
+  for (const Operation& operation : detail.history) ids.insert(operation.site);
+  for (const Shape& shape : detail.shapes) ids.insert(shape.site);
+  const std::vector<ModuleRecord> modules = read_modules(view, detail);
+  for (const uint32_t id : ids) {
+    const auto site = record_at<SiteRecord>(view, id);
+    if (!site) continue;
+    Stack stack;
+    for (uint32_t i = 0; i < std::min(site->native_count, kMaxFrames); ++i) {
+      if (const auto address = record_at<uint64_t>(view, site->native, i)) {
+        stack.native.push_back(native_frame(*address, modules));
+      }
+    }
+    for (uint32_t i = 0; i < std::min(site->python_count, kMaxFrames); ++i) {
+      if (const auto frame = record_at<PythonFrameRecord>(view, site->python, i)) {
+        stack.python.push_back(
+            {0, 0, text_at(view, frame->function), text_at(view, frame->file), frame->line});
+      }
+    }
+    detail.sites.push_back({id, std::move(stack)});
+  }
+}
+
+}  // namespace hangtrace::live

@@ -1,0 +1,92 @@
+// NCCL's arguments and results, in the recorder's terms. All of it is safe from any thread and never blocks.
+#pragma once
+
+#include "shim/record/request.h"
+
+namespace hangtrace::nccl {
+
+extern const CallSource kSource;
+
+struct UniqueId {
+  char bytes[128];
+};
+
+// The values of ncclResult_t that are told apart.
+constexpr int kSuccess = 0;
+constexpr int kSystemError = 2;
+constexpr int kInvalidArgument = 4;
+constexpr int kInvalidUsage = 5;
+constexpr int kInProgress = 7;
+
+struct Poll : Request {
+  const int* answer = nullptr;
+};
+
+constexpr Result result_of(const Request& /*request*/, int code) {
+  using enum Result::Status;
+  const bool rejected = code == kInvalidArgument || code == kInvalidUsage;
+  return {code == kSuccess      ? Done
+          : code == kInProgress ? InProgress
+          : rejected            ? Rejected
+                                : Failed,
+          static_cast<uint8_t>(code)};
+}
+
+constexpr Result result_of(const Poll& poll, int code) {
+  return code == kSuccess && poll.answer != nullptr ? result_of(Request{}, *poll.answer)
+                                                    : Result{Result::Status::NoAnswer};
+}
+
+// What the rows of table.h ask for.
+namespace ask {
+
+constexpr Request moves(Call call, size_t count, int type, int reduction, int peer, Handle comm,
+                        void* stream) {
+  const auto kept =
+      static_cast<uint8_t>(reduction >= 0 && reduction < kUserReduction ? reduction : kUserReduction);
+  return {Request::Action::Operation, {count, peer, call, static_cast<uint8_t>(type), kept}, comm, stream};
+}
+
+constexpr Request waits(Call call, Handle comm) { return moves(call, 0, 0, 0, 0, comm, nullptr); }
+
+constexpr Request joins(Call call, Handle parent, Handle* created, int size, int rank, const UniqueId* id) {
+  return {Request::Action::Create,
+          {.call = call},
+          parent,
+          nullptr,
+          created,
+          size,
+          rank,
+          id != nullptr ? std::span<const char>(id->bytes) : std::span<const char>()};
+}
+
+constexpr Request with_list(Request request, const int* list, int count) {
+  if (list != nullptr && count > 0) request.list = {list, static_cast<size_t>(count)};
+  return request;
+}
+
+constexpr Request joins_all(Handle* created, int size, const int* devices) {
+  return with_list(joins(Call::CommInitAll, nullptr, created, size, 0, nullptr), devices, size);
+}
+
+constexpr Request splits(Handle parent, int color, Handle* created) {
+  constexpr int kNoColor = -1;
+  Request request = joins(Call::CommSplit, parent, created, 0, 0, nullptr);
+  request.arguments.peer = color;
+  request.stays_out = color == kNoColor;
+  return request;
+}
+
+constexpr Request shrinks(Handle parent, const int* excluded, int count, Handle* created, int flags) {
+  constexpr int kShrinkAbort = 1;
+  Request request = joins(Call::CommShrink, parent, created, 0, 0, nullptr);
+  request.aborts_parent = (flags & kShrinkAbort) != 0;
+  return with_list(request, excluded, count);
+}
+
+constexpr Poll polls(Handle comm, const int* answer) {
+  return {{.action = Request::Action::Poll, .communicator = comm}, answer};
+}
+
+}  // namespace ask
+}  // namespace hangtrace::nccl

@@ -1,0 +1,38 @@
+// Ties the shim together. Nothing exists until the job creates its first communicator: shells and launchers
+// load this library too.
+#pragma once
+
+#include <atomic>
+
+#include "shim/record/request.h"
+
+namespace hangtrace {
+
+class Recorder;
+
+// Set for good by HANGTRACE_ENABLE=0 or a failure.
+extern std::atomic<bool> switched_off;
+
+inline bool passes_through() noexcept { return switched_off.load(std::memory_order_relaxed); }
+
+// Reads the settings if that has not been done.
+bool is_enabled() noexcept;
+
+// Records around one real call. A library may call its own exports, so a thread that is inside one records
+// nothing. It leaves errno alone, and a failure turns tracing off with a warning.
+class TracedCall {
+ public:
+  TracedCall(const Request& request, const Caller& caller) noexcept;
+  TracedCall(const TracedCall&) = delete;
+  TracedCall& operator=(const TracedCall&) = delete;
+  ~TracedCall();
+
+  void finish(Result result) noexcept;
+
+ private:
+  const Request& request_;
+  Recorder* recorder_ = nullptr;
+  bool outermost_ = false;
+};
+
+}  // namespace hangtrace
