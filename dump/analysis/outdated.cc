@@ -12,15 +12,6 @@ namespace {
 // A root or a sender finishes small operations that nobody has received, but NCCL buffers only a few.
 constexpr uint64_t kMostAhead = 256;
 
-// The same for a channel and those that it pairs with.
-uint64_t sequence_of(const Snapshot& snapshot, const Channel& channel) {
-  const Membership& member = snapshot.memberships[channel.membership];
-  if (!has_peer(channel.flow)) return member.id;
-  const auto [from, to] = channel.flow == Flow::Send ? std::pair(member.rank, channel.peer)
-                                                     : std::pair(channel.peer, member.rank);
-  return combine(combine(member.id, static_cast<uint32_t>(from)), static_cast<uint32_t>(to));
-}
-
 bool is_counted(const Snapshot& snapshot, const Channel& channel) {
   const Membership& member = snapshot.memberships[channel.membership];
   return channel.flow <= Flow::Recv && !channel.blind && !member.uncounted && member.error == 0 &&

@@ -108,4 +108,15 @@ std::string absolute_path(const std::string& path) {
   return path.starts_with('/') || getcwd(here, sizeof here) == nullptr ? path : here + ("/" + path);
 }
 
+std::vector<std::string> program_paths(const std::string& program, std::string_view search) {
+  if (program.find('/') != std::string::npos) return {absolute_path(program)};
+  std::vector<std::string> paths;
+  for (size_t start = 0; start <= search.size();) {
+    const std::string_view folder = search.substr(start, search.find(':', start) - start);
+    paths.push_back(absolute_path(std::string(folder.empty() ? "." : folder) + "/" + program));
+    start += folder.size() + 1;
+  }
+  return paths;
+}
+
 }  // namespace hangtrace

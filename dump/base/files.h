@@ -71,4 +71,7 @@ Descriptor create_in(const Descriptor& folder, const std::string& name);
 // The path as it is meant now: the job may change its working directory later.
 std::string absolute_path(const std::string& path);
 
+// Where execvp would look for a program, given a value of PATH.
+std::vector<std::string> program_paths(const std::string& program, std::string_view search);
+
 }  // namespace hangtrace

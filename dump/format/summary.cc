@@ -10,14 +10,6 @@ constexpr size_t kPendingKept = 32;
 constexpr size_t kPeerChannelsKept = 64;
 constexpr uint64_t kNearHead = 4;
 
-// A sender and its receiver work out the same number, so that they tend to keep the same channels.
-uint64_t pair_hash(const Snapshot& snapshot, const Channel& channel) {
-  const Membership& member = snapshot.memberships[channel.membership];
-  const auto [from, to] = channel.flow == Flow::Send ? std::pair(member.rank, channel.peer)
-                                                     : std::pair(channel.peer, member.rank);
-  return combine(combine(member.id, static_cast<uint32_t>(from)), static_cast<uint32_t>(to)) | 1;
-}
-
 // Keeps the positions near the head and the first unfinished one, and those that checkpoint_level() keeps.
 void thin(Channel& channel) {
   if (channel.checkpoints.empty()) return;
@@ -43,7 +35,8 @@ void summarize(Snapshot& snapshot) {
   std::vector<uint64_t> hashes;  // the lowest are kept
   hashes.reserve(snapshot.channels.size());
   for (const Channel& channel : snapshot.channels) {
-    hashes.push_back(has_peer(channel.flow) ? pair_hash(snapshot, channel) : 0);
+    // A sender and its receiver work out the same number, so that they tend to keep the same channels.
+    hashes.push_back(has_peer(channel.flow) ? sequence_of(snapshot, channel) | 1 : 0);
   }
   std::vector<uint64_t> sorted = hashes;
   std::erase(sorted, 0);
@@ -60,6 +53,14 @@ void summarize(Snapshot& snapshot) {
   for (Operation& operation : snapshot.pending) operation.channel = index[operation.channel];
   snapshot.channels = std::move(kept);
   snapshot.partial = true;
+}
+
+uint64_t sequence_of(const Snapshot& snapshot, const Channel& channel) {
+  const Membership& member = snapshot.memberships[channel.membership];
+  if (!has_peer(channel.flow)) return member.id;
+  const auto [from, to] = channel.flow == Flow::Send ? std::pair(member.rank, channel.peer)
+                                                     : std::pair(channel.peer, member.rank);
+  return combine(combine(member.id, static_cast<uint32_t>(from)), static_cast<uint32_t>(to));
 }
 
 Checkpoint step_back(const Checkpoint& after, const Arguments& arguments) noexcept {

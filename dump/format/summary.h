@@ -8,6 +8,9 @@ namespace hangtrace {
 // Cuts a snapshot down to a heartbeat, whose size does not depend on the number of peers.
 void summarize(Snapshot& snapshot);
 
+// The same for a channel and those that it pairs with.
+uint64_t sequence_of(const Snapshot& snapshot, const Channel& channel);
+
 // The checkpoint before `after`, given the operation at `after`'s position.
 Checkpoint step_back(const Checkpoint& after, const Arguments& arguments) noexcept;
 

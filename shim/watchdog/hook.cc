@@ -14,17 +14,6 @@
 namespace hangtrace {
 namespace {
 
-std::vector<std::string> paths_of(const std::string& program, std::string_view search) {
-  if (program.find('/') != std::string::npos) return {absolute_path(program)};
-  std::vector<std::string> paths;
-  for (size_t start = 0; start <= search.size();) {
-    const std::string_view folder = search.substr(start, search.find(':', start) - start);
-    paths.push_back(absolute_path(fmt::format("{}/{}", folder.empty() ? "." : folder, program)));
-    start += folder.size() + 1;
-  }
-  return paths;
-}
-
 // Empty if all went well.
 std::string complaint(const Outcome& outcome, Duration limit) {
   switch (outcome.kind) {
@@ -54,7 +43,7 @@ Hook::Hook(const std::string& program, Duration limit, const char* const* enviro
     // A hook that tests the network with NCCL must not start itself again.
     if (!entry.starts_with("HANGTRACE_HOOK=")) environment_.emplace_back(entry);
   }
-  paths_ = paths_of(program, search);
+  paths_ = program_paths(program, search);
 }
 
 void Hook::run(std::string_view json, std::atomic<bool>& started) const noexcept try {

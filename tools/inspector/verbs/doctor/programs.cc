@@ -5,23 +5,18 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <sstream>
+
+#include "dump/base/files.h"
 
 namespace hangtrace::inspector::doctor {
 
 namespace fs = std::filesystem;
 
 std::optional<fs::path> find_program(const std::string& name) {
-  const auto is_program = [](const fs::path& path) {
-    std::error_code ignored;
-    return fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0;
-  };
-  if (name.find('/') != std::string::npos)
-    return is_program(name) ? std::optional<fs::path>(name) : std::nullopt;
   const char* search = std::getenv("PATH");
-  std::istringstream folders(search != nullptr ? search : "/bin:/usr/bin");
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    if (fs::path path = fs::path(folder.empty() ? "." : folder) / name; is_program(path)) return path;
+  for (const std::string& path : program_paths(name, search != nullptr ? search : "/bin:/usr/bin")) {
+    std::error_code ignored;
+    if (fs::is_regular_file(path, ignored) && access(path.c_str(), X_OK) == 0) return path;
   }
   return std::nullopt;
 }
