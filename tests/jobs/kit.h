@@ -15,7 +15,7 @@
 
 namespace hangtrace::jobs {
 
-constexpr size_t kCount = 64;  // elements in each of a rank's buffers
+constexpr size_t kCount = 64;  // the elements of one operation; each buffer holds that many per rank
 
 using Text = const std::string&;
 
@@ -48,8 +48,6 @@ ncclUniqueId fetch_id(const std::string& name);
 
 // A member of the communicator of all ranks. Nothing is released at the end unless the job does so.
 struct Rank {
-  // The elements of one operation. Each buffer holds that many per rank.
-
   int rank = 0;
   int ranks = 0;
   bool culprit = false;
