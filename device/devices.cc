@@ -5,6 +5,9 @@
 namespace hangtrace::device {
 namespace {
 
+// NCCL uses dependent launch only from this driver on.
+constexpr int kFirstWithDependentLaunch = 12030;
+
 bool has_communicator(const live::View& view, uint64_t ordinal) {
   const std::span records(view.tables().communicators, view.header().communicators.get());
   return std::ranges::any_of(records, [&](const live::CommunicatorRecord& record) {
@@ -25,6 +28,7 @@ Devices::Devices(live::View view, Options options) : view_(view), options_(std::
   } else if (const CUresult result = driver_.driver_version(&version); result != CUDA_SUCCESS) {
     options_.warn("cuDriverGetVersion gave " + driver_.describe(result));
   }
+  options_.dependent_launch = options_.dependent_launch && version >= kFirstWithDependentLaunch;
   view_.header().driver_version.set(static_cast<uint64_t>(version));
 }
 

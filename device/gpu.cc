@@ -238,7 +238,7 @@ bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark) no
 }
 
 bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark,
-                 std::span<const Counted> operations, bool closing) noexcept {
+                 std::span<const Counted> operations, bool closing, bool captured) noexcept {
   uint16_t earlier = 0;
   for (size_t begin = 0; begin < operations.size(); begin += kCountedPerKernel) {
     const auto size = static_cast<unsigned>(std::min<size_t>(kCountedPerKernel, operations.size() - begin));
@@ -258,7 +258,7 @@ bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark,
       ++count.operations[first].run;
     }
     // An opening reads the digest that the kernel before it writes.
-    if (!run(count_kernel_, size, stream, &count, closing || begin == 0)) return false;
+    if (!run(count_kernel_, size, stream, &count, !captured && (closing || begin == 0))) return false;
   }
   return true;
 }

@@ -87,9 +87,10 @@ class Gpu {
 
   [[nodiscard]] Mark mark(uint16_t lane, uint64_t sequence, uint64_t value) const noexcept;
   bool launch(const Current& /*current*/, Stream stream, const Mark& mark) noexcept;
-  // Counts `operations`, which are sorted by track, and leaves `mark` as well.
+  // Counts `operations`, which are sorted by track, and leaves `mark` as well. In a graph its edges are
+  // ordinary ones: cuGraphGetEdges fails on any other kind, and allocators call it on the job's graphs.
   bool launch(const Current& /*current*/, Stream stream, const Mark& mark,
-              std::span<const Counted> operations, bool closing) noexcept;
+              std::span<const Counted> operations, bool closing, bool captured = false) noexcept;
 
   // Null if there are too many already.
   CUevent new_event(const Current& /*current*/) noexcept;

@@ -156,7 +156,8 @@ void Batch::place_marks(bool closing, uint64_t now, const Completion& completion
     const bool as_opened = can_close(bracket, completion);
     bool placed = false;
     if (bracket.lane == nullptr) {
-      placed = as_opened && current && bracket.gpu->launch(current, bracket.stream, {}, counted_, closing);
+      placed = as_opened && current &&
+               bracket.gpu->launch(current, bracket.stream, {}, counted_, closing, bracket.capturing);
     } else if (!as_opened) {
       bracket.lane->go_blind();
     } else {

@@ -29,6 +29,21 @@ def test_another_stream_runs_while_a_traced_collective_waits(launch_on_gpu, mode
     assert "overlapped" in overlap(launch_on_gpu, MODES[mode])
 
 
+# A whole graph on one connection holds other streams up even in a job that is not traced.
+@pytest.mark.parametrize(("graph", "connections"), [("alone", "8"), ("branch", "8"), ("branch", "1")])
+def test_compute_runs_while_a_replayed_collective_waits(launch_on_gpu, graph, connections):
+    assert "overlapped" in overlap(
+        launch_on_gpu, {"JOB_GRAPH": graph, "CUDA_DEVICE_MAX_CONNECTIONS": connections}
+    )
+
+
+def test_a_traced_graph_can_be_walked_without_edge_data(launch_on_gpu):
+    plain, traced = (
+        launch_on_gpu("walks_its_graph", 1, preload=preload).start().finish() for preload in (False, True)
+    )
+    assert int(traced.stdouts()[0].split()[-1]) > int(plain.stdouts()[0].split()[-1])
+
+
 def test_a_plain_kernel_behind_the_collective_would_be_noticed(launch_on_gpu):
     assert "serialised" in overlap(launch_on_gpu, {"HANGTRACE_ENABLE": "0", "JOB_FOLLOW": "1"})
 

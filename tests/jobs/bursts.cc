@@ -6,9 +6,11 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <stdexcept>
 #include <thread>
 
+#include "tests/jobs/graph.h"
 #include "tests/jobs/kit.h"
 #include "tests/sim/controls.h"
 
@@ -75,7 +77,9 @@ constexpr const char* kSetFlag = R"(
 })";
 
 // Says whether a kernel on another stream ran while an AllReduce waited for the culprit. JOB_BURST=1 first
-// spends the budget for kernel marks. JOB_FOLLOW=1 puts a plain kernel behind the AllReduce.
+// spends the budget for kernel marks. JOB_FOLLOW=1 puts a plain kernel behind the AllReduce. With
+// JOB_GRAPH=alone the AllReduce is replayed from a graph, and with JOB_GRAPH=branch the other kernel is a
+// branch of that graph.
 void overlaps_compute(const Rank& self) {
   if (cuLaunchKernel == nullptr) throw std::runtime_error("this job needs a GPU");
   CUmodule module = nullptr;
@@ -94,11 +98,20 @@ void overlaps_compute(const Rank& self) {
   set(flags, compute);
   exchange(self, false);
   self.warm_up();
+  const bool branch = option("GRAPH") == "branch";
+  const auto collective = [&] {
+    if (branch) order(self.stream, compute);
+    self.all_reduce();
+    if (option("FOLLOW") == "1") set(flags + 1, self.stream);
+    if (branch) set(flags, compute);
+    if (branch) order(compute, self.stream);
+  };
+  std::optional<Graph> graph;
+  if (!option("GRAPH").empty()) graph.emplace(self.stream, collective);
   self.load_batch();
   for (int i = 0; i < (option("BURST") == "1" ? 50 : 0); ++i) exchange(self, false);
-  self.all_reduce();
-  if (option("FOLLOW") == "1") set(flags + 1, self.stream);
-  set(flags, compute);
+  graph ? graph->replay() : collective();
+  if (!branch) set(flags, compute);
   std::this_thread::sleep_for(std::chrono::milliseconds(500));
   say(*flags != 0 ? "overlapped" : "serialised");
   wait_at("end");

@@ -1,53 +1,17 @@
-// Jobs that replay CUDA graphs. JOB_CAPTURE is the capture mode: "global" if unset, "thread" or "relaxed".
-#include <chrono>
-#include <functional>
-#include <thread>
+// Jobs that replay CUDA graphs.
 
+#include <dlfcn.h>
+
+#include <array>
+#include <stdexcept>
+
+#include "tests/jobs/graph.h"
 #include "tests/jobs/kit.h"
 
 namespace hangtrace::jobs {
 namespace {
 
 constexpr int kSteps = 50;
-
-using Step = std::function<void()>;
-
-CUstreamCaptureMode capture_mode() {
-  if (option("CAPTURE") == "thread") return CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
-  return option("CAPTURE") == "relaxed" ? CU_STREAM_CAPTURE_MODE_RELAXED : CU_STREAM_CAPTURE_MODE_GLOBAL;
-}
-
-// It must be gone before its communicator is destroyed, or NCCL waits for it.
-class Graph {
- public:
-  Graph(CUstream stream, const Step& step) : stream_(stream) {
-    CUgraph graph = nullptr;
-    check(cuStreamBeginCapture(stream, capture_mode()));
-    step();
-    // Time for another thread's CUDA call to spoil the capture.
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
-    check(cuStreamEndCapture(stream, &graph));
-    check(cuGraphInstantiateWithFlags(&executable_, graph, 0));
-    check(cuGraphDestroy(graph));
-  }
-  Graph(const Graph&) = delete;
-  Graph& operator=(const Graph&) = delete;
-  ~Graph() { cuGraphExecDestroy(executable_); }
-
-  void replay() const { check(cuGraphLaunch(executable_, stream_)); }
-
- private:
-  CUstream stream_;
-  CUgraphExec executable_ = nullptr;
-};
-
-void order(CUstream first, CUstream second) {
-  CUevent event = nullptr;
-  check(cuEventCreate(&event, CU_EVENT_DISABLE_TIMING));
-  check(cuEventRecord(event, first));
-  check(cuStreamWaitEvent(second, event, 0));
-  check(cuEventDestroy(event));
-}
 
 // Runs the step once eagerly and kSteps times more, the last of which the culprit is late for. The rank
 // that JOB_EAGER names captures nothing.
@@ -124,10 +88,33 @@ void captured_and_never_replayed(const Rank& self) {
   wait_at("end");
 }
 
+// As PyTorch's allocator does: with no room for edge data.
+void walks_its_graph(const Rank& self) {
+  const auto walk = reinterpret_cast<CUresult (*)(CUgraph, CUgraphNode*, CUgraphNode*, size_t*)>(
+      dlsym(RTLD_DEFAULT, "cuGraphGetEdges"));
+  if (walk == nullptr) throw std::runtime_error("this job needs a GPU");
+  self.warm_up();
+  CUgraph graph = nullptr;
+  check(cuStreamBeginCapture(self.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  for (int step = 0; step < 2; ++step) {
+    check(ncclGroupStart());
+    self.pass_along_ring();
+    check(ncclGroupEnd());
+  }
+  check(cuStreamEndCapture(self.stream, &graph));
+  std::array<CUgraphNode, 64> from{};
+  std::array<CUgraphNode, 64> to{};
+  size_t edges = from.size();
+  check(walk(graph, from.data(), to.data(), &edges));
+  say("edges " + std::to_string(edges));
+  check(cuGraphDestroy(graph));
+}
+
 }  // namespace
 
 Jobs graph_jobs() {
   return {
+      {"walks_its_graph", walks_its_graph},
       {"replayed_all_reduce", replayed_all_reduce},
       {"replayed_ring_exchange", replayed_ring_exchange},
       {"replayed_on_forked_streams", replayed_on_forked_streams},

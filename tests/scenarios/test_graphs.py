@@ -55,3 +55,21 @@ def test_replaying_another_graph_is_a_mismatch(launch, field, usual, odd):
 
 def test_a_capture_takes_no_position(launch):
     expect_no_alarm(launch("captured_and_never_replayed").start())
+
+
+def marks_of_a_replayed_job(launch, env):
+    job = launch("replayed_all_reduce", 2, env=env).start()
+    job.release("end")
+    return job.finish().ranks[0].driver_calls()
+
+
+def test_marks_put_no_programmatic_edge_in_a_graph(launch):
+    calls = marks_of_a_replayed_job(launch, {})
+    assert (calls["hangtrace_count"], calls["dependent_edge"]) == (2, 0)
+
+
+@pytest.mark.parametrize(("driver", "dependent"), [("12020", False), ("12030", True)])
+def test_dependent_launch_needs_driver_12_3(launch, driver, dependent):
+    calls = marks_of_a_replayed_job(launch, {"SIM_DRIVER_VERSION": driver})
+    assert calls["hangtrace_mark"] > 0
+    assert (calls["dependent_launch"] > 0) == dependent

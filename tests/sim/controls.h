@@ -4,9 +4,11 @@
 //   SIM_DIR=FOLDER          where ranks meet (default: $TMPDIR or /tmp); a file stays behind only if a job
 //                           is killed while it creates a communicator
 //   SIM_FAIL=NAME[:N],...   these driver calls fail, always or only the Nth time; names carry no _v2
-//   SIM_CALLS_FILE=FILE     receives a line "NAME COUNT" per driver call and per kernel at exit
+//   SIM_CALLS_FILE=FILE     receives a line "NAME COUNT" per driver call and per kernel at exit, and for
+//                           "dependent_launch" and "dependent_edge", which is such a launch in a capture
 //   SIM_CALLER=TEXT         only driver calls from a library whose path holds TEXT are counted or fail
 //   SIM_PTX_VERSION=N       what CU_FUNC_ATTRIBUTE_PTX_VERSION gives (default: 90)
+//   SIM_DRIVER_VERSION=N    what cuDriverGetVersion gives (default: the header's)
 //   SIM_OLD_DRIVER=1        a module has to be PTX of CUDA 12.0, for no later GPU than SIM_PTX_VERSION
 //   SIM_NCCL_VERSION=N      what ncclGetVersion gives (default: the header's)
 //   SIM_LAUNCH_DELAY_MS=N   how late a non-blocking call starts its work (default: 1)

@@ -4,6 +4,7 @@
 
 #include "tests/sim/cuda/capture.h"
 #include "tests/sim/cuda/entry.h"
+#include "tests/sim/environment.h"
 
 namespace hangtrace::sim::cuda {
 namespace {
@@ -84,7 +85,7 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
 }
 
 CUresult cuDriverGetVersion(int* version) {
-  return enter(__func__, [&] { output(version) = CUDA_VERSION; });
+  return enter(__func__, [&] { output(version) = number_setting("SIM_DRIVER_VERSION", CUDA_VERSION); });
 }
 
 CUresult cuDeviceGetCount(int* count) {

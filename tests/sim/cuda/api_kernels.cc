@@ -1,6 +1,8 @@
 // Driver calls about modules and launches. Every module holds the two mark kernels, whatever its image.
+#include <algorithm>
 #include <bit>
 #include <chrono>
+#include <span>
 #include <string>
 
 #include "device/marks.h"
@@ -136,6 +138,10 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
     require(function->context == stream->context, CUDA_ERROR_INVALID_HANDLE);
     submit(lock, stream, {bind_kernel(*function, arguments[0], config->blockDimX)});
     count_kernel(function->name);
+    if (std::ranges::count(std::span(config->attrs, config->numAttrs),
+                           CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                           &CUlaunchAttribute::id) != 0)
+      count_kernel(stream->capture ? "dependent_edge" : "dependent_launch");
   });
 }
 
