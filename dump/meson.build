@@ -18,7 +18,7 @@ foreach name, sources : {
     'analysis/outdated.cc', 'analysis/pinpoint.cc', 'analysis/report.cc', 'analysis/restarts.cc',
     'analysis/wait_graph.cc', 'analysis/wait_graph_meetings.cc',
   ],
-  'base': ['base/files.cc'],
+  'base': ['base/duration.cc', 'base/files.cc'],
   'exchange': [
     'exchange/folder.cc', 'exchange/folder_exchange.cc', 'exchange/notice.cc', 'exchange/store_exchange.cc',
   ],

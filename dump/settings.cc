@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "dump/base/duration.h"
 #include "dump/live/layout.h"
 
 namespace hangtrace {
@@ -15,28 +16,42 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr std::string_view kPrefix = "HANGTRACE_";
-constexpr std::string_view kDurationForm = "a duration from 100ms, such as 90, 90s or 5m";
+constexpr std::string_view kDurationForm =
+    "a duration from 100ms to 1000h, such as 90, 10min, 1h30m or 00:10:00";
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  // Not tolower, which follows the job's locale.
+  for (char& letter : lower)
+    letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 0x20) : letter;
+  return lower;
+}
 
 template <class T>
 bool choose(std::string_view text, std::initializer_list<std::pair<std::string_view, T>> choices, T& value) {
-  const auto choice = std::ranges::find(choices, text, &std::pair<std::string_view, T>::first);
+  const auto choice = std::ranges::find(choices, lower_case(text), &std::pair<std::string_view, T>::first);
   if (choice != choices.end()) value = choice->second;
   return choice != choices.end();
 }
 
-bool parse_duration(std::string_view text, Duration& duration) {
-  double number = 0;
-  const auto [rest, error] =
-      std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
-  Duration unit{};
-  if (error != std::errc() ||
-      !choose<Duration>({rest, text.data() + text.size()},
-                        {{"", 1s}, {"s", 1s}, {"ms", 1ms}, {"m", 1min}, {"h", 1h}}, unit)) {
-    return false;
-  }
-  const auto timeout = number * unit;
-  if (!(number > 0) || timeout < 100ms || timeout > 1000h) return false;
-  duration = std::chrono::duration_cast<Duration>(timeout);
+template <class T>
+bool parse_switch(std::string_view text, T on, T off, T& value) {
+  return choose<T>(text,
+                   {{"1", on},
+                    {"true", on},
+                    {"on", on},
+                    {"yes", on},
+                    {"0", off},
+                    {"false", off},
+                    {"off", off},
+                    {"no", off}},
+                   value);
+}
+
+bool parse_timeout(std::string_view text, Duration& timeout) {
+  const std::optional<Seconds> given = parse_duration(lower_case(text));
+  if (!given || *given < 100ms || *given > 1000h) return false;
+  timeout = std::chrono::round<Duration>(*given);
   return true;
 }
 
@@ -51,50 +66,54 @@ bool parse_entries(std::string_view text, Settings& settings) {
 }
 
 struct Variable {
+  enum class Kind : uint8_t { Word, Time, Path, Secret };
+
   std::string_view name;
+  Kind kind;
   std::string_view expected;
+  std::string_view otherwise;  // the default, for a warning
   bool (*parse)(std::string_view, Settings&);
-  bool secret = false;  // a malformed value may have its password anywhere
 };
+using Kind = Variable::Kind;
 
 constexpr Variable kVariables[] = {
-    {"ENABLE", "0 or 1",
+    {"ENABLE", Kind::Word, "on or off", "on",
      [](std::string_view text, Settings& settings) {
-       return choose(text, {{"0", false}, {"1", true}}, settings.enabled);
+       return parse_switch(text, true, false, settings.enabled);
      }},
-    {"DIR", "a folder",
+    {"DIR", Kind::Path, "a folder", "the default folder",
      [](std::string_view text, Settings& settings) {
        if (!store::is_url(text)) settings.folder = text;
        return !store::is_url(text);
      }},
-    {"TIMEOUT", kDurationForm,
-     [](std::string_view text, Settings& settings) { return parse_duration(text, settings.timeout); }},
-    {"MARKS", "auto, all or off",
+    {"TIMEOUT", Kind::Time, kDurationForm, "60s",
+     [](std::string_view text, Settings& settings) { return parse_timeout(text, settings.timeout); }},
+    {"MARKS", Kind::Word, "auto, all or off", "auto",
      [](std::string_view text, Settings& settings) {
-       return choose(text, {{"auto", Marks::Auto}, {"all", Marks::All}, {"off", Marks::Off}}, settings.marks);
+       return choose(text, {{"auto", Marks::Auto}, {"all", Marks::All}}, settings.marks) ||
+              parse_switch(text, Marks::Auto, Marks::Off, settings.marks);
      }},
-    {"LAUNCH", "auto or plain",
+    {"LAUNCH", Kind::Word, "auto or plain", "auto",
      [](std::string_view text, Settings& settings) {
        return choose(text, {{"auto", true}, {"plain", false}}, settings.dependent_launch);
      }},
-    {"ENTRIES", "a whole number from 1 to 1048576", parse_entries},
-    {"STORE", store::kAddressForm,
+    {"ENTRIES", Kind::Word, "a whole number from 1 to 1048576", "8192", parse_entries},
+    {"STORE", Kind::Secret, store::kAddressForm, "no store",
      [](std::string_view text, Settings& settings) {
        settings.store = store::parse_address(text);
        return settings.store.has_value();
-     },
-     true},
-    {"ON_HANG", "report or abort",
+     }},
+    {"ON_HANG", Kind::Word, "report or abort", "report",
      [](std::string_view text, Settings& settings) {
        return choose(text, {{"report", false}, {"abort", true}}, settings.abort_on_hang);
      }},
-    {"HOOK", "a program",
+    {"HOOK", Kind::Path, "a program", "no hook",
      [](std::string_view text, Settings& settings) {
        settings.hook = text;
        return true;
      }},
-    {"HOOK_TIMEOUT", kDurationForm,
-     [](std::string_view text, Settings& settings) { return parse_duration(text, settings.hook_timeout); }},
+    {"HOOK_TIMEOUT", Kind::Time, kDurationForm, "30s",
+     [](std::string_view text, Settings& settings) { return parse_timeout(text, settings.hook_timeout); }},
 };
 
 size_t edit_distance(std::string_view from, std::string_view to) {
@@ -110,32 +129,78 @@ size_t edit_distance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-std::string unknown_name(std::string_view name) {
+// The setting that a name which is none was probably meant to be, or null.
+const Variable* meant_by(std::string_view name) {
   const auto distance = [&](const Variable& variable) { return edit_distance(name, variable.name); };
   const Variable& nearest = *std::ranges::min_element(kVariables, {}, distance);
-  const std::string hint =
-      distance(nearest) <= 3 ? fmt::format("; did you mean {}{}?", kPrefix, nearest.name) : "";
-  return fmt::format("ignoring {}{}, which is not a setting{}", kPrefix, name, hint);
+  if (distance(nearest) <= 3) return &nearest;
+  return lower_case(name).find("timeout") != std::string::npos
+             ? std::ranges::find(kVariables, "TIMEOUT", &Variable::name)
+             : nullptr;
+}
+
+std::string refusal_of(const Variable& variable, std::string_view value) {
+  // A malformed address may have its password anywhere.
+  const std::string shown = variable.kind == Kind::Secret ? "" : "=" + store::hide_password(value);
+  const bool ambiguous = variable.kind == Kind::Time && is_ambiguous_duration(lower_case(value));
+  return fmt::format("{}{}{} {} {}; using {}", kPrefix, variable.name, shown,
+                     ambiguous ? "is ambiguous without its units; it should be" : "is not", variable.expected,
+                     variable.otherwise);
 }
 
 }  // namespace
 
+std::string_view bare_value(std::string_view value) {
+  const auto trim = [&] {
+    constexpr std::string_view kBlanks = " \t\r\n";
+    value.remove_prefix(std::min(value.find_first_not_of(kBlanks), value.size()));
+    value = value.substr(0, value.find_last_not_of(kBlanks) + 1);
+  };
+  trim();
+  if (value.size() >= 2 && value.front() == value.back() && (value.front() == '"' || value.front() == '\''))
+    value = value.substr(1, value.size() - 2);
+  trim();
+  return value;
+}
+
 Settings read_settings(const char* const* environment) {
   Settings settings;
+  std::vector<std::string>& warnings = settings.warnings;
+  std::optional<size_t> about_timeout;  // among the warnings
+  bool has_timeout = false;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
-    std::string_view entry = *environment;
+    const std::string_view entry = *environment;
     const size_t equals = entry.find('=');
-    if (!entry.starts_with(kPrefix) || equals == std::string_view::npos) continue;
+    if (lower_case(entry.substr(0, kPrefix.size())) != lower_case(kPrefix) ||
+        equals == std::string_view::npos)
+      continue;
     const std::string_view name = entry.substr(kPrefix.size(), equals - kPrefix.size());
-    const std::string_view value = entry.substr(equals + 1);
+    const std::string_view value = bare_value(entry.substr(equals + 1));
     const Variable* variable = std::ranges::find(kVariables, name, &Variable::name);
-    if (variable == std::end(kVariables)) {
-      settings.warnings.push_back(unknown_name(name));
+    if (variable == std::end(kVariables) || !entry.starts_with(kPrefix)) {
+      variable = meant_by(name);
+      if (variable == nullptr && !entry.starts_with(kPrefix)) continue;
+      warnings.push_back(fmt::format("ignoring {}, which is not a setting", entry.substr(0, equals)));
+      if (variable != nullptr)
+        warnings.back() += fmt::format("; did you mean {}{}?", kPrefix, variable->name);
     } else if (!value.empty() && !variable->parse(value, settings)) {
-      const std::string shown = variable->secret ? "" : "=" + store::hide_password(value);
-      settings.warnings.push_back(
-          fmt::format("{}{}{} is not {}; using the default", kPrefix, name, shown, variable->expected));
+      warnings.push_back(refusal_of(*variable, value));
+    } else {
+      has_timeout = has_timeout || (name == "TIMEOUT" && !value.empty());
+      if (variable->kind == Kind::Path && (value.starts_with('~') || value.starts_with('$'))) {
+        warnings.push_back(
+            fmt::format("{}{}={} starts with a {} that no shell has expanded; using it as it stands, under "
+                        "the working directory",
+                        kPrefix, name, value, value.front()));
+      }
+      continue;
     }
+    if (variable != nullptr && variable->name == "TIMEOUT") about_timeout = warnings.size() - 1;
+  }
+  if (about_timeout && !has_timeout && std::exchange(settings.abort_on_hang, false)) {
+    std::string& warning = warnings[*about_timeout];
+    warning += warning.ends_with('?') ? " Using 60s" : "";
+    warning += ", and HANGTRACE_ON_HANG=report in place of abort";
   }
   return settings;
 }

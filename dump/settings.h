@@ -21,10 +21,14 @@ struct Settings {
   std::string hook;  // empty for none
   Duration hook_timeout = std::chrono::seconds(30);
 
-  std::vector<std::string> warnings;  // one for each variable that was ignored
+  std::vector<std::string> warnings;  // one for each variable that was ignored or is suspect
 };
 
-// `environment` is a null-terminated list of NAME=VALUE. An empty value counts as not set.
+// A value without the blanks, line ends and quotes that a file of variables may leave around it.
+std::string_view bare_value(std::string_view value);
+
+// `environment` is a null-terminated list of NAME=VALUE. An empty value counts as not set. A timeout that is
+// not understood turns `abort_on_hang` off, since the default may be far too short for the job.
 Settings read_settings(const char* const* environment);
 
 }  // namespace hangtrace

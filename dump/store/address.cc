@@ -51,7 +51,10 @@ bool is_url(std::string_view text) noexcept {
 }
 
 std::optional<Address> parse_address(std::string_view text) {
-  if (!text.starts_with(kScheme)) return std::nullopt;
+  const auto is_same_letter = [](char typed, char lower) {
+    return typed == lower || (is_letter(typed) && (typed | 0x20) == lower);
+  };
+  if (!std::ranges::equal(text.substr(0, kScheme.size()), kScheme, is_same_letter)) return std::nullopt;
   text.remove_prefix(kScheme.size());
   Address address;
   if (const size_t at = text.rfind('@'); at != kAbsent) {

@@ -42,6 +42,12 @@ def test_a_malformed_timeout_is_not_taken_for_the_number_it_starts_with(launch):
     expect_one_warning_per_rank(job, "HANGTRACE_TIMEOUT")
 
 
+def test_a_timeout_that_is_not_understood_does_not_arm_abort(launch):
+    job = launch("tour", 2, env={"HANGTRACE_TIMEOUT": "10 mn", "HANGTRACE_ON_HANG": "abort"}).start()
+    expect_healthy_end(job)
+    expect_one_warning_per_rank(job, "using 60s, and HANGTRACE_ON_HANG=report")
+
+
 def test_a_folder_that_cannot_be_made_is_named(launch, untraced_output, tmp_path):
     # A path through a file stops root too, which permissions would not.
     (tmp_path / "file").touch()

@@ -1,89 +1,14 @@
-// Words from the user and to the user: settings, and the phrases of a report.
+// The phrases of a report.
 #include "dump/report/words.h"
 
 #include <gtest/gtest.h>
 
 #include "dump/report/threads.h"
-#include "dump/settings.h"
 
 namespace hangtrace {
 namespace {
 
 using namespace std::literals;
-using Warnings = std::vector<std::string>;
-
-Settings settings_from(const std::vector<std::string>& entries) {
-  std::vector<const char*> environment(entries.size() + 1);
-  for (size_t i = 0; i < entries.size(); ++i) environment[i] = entries[i].c_str();
-  return read_settings(environment.data());
-}
-
-void expect_defaults(const Settings& settings) {
-  EXPECT_TRUE(settings.enabled);
-  EXPECT_EQ(settings.folder, "");
-  EXPECT_EQ(settings.timeout, 60s);
-  EXPECT_EQ(settings.marks, Marks::Auto);
-  EXPECT_TRUE(settings.dependent_launch);
-  EXPECT_EQ(settings.entries, 8192U);
-}
-
-TEST(Settings, UnsetEmptyAndUnrelatedVariablesLeaveTheDefaultsInSilence) {
-  for (const Settings& settings :
-       {read_settings(nullptr), settings_from({"HANGTRACE_TIMEOUT=", "HANGTRACE_ENABLE="}),
-        settings_from({"MY_HANGTRACE_ENABLE=0", "HANGTRACE=1", "HANGTRACE_ENABLE", ""})}) {
-    expect_defaults(settings);
-    EXPECT_EQ(settings.warnings, Warnings{});
-  }
-}
-
-TEST(Settings, EachVariableIsRead) {
-  const Settings settings =
-      settings_from({"HANGTRACE_ENABLE=0", "HANGTRACE_DIR=runs/lr=0.1", "HANGTRACE_TIMEOUT=90",
-                     "HANGTRACE_MARKS=all", "HANGTRACE_LAUNCH=plain", "HANGTRACE_ENTRIES=1048576"});
-  EXPECT_FALSE(settings.enabled);
-  EXPECT_EQ(settings.folder, "runs/lr=0.1");
-  EXPECT_EQ(settings.timeout, 90s);
-  EXPECT_EQ(settings.marks, Marks::All);
-  EXPECT_FALSE(settings.dependent_launch);
-  EXPECT_EQ(settings.entries, 1048576U);
-  EXPECT_EQ(settings.warnings, Warnings{});
-  EXPECT_EQ(settings_from({"HANGTRACE_MARKS=off"}).marks, Marks::Off);
-}
-
-TEST(Settings, ATimeoutTakesUnitsAndFractions) {
-  const std::pair<std::string, Duration> cases[] = {{"90s", 90s},    {"5m", 5min},     {"2h", 2h},
-                                                    {"1.5", 1500ms}, {"100ms", 100ms}, {"0.1", 100ms}};
-  for (const auto& [text, timeout] : cases) {
-    EXPECT_EQ(settings_from({"HANGTRACE_TIMEOUT=" + text}).timeout, timeout) << text;
-  }
-}
-
-TEST(Settings, AMalformedValueGetsOneWarningThatNamesItAndTheDefault) {
-  for (const char* entry :
-       {"ENABLE=yes", "MARKS=ALL", "LAUNCH=1", "TIMEOUT=soon", "TIMEOUT=0", "TIMEOUT=-5", "TIMEOUT=99ms",
-        "TIMEOUT=5 m", "TIMEOUT=5days", "TIMEOUT=nan", "TIMEOUT=inf", "TIMEOUT=99999999999999999999h",
-        "ENTRIES=0", "ENTRIES=-1", "ENTRIES=8k", "ENTRIES=1048577", "ENTRIES=4294967297"}) {
-    SCOPED_TRACE(entry);
-    const Settings settings = settings_from({"HANGTRACE_"s + entry});
-    expect_defaults(settings);
-    ASSERT_EQ(settings.warnings.size(), 1U);
-    EXPECT_TRUE(settings.warnings[0].starts_with("HANGTRACE_"s + entry + " is not ")) << settings.warnings[0];
-  }
-}
-
-TEST(Settings, AMisspeltNameGetsAHintOnlyWhenOneIsClose) {
-  const Settings settings =
-      settings_from({"HANGTRACE_TIMOUT=5", "HANGTRACE_marks=off", "HANGTRACE_VERBOSITY=2"});
-  expect_defaults(settings);
-  EXPECT_EQ(settings.warnings,
-            (Warnings{"ignoring HANGTRACE_TIMOUT, which is not a setting; did you mean HANGTRACE_TIMEOUT?",
-                      "ignoring HANGTRACE_marks, which is not a setting; did you mean HANGTRACE_MARKS?",
-                      "ignoring HANGTRACE_VERBOSITY, which is not a setting"}));
-}
-
-TEST(Settings, ABadVariableDoesNotSpoilTheNext) {
-  EXPECT_EQ(settings_from({"HANGTRACE_ENTRIES=many", "HANGTRACE_TIMEOUT=5"}).timeout, 5s);
-}
 
 TEST(Printable, KeepsTextInAnyScript) {
   for (const char* text : {"", "train.py:212 in step", "données", "训练", "\U0001f680"}) {

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 
+#include "dump/settings.h"
 #include "dump/store/keys.h"
 #include "tools/inspector/terminal/refusal.h"
 
@@ -20,7 +21,8 @@ store::Address address_of(const std::string& url) {
         "a store's address is redis://HOST:PORT, with /DB after it and USER:PASSWORD before the host if "
         "needed");
   const char* variable = std::getenv("HANGTRACE_STORE");
-  const std::optional<store::Address> known = store::parse_address(variable != nullptr ? variable : "");
+  const std::optional<store::Address> known =
+      store::parse_address(bare_value(variable != nullptr ? variable : ""));
   store::Address address = *given;
   if (address.password.empty() && known && known->host == address.host && known->port == address.port) {
     address.user = known->user;
