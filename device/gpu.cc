@@ -23,24 +23,28 @@ constexpr uint32_t kMaxEvents = 4096;
 constexpr uint64_t kKernelInterval = 1'500'000;
 constexpr uint64_t kKernelsInHand = 4;
 
-// The errors that kill a context for good.
+// The errors that kill a context for good. CUDA 12.0's header has no names for the newest.
 bool is_fault(CUresult result) {
-  switch (result) {
-    case CUDA_ERROR_ECC_UNCORRECTABLE:
-    case CUDA_ERROR_NVLINK_UNCORRECTABLE:
-    case CUDA_ERROR_ILLEGAL_ADDRESS:
-    case CUDA_ERROR_LAUNCH_TIMEOUT:
-    case CUDA_ERROR_ASSERT:
-    case CUDA_ERROR_HARDWARE_STACK_ERROR:
-    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
-    case CUDA_ERROR_MISALIGNED_ADDRESS:
-    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
-    case CUDA_ERROR_INVALID_PC:
-    case CUDA_ERROR_LAUNCH_FAILED:
-      return true;
-    default:
-      return false;
-  }
+  constexpr int kContained = 226;
+  constexpr int kTensorMemoryLeak = 721;
+  constexpr int kMpsClientTerminated = 810;
+  constexpr int kExternalDevice = 911;
+  constexpr int kFaults[] = {CUDA_ERROR_ECC_UNCORRECTABLE,
+                             CUDA_ERROR_NVLINK_UNCORRECTABLE,
+                             CUDA_ERROR_ILLEGAL_ADDRESS,
+                             CUDA_ERROR_LAUNCH_TIMEOUT,
+                             CUDA_ERROR_ASSERT,
+                             CUDA_ERROR_HARDWARE_STACK_ERROR,
+                             CUDA_ERROR_ILLEGAL_INSTRUCTION,
+                             CUDA_ERROR_MISALIGNED_ADDRESS,
+                             CUDA_ERROR_INVALID_ADDRESS_SPACE,
+                             CUDA_ERROR_INVALID_PC,
+                             CUDA_ERROR_LAUNCH_FAILED,
+                             kContained,
+                             kTensorMemoryLeak,
+                             kMpsClientTerminated,
+                             kExternalDevice};
+  return std::ranges::count(kFaults, static_cast<int>(result)) != 0;
 }
 
 template <class T>

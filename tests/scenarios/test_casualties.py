@@ -153,6 +153,13 @@ def test_a_gpu_fault_is_a_device_stall(launch, when, exits):
     expect_verdict(job, "device-stall", [1])
 
 
+@pytest.mark.parametrize("code", ["226", "721", "810", "911"])
+def test_so_is_every_other_error_that_ends_a_context(launch, code):
+    job = launch("gpu_fault", culprit=1, env={"JOB_FAULT": "after", "SIM_FAULT": code}).start()
+    assert job.wait_for_reports() == ["device-stall"]
+    assert job.analyze()["summary"].startswith("the GPU of rank 1 has faulted")
+
+
 def test_a_job_that_is_stopped_and_continued_raises_no_alarm(launch):
     job = launch("full_speed").start()
     let_it_run(job)

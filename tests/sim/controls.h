@@ -24,8 +24,8 @@ struct ncclComm;
 
 extern "C" {
 
-// Stops the device's streams. Later calls give CUDA_ERROR_ILLEGAL_ADDRESS until its context is reset.
-// A host function may call this, to fault at a given place in a stream.
+// Stops the device's streams. Later calls give the error SIM_FAULT, or else CUDA_ERROR_ILLEGAL_ADDRESS, until
+// its context is reset. A host function may call this, to fault at a given place in a stream.
 [[gnu::weak]] void sim_fault_device(int device);
 
 // How often the named driver call was made or the named kernel launched; null gives all driver calls.

@@ -6,6 +6,7 @@
 #include "tests/sim/controls.h"
 #include "tests/sim/cuda/entry.h"
 #include "tests/sim/cuda/stream.h"
+#include "tests/sim/environment.h"
 
 namespace hangtrace::sim::cuda {
 
@@ -51,7 +52,10 @@ CUresult drain(const Order& order) {
 }
 
 extern "C" void sim_fault_device(int device) {
-  locked([&] { ensure_context(device)->stop(CUDA_ERROR_ILLEGAL_ADDRESS); });
+  locked([&] {
+    ensure_context(device)->stop(
+        static_cast<CUresult>(number_setting("SIM_FAULT", CUDA_ERROR_ILLEGAL_ADDRESS)));
+  });
 }
 
 }  // namespace hangtrace::sim::cuda
