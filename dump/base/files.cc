@@ -17,16 +17,18 @@ Descriptor::Descriptor(int number) noexcept : number_(number) {
   if (number < 0 || number > STDERR_FILENO) return;
   number_ = fcntl(number, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   const int error = errno;
-  close(number);
+  ::close(number);
   errno = error;
 }
 
 Descriptor::~Descriptor() {
   if (number_ < 0) return;
   const int error = errno;
-  close(number_);
+  ::close(number_);
   errno = error;
 }
+
+bool Descriptor::close() noexcept { return ::close(release()) == 0; }
 
 Mapping::Mapping(void* address, size_t size) noexcept
     : address_(address == MAP_FAILED ? nullptr : address), size_(size) {}

@@ -26,6 +26,8 @@ class Descriptor {
   [[nodiscard]] int get() const noexcept { return number_; }
   explicit operator bool() const noexcept { return number_ >= 0; }
   [[nodiscard]] int release() noexcept { return std::exchange(number_, -1); }
+  // For a file that was written: NFS reports a full disk or quota only here. Sets errno.
+  [[nodiscard]] bool close() noexcept;
 
  private:
   int number_;

@@ -34,8 +34,8 @@ Descriptor Folder::open(bool create) const {
 bool Folder::write(const std::string& name, std::string_view bytes) {
   const Descriptor folder = open(true);
   const auto write_draft = [&] {
-    const Descriptor file = create_in(folder, draft_);
-    return file && write_all(file.get(), bytes);
+    Descriptor file = create_in(folder, draft_);
+    return file && write_all(file.get(), bytes) && file.close();
   };
   if (write_draft() && renameat(folder.get(), draft_.c_str(), folder.get(), name.c_str()) == 0) return true;
   const int error = errno;

@@ -77,9 +77,10 @@ std::string obstacle_in(const fs::path& folder, bool must_be_private) {
     if (must_be_private) break;
   }
   std::string probe = nearest / ".doctor-XXXXXX.tmp";
-  const Descriptor file(mkstemps(probe.data(), 4));
-  const std::string obstacle = file && write_all(file.get(), "probe") ? "" : std::strerror(errno);
-  if (file) unlink(probe.c_str());
+  Descriptor file(mkstemps(probe.data(), 4));
+  if (!file) return std::strerror(errno);
+  const std::string obstacle = write_all(file.get(), "probe") && file.close() ? "" : std::strerror(errno);
+  unlink(probe.c_str());
   return obstacle;
 }
 

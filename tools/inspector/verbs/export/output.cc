@@ -82,8 +82,8 @@ OutputFolder::~OutputFolder() {
 void OutputFolder::add(const std::string& name, std::string_view bytes) {
   std::error_code ignored;
   fs::create_directory((fs::path(draft_) / name).parent_path(), ignored);
-  const Descriptor file(open((draft_ + "/" + name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-  if (!file || !write_bytes(file.get(), bytes)) refuse(path_, errno);
+  Descriptor file(open((draft_ + "/" + name).c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file || !write_bytes(file.get(), bytes) || !file.close()) refuse(path_, errno);
 }
 
 void OutputFolder::commit() {

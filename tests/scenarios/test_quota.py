@@ -1,0 +1,25 @@
+"""A file server that says only at close that there was no room."""
+
+from scenarios.checks import expect_one_warning_per_rank, expect_verdict
+
+
+def on_the_server(build):
+    return {"LD_PRELOAD": f"{build.staller}:{build.shim}"}
+
+
+def test_a_dump_that_does_not_fit_leaves_the_last_good_one(launch, build):
+    job = launch("idle", env=on_the_server(build)).start()
+    job.wait_until(lambda: len(list(job.dumps.glob("*.dump"))) == 3, "a dump from each rank")
+    job.dumps.with_suffix(".quota").write_text("0")
+    job.wait_until(lambda: all(rank.warnings() for rank in job.ranks), "a warning from each rank")
+    expect_one_warning_per_rank(job, "quota")
+    job.kill()
+    job.remove_live_files()
+    expect_verdict(job, "healthy", [])
+
+
+def test_the_doctor_notices(build, tmp_path):
+    (tmp_path / "dumps").mkdir()
+    (tmp_path / "dumps.quota").write_text("0")
+    env = {"HANGTRACE_DIR": str(tmp_path / "dumps"), "LD_PRELOAD": str(build.staller)}
+    assert "quota exceeded" in build.hangtrace("doctor", env=env).stdout
