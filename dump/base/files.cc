@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -56,10 +57,11 @@ std::optional<std::string> read_file(const std::string& path, size_t limit) {
   return bytes;
 }
 
-bool write_all(int descriptor, std::string_view bytes) {
+bool write_all(int descriptor, std::string_view bytes, int patience_ms) {
   while (!bytes.empty()) {
     const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno == EINTR) continue;
+    pollfd room{descriptor, POLLOUT, 0};
+    if (written < 0 && (errno == EINTR || (errno == EAGAIN && poll(&room, 1, patience_ms) != 0))) continue;
     if (written <= 0) return false;
     bytes.remove_prefix(static_cast<size_t>(written));
   }

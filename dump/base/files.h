@@ -59,7 +59,8 @@ class Mapping {
 // Reads from the descriptor's position until `bytes` holds `limit` bytes or the file ends. Sets errno.
 bool read_up_to(const Descriptor& file, size_t limit, std::string& bytes);
 std::optional<std::string> read_file(const std::string& path, size_t limit);
-bool write_all(int descriptor, std::string_view bytes);
+// Where a non-blocking descriptor is full, it waits that long for room each time; -1 is without a bound.
+bool write_all(int descriptor, std::string_view bytes, int patience_ms = -1);
 // The names in a folder. Sets errno.
 std::optional<std::vector<std::string>> list_folder(const Descriptor& folder);
 

@@ -22,7 +22,8 @@ constexpr size_t kMaxBacklog = 64;
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local bool must_not_block = false;
 
-void write_out(std::string_view text) noexcept {
+// A job that made its standard error non-blocking does not expect its own threads to wait there.
+void write_out(std::string_view text, int patience_ms = static_cast<int>(kPatience.count())) noexcept {
   if (!has_standard_error()) return;
   sigset_t raised_by_write;
   sigset_t blocked;
@@ -32,7 +33,7 @@ void write_out(std::string_view text) noexcept {
   sigaddset(&raised_by_write, SIGXFSZ);
   pthread_sigmask(SIG_BLOCK, &raised_by_write, &blocked);
   sigpending(&already_pending);
-  if (!write_all(STDERR_FILENO, text) && sigismember(&already_pending, SIGPIPE) == 0) {
+  if (!write_all(STDERR_FILENO, text, patience_ms) && sigismember(&already_pending, SIGPIPE) == 0) {
     const timespec no_wait{};
     sigtimedwait(&raised_by_write, nullptr, &no_wait);
   }
@@ -70,7 +71,7 @@ class Backlog {
       const std::string text = std::move(texts_.front());
       texts_.pop_front();
       lock.unlock();
-      write_out(text);
+      write_out(text, -1);
       lock.lock();
     }
     writing_ = false;

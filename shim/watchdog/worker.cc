@@ -1,6 +1,8 @@
 #include "shim/watchdog/worker.h"
 
+#include <array>
 #include <csignal>
+#include <cstdio>
 #include <utility>
 
 #include "shim/base/output.h"
@@ -8,6 +10,7 @@
 namespace hangtrace {
 
 bool Worker::start(const char* name, std::function<Clock::duration()> step, std::function<void()> last) {
+  name_ = name;
   step_ = std::move(step);
   last_ = std::move(last);
   sigset_t all;
@@ -25,6 +28,16 @@ bool Worker::start(const char* name, std::function<Clock::duration()> step, std:
   return running_;
 }
 
+// Memory may be what ran out.
+void Worker::complain(const char* problem) noexcept {
+  if (std::exchange(complained_, true)) return;
+  std::array<char, 256> text{};
+  (void)std::snprintf(text.data(), text.size(),
+                      "the thread %s failed (%.128s); a dump or a report may be late or lacking", name_,
+                      problem);
+  warn(text.data());
+}
+
 void Worker::run() noexcept {
   never_block_on_output();
   std::unique_lock lock(mutex_);
@@ -36,7 +49,10 @@ void Worker::run() noexcept {
     try {
       if (!last) rest = step_();
       if (last && last_) last_();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): the next step starts afresh.
+    } catch (const std::exception& error) {
+      complain(error.what());
+    } catch (...) {
+      complain("an unknown exception");
     }
     lock.lock();
     changed_.wait_for(lock, rest, [&] { return woken_ || stopping_; });

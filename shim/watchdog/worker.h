@@ -14,8 +14,9 @@ namespace hangtrace {
 // Runs with all signals blocked. It must outlive its thread, which may be left running at exit.
 class Worker {
  public:
-  // `step` returns how long to rest before the next one; `last` runs when the worker is stopped. An
-  // exception from either is swallowed. Returns false if no thread can be had.
+  // `step` returns how long to rest before the next one; `last` runs when the worker is stopped. The
+  // first exception from either gets a warning, and the next step starts afresh. Returns false if no thread
+  // can be had.
   bool start(const char* name, std::function<Clock::duration()> step, std::function<void()> last = {});
   // Cuts the rest short.
   void wake() noexcept;
@@ -24,7 +25,10 @@ class Worker {
 
  private:
   void run() noexcept;
+  void complain(const char* problem) noexcept;
 
+  const char* name_ = "";
+  bool complained_ = false;
   std::function<Clock::duration()> step_;
   std::function<void()> last_;
   pthread_t thread_{};

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -115,6 +116,19 @@ def test_the_hook_and_the_abort_work_while_standard_error_is_blocked(launch, hoo
         job = launch("late_rank", culprit=1, env={**ABORT, **hook()}, launcher=launcher).start()
         assert job.wait_for_exits() == [STATUS] * 3
     assert [(call["verdict"], call["culprits"]) for call in calls(tmp_path)] == [("missing", [1])]
+
+
+def test_a_report_waits_for_room_in_a_non_blocking_standard_error(launch, build, hook, tmp_path):
+    os.mkfifo(tmp_path / "full")
+    with open(os.open(tmp_path / "full", os.O_RDWR | os.O_NONBLOCK), "r+b", buffering=0) as pipe:
+        while pipe.write(bytes(4096)):
+            pass
+        redirect = "import os, sys; os.dup2(os.open(sys.argv[1], os.O_WRONLY | os.O_NONBLOCK), 2)"
+        library = "os.environ['LD_PRELOAD'] = sys.argv[2]; os.execv(sys.argv[3], sys.argv[3:])"
+        launcher = [sys.executable, "-c", f"{redirect}; {library}", tmp_path / "full", build.shim]
+        job = launch("late_rank", culprit=1, env=hook(), launcher=launcher, preload=False).start()
+        job.wait_until(lambda: calls(tmp_path), "the hook")
+        job.wait_until(lambda: b"hangtrace: missing:" in (pipe.read(1 << 20) or b""), "the report")
 
 
 def test_abort_does_not_end_the_restart_that_reuses_the_ids(launch):
