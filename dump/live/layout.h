@@ -94,7 +94,12 @@ struct DeviceRecord {
   Word ring;  // the device address of the ring, laid out as Pinned's
 };
 
-// Times are nanoseconds of CLOCK_MONOTONIC. All but the Words is written before the file gets its magic.
+struct alignas(8) SettingsText {
+  char lines[4096];
+};
+
+// Times are nanoseconds of CLOCK_MONOTONIC. What is above `settings` is written before the file gets its
+// magic.
 struct Header {
   char magic[8];
   uint32_t version;
@@ -113,7 +118,7 @@ struct Header {
   char job_name[128];
   char host[256];
   char command[512];
-  char settings[4096];  // one per line
+  SettingsText settings;
 
   Word driver_version;
   Word home;

@@ -305,7 +305,7 @@ class Reader {
     for (uint32_t slot = 0; slot < kShapes; ++slot) {
       if (const auto shape = scan_.shape_at(slot)) detail->shapes.push_back(*shape);
     }
-    const std::string settings = text(header.settings);
+    const std::string settings = text(peek(header.settings).lines);
     for (const auto line : std::views::split(settings, '\n')) {
       if (!line.empty()) detail->settings.emplace_back(line.begin(), line.end());
     }

@@ -6,6 +6,14 @@
 #include "dump/report/words.h"
 
 namespace hangtrace {
+namespace {
+
+// These name the host or a file of the process, so they differ on purpose.
+constexpr std::string_view kOwnSettings[] = {
+    "NCCL_HOSTID",   "NCCL_DEBUG_FILE",      "NCCL_TOPO_DUMP_FILE", "NCCL_GRAPH_DUMP_FILE",
+    "NCCL_RAS_ADDR", "NCCL_MNNVL_CLIQUE_ID", "NCCL_MNNVL_UUID"};
+
+}  // namespace
 
 std::vector<Difference> find_differences(const Report& report) {
   std::map<std::string, std::map<std::string, std::vector<GlobalRank>>> facts;
@@ -32,7 +40,7 @@ std::vector<Difference> find_differences(const Report& report) {
       std::ranges::set_difference(with_settings, set, std::back_inserter(unset));
       if (!unset.empty()) values["(not set)"] = std::move(unset);
     }
-    if (values.size() < 2) continue;
+    if (values.size() < 2 || std::ranges::count(kOwnSettings, what) != 0) continue;
     differences.push_back({what, {values.begin(), values.end()}});
     std::ranges::stable_sort(differences.back().values, {},
                              [](const auto& value) { return value.second.size(); });

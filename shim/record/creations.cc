@@ -140,6 +140,7 @@ void Creations::finish(Creation creation) {
   }
   communicators_.bind(communicator, creation.handle);
   communicator.set_state(MemberState::Ready);
+  any_ready_ = true;
 }
 
 void Creations::fail(const Creation& creation, Result result) {

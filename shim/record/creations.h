@@ -36,6 +36,8 @@ class Creations {
   // take a handle that the job has moved out of its slot.
   Communicator* adopt(Handle handle, bool may_guess);
 
+  [[nodiscard]] bool any_ready() const noexcept { return any_ready_.load(std::memory_order_relaxed); }
+
  private:
   uint64_t next_id(const Request& request, uint64_t& use);
 
@@ -46,6 +48,7 @@ class Creations {
   std::unordered_map<uint64_t, uint64_t> uses_;  // of a reused id, by size
   std::vector<Creation> unclaimed_;
   std::atomic<bool> any_unclaimed_{false};
+  std::atomic<bool> any_ready_{false};
 };
 
 }  // namespace hangtrace

@@ -48,6 +48,12 @@ std::string settings_text(std::string_view prefix, size_t limit) {
 
 }  // namespace
 
+void note_settings(live::Header& header, std::string_view prefix) {
+  live::SettingsText text{};
+  copy_text(text.lines, settings_text(prefix, sizeof text.lines));
+  live::poke(header.settings, text);
+}
+
 void describe_process(live::Header& header, const Settings& settings,
                       const CallSource::Description& library) {
   header.version = live::kVersion;
@@ -69,7 +75,7 @@ void describe_process(live::Header& header, const Settings& settings,
   gethostname(header.host, sizeof header.host - 1);
   // The program's name alone: its arguments may hold secrets.
   copy_text(header.command, program_invocation_name);
-  copy_text(header.settings, settings_text(library.settings_prefix, sizeof header.settings));
+  note_settings(header, library.settings_prefix);
   header.pulse.set(header.started);
   header.events_queried.set(header.started);
 }

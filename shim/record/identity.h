@@ -11,4 +11,7 @@ namespace hangtrace {
 // Fills all of a new header but its magic and instance.
 void describe_process(live::Header& header, const Settings& settings, const CallSource::Description& library);
 
+// Records the variables that start with `prefix`, as they are now. Readers may be at work meanwhile.
+void note_settings(live::Header& header, std::string_view prefix);
+
 }  // namespace hangtrace

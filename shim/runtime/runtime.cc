@@ -11,6 +11,7 @@
 #include "shim/base/keep_errno.h"
 #include "shim/base/output.h"
 #include "shim/base/standard_error.h"
+#include "shim/record/identity.h"
 #include "shim/record/recorder.h"
 #include "shim/record/storage.h"
 #include "shim/watchdog/watchdog.h"
@@ -55,17 +56,21 @@ device::Options device_options(const Settings& settings) {
 struct Runtime {
   explicit Runtime(const CallSource::Description& library)
       : settings(settings_for(library)),
+        settings_prefix(library.settings_prefix),
         storage(settings, library),
         devices(storage.view(), device_options(settings)),
         watchdog(storage, devices, settings),
         records(storage.view(), devices, [this] { watchdog.wake(); }, [this] { watchdog.flush(); }) {}
 
   const Settings settings;
+  const std::string_view settings_prefix;
   Storage storage;
   device::Devices devices;
   Watchdog watchdog;
   Records records;
   pthread_key_t recorders{};
+  enum class Stage : uint8_t { Started, Called, Ready };
+  std::atomic<Stage> stage{Stage::Started};
 };
 
 // The pointer lives in a page that fork wipes, so a child has no runtime, however it was made.
@@ -136,6 +141,17 @@ void start_runtime(const CallSource* source) noexcept try {
   give_up(kOutOfMemory);
 }
 
+// While the first communicator is made, CUDA registers its exit handlers and NCCL loads its configuration
+// files into the environment. That is over when the call or its group returns or, if it does not block,
+// later.
+void follow_start_up(Runtime& runtime) {
+  const auto stage = runtime.records.creations.any_ready() ? Runtime::Stage::Ready : Runtime::Stage::Called;
+  auto seen = runtime.stage.load(std::memory_order_relaxed);
+  if (seen >= stage || !runtime.stage.compare_exchange_strong(seen, stage)) return;
+  on_exit(stop_using_cuda, nullptr);
+  note_settings(runtime.storage.view().header(), runtime.settings_prefix);
+}
+
 Recorder* this_threads_recorder(const Request& request) {
   Runtime* runtime = current_runtime();
   if (runtime == nullptr && request.action == Action::Create && is_enabled()) {
@@ -187,10 +203,8 @@ void TracedCall::finish(Result result) noexcept {
   const KeepErrno keep;
   try {
     recorder_->after(request_, result, this_thread.depth);
-    // CUDA may have registered its exit handlers only now.
-    static std::atomic<bool> registered{false};
-    if (request_.action == Action::Create && this_thread.depth == 0 && !registered.exchange(true))
-      on_exit(stop_using_cuda, nullptr);
+    if (Runtime* runtime = current_runtime(); runtime != nullptr && this_thread.depth == 0)
+      follow_start_up(*runtime);
   } catch (...) {
     give_up(kOutOfMemory);
   }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "tests/jobs/kit.h"
+#include "tests/sim/controls.h"
 
 namespace hangtrace::jobs {
 namespace {
@@ -79,6 +80,22 @@ void register_handler(const Rank& self) {
   std::atexit([] { finish_work(kept); });
 }
 
+// CUDA registers a handler while a communicator is made, and no driver call may follow that handler.
+void join_in_a_group(const Rank& self) {
+  ncclUniqueId id;
+  ncclComm_t comm = nullptr;
+  check(ncclGetUniqueId(&id));
+  check(ncclGroupStart());
+  check(ncclCommInitRank(&comm, 1, id, 0));
+  std::atexit([] {
+    const uint64_t before = sim_driver_calls(nullptr);
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    say(std::to_string(sim_driver_calls(nullptr) - before) + " driver calls after CUDA's handler");
+  });
+  check(ncclGroupEnd());
+  check(ncclAllReduce(self.input, self.output, kCount, ncclFloat32, ncclSum, comm, self.stream));
+}
+
 int open_data(int flags) {
   const std::string path = option("DIR") + "/data" + std::getenv("RANK");
   const int file = open(path.c_str(), O_WRONLY | O_CREAT | flags, 0600);
@@ -130,6 +147,7 @@ Steps process_steps(const Rank& self) {
       {"fork", [](Text) { fork_on_two_threads(); }},
       {"fork_during_calls", [&](Text) { fork_during_calls(self); }},
       {"fork_during_a_creation", [&](Text) { fork_during_a_creation(self); }},
+      {"join_in_a_group", [&](Text) { join_in_a_group(self); }},
       {"in_a_handler", [&](Text) { register_handler(self); }},
       {"in_a_destructor", [&](Text) { last.work = [self] { finish_work(self); }; }},
       {"all_in_a_destructor", [&](Text) { last.work = [self] { finish_work(self.join()); }; }},

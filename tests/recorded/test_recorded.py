@@ -18,7 +18,7 @@ JOBS = {
         3,
         ["rank 1 has not called AllReduce #2", "in load_batch", "ranks 0, 2 inside cudaDeviceSynchronize"],
     ),
-    "transport": ([], 3, ["has finished operations before", "NCCL_HOSTID"]),
+    "transport": ([], 3, ["has finished operations before", "differs    nothing"]),
     "unresponsive": ([1], 3, ["rank 1 has had no heartbeat"]),
 }
 

@@ -45,6 +45,15 @@ def test_an_operation_that_all_reach_and_none_finish_is_transport(launch):
     expect_hang(launch("stopped_network", culprit=1).start(), "transport", [])
 
 
+@pytest.mark.parametrize("nonblocking", ["", "1"])
+def test_only_settings_that_should_be_alike_are_said_to_differ(launch, nonblocking):
+    env = {"SIM_NCCL_CONF": "NCCL_FROM_THE_FILE", "JOB_NONBLOCKING": nonblocking}
+    env_of = {rank: {"NCCL_HOSTID": f"host{rank}", "NCCL_IB_DISABLE": str(rank // 2)} for rank in range(3)}
+    job = launch("stopped_network", culprit=1, env=env, env_of=env_of).start()
+    assert job.wait_for_reports() == ["transport"]
+    assert [difference["name"] for difference in job.analyze()["differences"]] == ["NCCL_IB_DISABLE"]
+
+
 def test_a_group_of_sends_and_receives_blames_only_the_late_rank(launch):
     expect_hang(launch("late_for_a_ring_exchange", 4, culprit=2).start(), "missing", [2])
 

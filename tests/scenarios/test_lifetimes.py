@@ -94,3 +94,8 @@ def test_non_blocking_operations_get_the_same_verdicts(launch, name, verdict):
 
 def test_a_non_blocking_operation_that_all_reach_is_transport(launch):
     expect_hang(launch("stopped_network", culprit=1, env=NONBLOCKING).start(), "transport", [])
+
+
+def test_cuda_is_left_alone_at_exit_after_a_creation_in_a_group(story):
+    job = story("join_in_a_group sync", first="wait:start ").finish()
+    assert job.stdouts()[0].splitlines()[-1] == "0 driver calls after CUDA's handler"

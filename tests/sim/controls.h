@@ -11,6 +11,7 @@
 //   SIM_DRIVER_VERSION=N    what cuDriverGetVersion gives (default: the header's)
 //   SIM_OLD_DRIVER=1        a module has to be PTX of CUDA 12.0, for no later GPU than SIM_PTX_VERSION
 //   SIM_NCCL_VERSION=N      what ncclGetVersion gives (default: the header's)
+//   SIM_NCCL_CONF=NAME      a variable that NCCL sets, as if from its configuration file
 //   SIM_LAUNCH_DELAY_MS=N   how late a non-blocking call starts its work (default: 1)
 //   SIM_EAGER_SENDS=1       a small send finishes before its receive starts, as over a buffered transport
 //   SIM_IGNORE_SIZES=1      operations finish although their ranks differ in bytes, as small ones may

@@ -1,5 +1,6 @@
 // NCCL calls that create communicators.
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <string>
 #include <tuple>
@@ -9,6 +10,13 @@
 
 namespace hangtrace::sim::nccl {
 namespace {
+
+// As NCCL does with nccl.conf, in whichever of GetUniqueId and Init comes first.
+void load_configuration() {
+  static const bool loaded =
+      !text_setting("SIM_NCCL_CONF").empty() && setenv(text_setting("SIM_NCCL_CONF").c_str(), "1", 0) == 0;
+  static_cast<void>(loaded);
+}
 
 ncclUniqueId id_with(uint64_t key) {
   ncclUniqueId id{};
@@ -64,6 +72,7 @@ void add_root(ncclComm_t* handle, const CommunicatorPtr& comm, uint64_t key) {
 }
 
 ncclResult_t init_rank(ncclComm_t* handle, Seat seat, uint64_t key, const ncclConfig_t* config) {
+  load_configuration();
   ncclResult_t result = grouped(
       [&] { add_root(handle, create(seat, cuda::current_device(), is_blocking(config, true)), key); });
   if (result == ncclInProgress) ncclCommGetAsyncError(*handle, &result);
@@ -118,6 +127,7 @@ ncclComm_t shrink(const Communicator& parent, const std::set<int>& excluded, boo
 extern "C" {
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
+  load_configuration();
   const std::string fixed = text_setting("NCCL_COMM_ID");
   return attempt([&] { output(id) = id_with(fixed.empty() ? random_key() : key_of(fixed)); });
 }
