@@ -2,7 +2,7 @@ shim_libraries = []
 foreach name, sources : {
   'base': ['base/output.cc', 'base/real_dlsym.cc', 'base/standard_error.cc'],
   'record': [
-    'record/arena.cc', 'record/batch.cc', 'record/communicators.cc', 'record/creations.cc',
+    'record/abort.cc', 'record/arena.cc', 'record/batch.cc', 'record/communicators.cc', 'record/creations.cc',
     'record/deferred.cc', 'record/identity.cc', 'record/launcher.cc', 'record/recorder.cc', 'record/ring.cc',
     'record/sites.cc', 'record/storage.cc',
   ],

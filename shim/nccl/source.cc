@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 
 #include "shim/base/output.h"
 #include "shim/nccl/symbols.h"
@@ -65,6 +66,18 @@ bool reuses_ids() {
   return value != nullptr && *value != 0;
 }
 
+// The bootstrap's handle: a magic number and an address. NCCL 2.22 leaves what follows it uninitialised.
+constexpr size_t kHandleSize = 40;
+
+Sharing sharing_in_effect(Sharing configured) {
+  const auto overridden = [](const char* name, bool otherwise) {
+    const char* value = std::getenv(name);
+    return value != nullptr && *value != 0 ? std::strtol(value, nullptr, 0) != 0 : otherwise;
+  };
+  return {overridden("NCCL_COMM_SPLIT_SHARE_RESOURCES", configured.splits),
+          overridden("NCCL_COMM_SHRINK_SHARE_RESOURCES", configured.shrinks)};
+}
+
 std::optional<CallSource::Place> place_of(Handle comm) {
   CallSource::Place place;
   const bool known = query_size(comm, &place.size) == kSuccess && query_rank(comm, &place.rank) == kSuccess;
@@ -78,6 +91,27 @@ std::optional<int> device_of(Handle comm) {
 
 }  // namespace
 
-constexpr CallSource kSource{describe, reuses_ids, place_of, device_of};
+constexpr CallSource kSource{describe, reuses_ids, kHandleSize, sharing_in_effect, place_of, device_of};
+
+// The structure starts with its size and a magic number, and has only ever grown at the end.
+Request ask::with_config(Request request, const void* config) noexcept {
+  struct Start {
+    size_t size;
+    uint32_t magic;
+  } start{};
+  constexpr uint32_t kMagic = 0xcafebeef;
+  constexpr size_t kSplitShare = 40;
+  constexpr size_t kShrinkShare = 64;
+  if (config == nullptr) return request;
+  std::memcpy(&start, config, sizeof start);
+  const auto is_on = [&](size_t offset) {
+    int value = 0;
+    if (start.magic == kMagic && start.size >= offset + sizeof value)
+      std::memcpy(&value, static_cast<const char*>(config) + offset, sizeof value);
+    return value == 1;
+  };
+  request.sharing = {is_on(kSplitShare), is_on(kShrinkShare)};
+  return request;
+}
 
 }  // namespace hangtrace::nccl

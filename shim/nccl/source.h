@@ -32,9 +32,12 @@ constexpr Result result_of(const Request& /*request*/, int code) {
           static_cast<uint8_t>(code)};
 }
 
+// Any error that comes later has ended the communicator. A truncated message is an ncclInvalidUsage.
 constexpr Result result_of(const Poll& poll, int code) {
-  return code == kSuccess && poll.answer != nullptr ? result_of(Request{}, *poll.answer)
-                                                    : Result{Result::Status::NoAnswer};
+  if (code != kSuccess || poll.answer == nullptr) return {Result::Status::NoAnswer};
+  Result answer = result_of(Request{}, *poll.answer);
+  if (answer.rejected()) answer.status = Result::Status::Failed;
+  return answer;
 }
 
 // What the rows of table.h ask for.
@@ -64,6 +67,9 @@ constexpr Request with_list(Request request, const int* list, int count) {
   if (list != nullptr && count > 0) request.list = {list, static_cast<size_t>(count)};
   return request;
 }
+
+// Takes an ncclConfig_t of any release, or null.
+Request with_config(Request request, const void* config) noexcept;
 
 constexpr Request joins_all(Handle* created, int size, const int* devices) {
   return with_list(joins(Call::CommInitAll, nullptr, created, size, 0, nullptr), devices, size);

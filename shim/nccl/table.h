@@ -72,18 +72,22 @@
   X(ncclCommInitRank, (Handle* made, int size, UniqueId id, int rank), (made, size, id, rank),                \
     ask::joins(Call::CommInitRank, nullptr, made, size, rank, &id))                                           \
   X(ncclCommInitRankConfig, (Handle* made, int size, UniqueId id, int rank, void* config),                    \
-    (made, size, id, rank, config), ask::joins(Call::CommInitRank, nullptr, made, size, rank, &id))           \
+    (made, size, id, rank, config),                                                                           \
+    ask::with_config(ask::joins(Call::CommInitRank, nullptr, made, size, rank, &id), config))                 \
   X(ncclCommInitRankScalable, (Handle* made, int size, int rank, int n, UniqueId* ids, void* config),         \
     (made, size, rank, n, ids, config),                                                                       \
-    ask::joins(Call::CommInitRankScalable, nullptr, made, size, rank, n > 0 ? ids : nullptr))                 \
+    ask::with_config(ask::joins(Call::CommInitRankScalable, nullptr, made, size, rank, n > 0 ? ids : nullptr),\
+                     config))                                                                                 \
   X(ncclCommInitAll, (Handle* made, int size, const int* devices), (made, size, devices),                     \
     ask::joins_all(made, size, devices))                                                                      \
   X(ncclCommSplit, (Handle comm, int color, int key, Handle* made, void* config),                             \
-    (comm, color, key, made, config), ask::splits(comm, color, made))                                         \
+    (comm, color, key, made, config), ask::with_config(ask::splits(comm, color, made), config))               \
   X(ncclCommShrink, (Handle comm, int* excluded, int n, Handle* made, void* config, int flags),               \
-    (comm, excluded, n, made, config, flags), ask::shrinks(comm, excluded, n, made, flags))                   \
+    (comm, excluded, n, made, config, flags),                                                                 \
+    ask::with_config(ask::shrinks(comm, excluded, n, made, flags), config))                                   \
   X(ncclCommGrow, (Handle comm, int size, const UniqueId* id, int rank, Handle* made, void* config),          \
-    (comm, size, id, rank, made, config), ask::joins(Call::CommGrow, comm, made, size, rank, id))             \
+    (comm, size, id, rank, made, config),                                                                     \
+    ask::with_config(ask::joins(Call::CommGrow, comm, made, size, rank, id), config))                         \
   X(ncclCommWindowRegister, (Handle comm, void* data, size_t size, void** window, int flags),                 \
     (comm, data, size, window, flags), ask::waits(Call::CommWindowRegister, comm))                            \
   X(ncclDevCommCreate, (Handle comm, const void* needs, void* made), (comm, needs, made),                     \

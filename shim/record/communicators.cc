@@ -51,7 +51,7 @@ Communicator* Communicators::create(const live::CommunicatorRecord::Identity& id
     word->set(0);
   }
   record.device.set(static_cast<uint64_t>(device) + 1);
-  record.serial.set(++serial_);
+  record.serial.set(communicator.family = ++serial_);
   view_.header().communicators.raise(index + 1U);
   if (anchor_ == nullptr || anchor_->record->serial.get() == 0 || identity.size > anchor_->identity.size)
     anchor_ = &communicator;

@@ -29,6 +29,8 @@ struct alignas(64) Communicator {
   uint16_t index = 0;
   std::atomic<const void*> owner{nullptr};
   std::atomic<device::Gpu*> gpu{nullptr};
+  std::atomic<uint64_t> family{0};  // equal for those that share resources
+  Sharing sharing;                  // as configured
   std::array<ChannelWriter*, static_cast<size_t>(Flow::Teardown) + 1> by_flow{};
   std::unordered_map<uint64_t, ChannelWriter*> by_peer;
   std::vector<StreamLane> lanes;
@@ -56,10 +58,8 @@ class Communicators {
   void retire(Communicator& communicator, MemberState state);
   [[nodiscard]] bool any_open() const noexcept { return open_ > 0; }
   template <class Visit>
-  void each_deferred(Visit visit) {
-    for (uint64_t index = 0; index < view_.header().communicators.get(); ++index) {
-      if (slots_[index]->has_deferred) visit(*slots_[index]);
-    }
+  void each(Visit visit) {
+    for (uint64_t index = 0; index < view_.header().communicators.get(); ++index) visit(*slots_[index]);
   }
 
   // These return null or false when a table is full. The caller owns the communicator.

@@ -47,12 +47,22 @@ bool shrink(Identity& child, Communicator& parent, const Request& request) {
   return true;
 }
 
+void inherit_resources(Creation& child, const Request& request) {
+  const Communicator* parent = child.parent;
+  child.sharing = request.sharing.value_or(parent != nullptr ? parent->sharing : Sharing{});
+  if (parent == nullptr || parent->state() == MemberState::Aborted) return;
+  const Sharing shares = request.source->sharing_in_effect(parent->sharing);
+  const Call call = request.arguments.call;
+  if ((call == Call::CommSplit && shares.splits) || (call == Call::CommShrink && shares.shrinks))
+    child.family = parent->family;
+}
+
 }  // namespace
 
 uint64_t Creations::next_id(const Request& request, uint64_t& use) {
-  const uint64_t hash = hash_of_id(request);
-  if (!request.source->reuses_ids()) return hash;
-  const uint64_t sized = combine(hash, static_cast<uint32_t>(request.size));
+  if (!request.source->reuses_ids()) return hash_of_id(request);
+  const uint64_t sized = combine(hash_bytes(request.unique_id.data(), request.source->reused_id_size),
+                                 static_cast<uint32_t>(request.size));
   const std::lock_guard lock(mutex_);
   use = combine(sized, static_cast<uint32_t>(request.rank));
   return combine(sized, uses_[use]++);
@@ -68,6 +78,7 @@ void Creations::begin(const Request& request, Communicator* parent, std::vector<
     if (identity.rank < 0 || identity.rank >= identity.size) return;
     if (Communicator* communicator = communicators_.create(identity, on_device)) {
       creations.push_back({request.source, communicator, identity, slot, nullptr, on_device, parent, use});
+      inherit_resources(creations.back(), request);
     } else {
       static std::once_flag once;
       std::call_once(once, warn, "more than 1024 communicators are open; the rest are not traced");
@@ -82,6 +93,7 @@ void Creations::begin(const Request& request, Communicator* parent, std::vector<
     descend(identity, *parent, combine(++parent->splits, static_cast<uint32_t>(request.arguments.peer)));
     creations.push_back({request.source, nullptr, identity, request.stays_out ? nullptr : request.created,
                          nullptr, device, parent});
+    inherit_resources(creations.back(), request);
   } else if (call == Call::CommShrink) {
     if (parent != nullptr && shrink(identity, *parent, request)) add(request.created, device);
   } else if (call == Call::CommGrow && parent != nullptr) {
@@ -138,6 +150,8 @@ void Creations::finish(Creation creation) {
     communicator.record->device.set(static_cast<uint64_t>(*device) + 1);
     communicator.gpu = devices_.prepare(*device);
   }
+  communicator.sharing = creation.sharing;
+  if (creation.family != 0) communicator.family = creation.family;
   communicators_.bind(communicator, creation.handle);
   communicator.set_state(MemberState::Ready);
   any_ready_ = true;

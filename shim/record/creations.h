@@ -15,6 +15,8 @@ struct Creation {
   int device = -1;
   Communicator* parent = nullptr;
   uint64_t use = 0;  // the count of a reused id's uses that it raised
+  Sharing sharing;
+  uint64_t family = 0;  // the parent's, if it shares that one's resources
 };
 
 // Thread-safe.

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "dump/base/clock.h"
 #include "shim/record/deferred.h"
 
 namespace hangtrace {
@@ -13,30 +12,12 @@ Communicator* Recorder::find(const Request& request) {
   Communicator* known = records_.communicators.find(request.communicator);
   if (known != nullptr || request.communicator == nullptr || request.action == Action::Poll) return known;
   // A job may watch for a non-blocking child's handle and never ask the parent.
-  records_.communicators.each_deferred([](Communicator& parent) {
+  records_.communicators.each([](Communicator& parent) {
     const std::shared_ptr<Deferred> deferred = Deferred::held_by(parent);
     if (deferred && deferred->awaits_a_handle()) deferred->complete(Result{}, {Completion::Kind::NextCall});
   });
   return records_.creations.adopt(request.communicator,
                                   traits(request.arguments.call).flow != Flow::Teardown);
-}
-
-// Operations that an abort ends look finished, so what is known of them is frozen first.
-void Recorder::note_abort(Communicator& communicator) {
-  live::Tables& tables = records_.view.tables();
-  for (uint64_t index = 0; communicator.record->captured.get() != 0 && index < tables.header.channels.get();
-       ++index) {
-    live::ChannelRecord& channel = tables.channels[index];
-    const uint64_t track = channel.track.get();
-    if (track == 0 || live::peek(channel.identity).communicator != communicator.index) continue;
-    const auto progress = live::read_progress(records_.view.pinned().tracks[track - 1], channel.issued.get());
-    channel.aborted_reached.set(progress.reached);
-    channel.aborted_finished.set(progress.finished);
-  }
-  communicator.record->aborted.set(now_ns());
-  records_.ring.abort(communicator.index);
-  communicator.set_state(MemberState::Aborted);
-  records_.wake_watchdog();
 }
 
 void Recorder::note_poll(Communicator& communicator, Result answer) {
@@ -55,11 +36,11 @@ void Recorder::before(const Request& request, const Caller& caller, int depth) {
   if (request.action == Action::Poll) return;
   if (request.action == Action::Operation || request.action == Action::Create) {
     const Call call = request.arguments.call;
-    aborting_ = communicator_ != nullptr && communicator_->state() != MemberState::Aborted &&
-                (call == Call::CommAbort || call == Call::CommRevoke || request.aborts_parent);
-    if (aborting_) note_abort(*communicator_);
+    const bool aborting = communicator_ != nullptr && communicator_->state() != MemberState::Aborted &&
+                          (call == Call::CommAbort || call == Call::CommRevoke || request.aborts_parent);
+    if (aborting) abort_.begin(*communicator_, call == Call::CommAbort);
     // Completing may wait for a stream, and nothing may come between an abort and NCCL.
-    if (deferred_ && !aborting_) {
+    if (deferred_ && !aborting) {
       const auto stream = on_host(traits(call).flow) ? std::nullopt : std::optional(request.stream);
       std::exchange(deferred_, nullptr)->complete(Result{}, {Completion::Kind::NextCall, stream});
     }
@@ -81,10 +62,7 @@ void Recorder::after(const Request& request, Result result, int depth) {
     return;
   }
   if (deferred_) std::exchange(deferred_, nullptr)->complete(Result{}, {Completion::Kind::NextCall});
-  if (std::exchange(aborting_, false) && result.rejected()) {
-    communicator_->record->aborted.set(0);
-    communicator_->set_state(MemberState::Ready);
-  }
+  abort_.finish(result);
   if (depth > 0) {
     if (request.action == Action::Operation || request.action == Action::Create) batch_.added(result);
   } else if (batch_.continues(result)) {

@@ -1,6 +1,7 @@
 // Records one thread's calls, whichever library they go to.
 #pragma once
 
+#include "shim/record/abort.h"
 #include "shim/record/batch.h"
 
 namespace hangtrace {
@@ -17,7 +18,7 @@ class Recorder {
 
  private:
   Communicator* find(const Request& request);
-  void note_abort(Communicator& communicator);
+
   void note_poll(Communicator& communicator, Result answer);
 
   Records& records_;
@@ -25,7 +26,7 @@ class Recorder {
   // From before the real call to after it.
   Communicator* communicator_ = nullptr;
   std::shared_ptr<Deferred> deferred_;
-  bool aborting_ = false;
+  Abort abort_{records_};
 };
 
 }  // namespace hangtrace

@@ -10,6 +10,12 @@ namespace hangtrace {
 
 using Handle = void*;  // the library's name for a communicator
 
+// Which children of a communicator share its resources, and so end when any of the family is aborted.
+struct Sharing {
+  bool splits = false;
+  bool shrinks = false;
+};
+
 // What the recorder asks of a library apart from its calls. These run on the job's threads, inside a wrapper.
 struct CallSource {
   struct Description {
@@ -26,6 +32,9 @@ struct CallSource {
   std::optional<Description> (*describe)();
   // Whether every communicator is made from one and the same id.
   bool (*reuses_ids)();
+  size_t reused_id_size;  // the rest of such an id may be anything
+  // What a communicator does that was configured so, given the library's variables.
+  Sharing (*sharing_in_effect)(Sharing configured);
   // Of a communicator that is ready.
   std::optional<Place> (*place_of)(Handle);
   std::optional<int> (*device_of)(Handle);
@@ -45,7 +54,8 @@ struct Request {
   int size = 0;
   int rank = 0;
   std::span<const char> unique_id;
-  std::span<const int> list;  // the devices of InitAll, or the ranks that Shrink excludes
+  std::span<const int> list;       // the devices of InitAll, or the ranks that Shrink excludes
+  std::optional<Sharing> sharing;  // if the call has a configuration
   bool aborts_parent = false;
   bool stays_out = false;  // it takes part in a split, and joins none of the parts
   const CallSource* source = nullptr;

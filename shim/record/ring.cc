@@ -59,21 +59,40 @@ void Ring::set_phase(uint64_t id, Phase phase, Result result, uint64_t now) noex
   }
 }
 
-void Ring::abort(uint16_t communicator) noexcept {
+bool Ring::belongs(const live::OperationRecord::Fields& fields, uint16_t communicator) const noexcept {
+  const live::ChannelRecord& channel = view_.tables().channels[fields.channel % live::kChannels];
+  return live::peek(channel.identity).communicator == communicator &&
+         static_cast<uint32_t>(channel.serial.get()) == fields.channel_serial;
+}
+
+bool Ring::abort(uint16_t communicator) noexcept {
+  bool any = false;
   for (uint32_t slot = 0; slot < view_.slots(); ++slot) {
     live::OperationRecord& record = view_.operations()[slot];
     for (uint64_t stamp = record.stamp.get(); stamp != kBeingWritten && is_unfinished(record, stamp);
          stamp = record.stamp.get()) {
       const live::OperationRecord::Fields fields = live::peek(record.fields);
-      const live::ChannelRecord& channel = view_.tables().channels[fields.channel % live::kChannels];
-      if (live::peek(channel.identity).communicator != communicator ||
-          static_cast<uint32_t>(channel.serial.get()) != fields.channel_serial)
-        break;
+      if (!belongs(fields, communicator)) break;
+      any = true;
       auto state = std::bit_cast<Stamp>(stamp);
       state.aborted =
           fields.lane < live::kLanes && view_.progress(fields.lane) >= live::reached_value(fields.lane_launch)
               ? 2
               : 1;
+      record.stamp.swap(stamp, std::bit_cast<uint64_t>(state));
+    }
+  }
+  return any;
+}
+
+void Ring::undo_abort(uint16_t communicator) noexcept {
+  for (uint32_t slot = 0; slot < view_.slots(); ++slot) {
+    live::OperationRecord& record = view_.operations()[slot];
+    for (uint64_t stamp = record.stamp.get();
+         std::bit_cast<Stamp>(stamp).aborted != 0 && belongs(live::peek(record.fields), communicator);
+         stamp = record.stamp.get()) {
+      auto state = std::bit_cast<Stamp>(stamp);
+      state.aborted = 0;
       record.stamp.swap(stamp, std::bit_cast<uint64_t>(state));
     }
   }

@@ -15,7 +15,7 @@ namespace {
 }
 
 void learn_of_a_remote_error(const Rank& self) {
-  sim_set_async_error(self.comm, ncclRemoteError);
+  sim_set_async_error(self.comm, option("ERROR") == "usage" ? ncclInvalidUsage : ncclRemoteError);
   ncclResult_t error = ncclSuccess;
   check(ncclCommGetAsyncError(self.comm, &error));
 }

@@ -27,6 +27,15 @@ Steps rare_call_steps(const Rank& self) {
       {"suspend", [&](Text) { check(ncclCommSuspend(self.comm, 1)); }},
       {"resume", [&](Text) { check(ncclCommResume(self.comm)); }},
       {"device_comm", [&](Text) { check(ncclDevCommCreate(self.comm, nullptr, nullptr)); }},
+      {"bad_revoke", [&](Text) { check(ncclCommRevoke(self.comm, -1) == ncclInvalidArgument ? 0 : 1); }},
+      {"bad_shrink",
+       [&](Text) {
+         ncclComm_t child = nullptr;
+         check(ncclCommShrink(self.comm, nullptr, 0, &child, nullptr, NCCL_SHRINK_ABORT) ==
+                       ncclInvalidArgument
+                   ? 0
+                   : 1);
+       }},
       {"exchange",
        [&](Text) {
          check(ncclAllToAll(self.input, self.output, kCount, ncclFloat32, self.comm, self.stream));

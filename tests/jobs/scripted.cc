@@ -25,6 +25,27 @@ void scripted(const Rank& alone) {
          ncclComm_t own = nullptr;
          check(ncclCommInitAll(&own, 1, &device));
        }},
+      {"join_sharing",
+       [&](Text name) {
+         ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+         config.splitShare = 1;
+         ncclUniqueId id;
+         check(ncclGetUniqueId(&id));
+         if (self.rank == 0) publish_id(name, id);
+         check(ncclCommInitRankConfig(&self.comm, self.ranks, fetch_id(name), self.rank, &config));
+         joined[name] = self;
+       }},
+      {"join_by_address",
+       [&](Text) {
+         ncclUniqueId id;
+         check(ncclGetUniqueId(&id));
+         check(ncclCommInitRank(&self.comm, self.ranks, id, self.rank));
+       }},
+      {"split",
+       [&](Text name) {
+         check(ncclCommSplit(self.comm, 0, self.rank, &self.comm, nullptr));
+         joined[name] = self;
+       }},
       {"use", [&](Text name) { self = joined.at(name); }},
       {"wait", wait_at},
       {"sum", [&](Text type) { self.all_reduce(kCount, type == "int" ? ncclInt32 : ncclFloat32); }},

@@ -138,6 +138,14 @@ def test_errors_with_no_casualty_are_transport(launch, gives_up):
     assert "ncclRemoteError on ranks 0-2" in job.live_text()
 
 
+def test_an_asynchronous_invalid_usage_is_a_failure(launch):
+    job = launch("error_in_the_network", env={"HANGTRACE_TIMEOUT": "10m", "JOB_ERROR": "usage"}).start()
+    job.release("error")
+    job.fail_at("give_up")
+    expect_hang(job, "transport", [])
+    assert "ncclInvalidUsage on ranks 0-2" in job.live_text()
+
+
 @pytest.mark.parametrize("when", ["before", "after"])
 @pytest.mark.parametrize("exits", [False, True], ids=["staying", "exiting"])
 def test_a_gpu_fault_is_a_device_stall(launch, when, exits):

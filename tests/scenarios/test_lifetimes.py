@@ -2,7 +2,7 @@
 
 import pytest
 
-from scenarios.checks import expect_hang, expect_no_alarm, expect_recovery
+from scenarios.checks import expect_hang, expect_no_alarm, expect_recovery, expect_verdict
 
 NEIGHBOURS_WAIT = {"SIM_DESTROY_WAITS": "1"}
 NONBLOCKING = {"JOB_NONBLOCKING": "1", "SIM_LAUNCH_DELAY_MS": "20"}
@@ -99,3 +99,38 @@ def test_a_non_blocking_operation_that_all_reach_is_transport(launch):
 def test_cuda_is_left_alone_at_exit_after_a_creation_in_a_group(story):
     job = story("join_in_a_group sync", first="wait:start ").finish()
     assert job.stdouts()[0].splitlines()[-1] == "0 driver calls after CUDA's handler"
+
+
+@pytest.mark.parametrize("call", ["bad_revoke", "bad_shrink"])
+def test_an_abort_that_is_rejected_ends_nothing(story, call):
+    job = story(f"sum {call} sync wait:end", "wait:late sum sync wait:end")
+    assert job.wait_for_reports() == ["missing"]
+    job.release("late", 1)
+    assert job.wait_for_reports(2) == ["missing", "recovered"]
+    expect_verdict(job, "healthy", [])
+
+
+@pytest.mark.parametrize(
+    ("join", "env"),
+    [("join_sharing", {}), ("join", {"NCCL_COMM_SPLIT_SHARE_RESOURCES": "1"})],
+    ids=["configured", "by variable"],
+)
+def test_an_abort_ends_the_work_of_communicators_that_share_resources(story, join, env):
+    first = f"{join}:parent split:child sum sync wait:start "
+    job = story("sum wait:give_up use:parent abort sync wait:end", "wait:never", first=first, env=env)
+    assert job.wait_for_reports() == ["missing"]
+    job.release("give_up", 0)
+    job.wait_at("end", 0)
+    expect_hang(job, "missing", [1])
+
+
+def test_an_abort_leaves_alone_a_split_that_shares_nothing(story):
+    steps = "use:parent abort use:child sum sync wait:end"
+    expect_no_alarm(story(steps, steps, first="join:parent split:child sum sync wait:start "))
+
+
+def test_ranks_that_each_make_the_id_of_an_address_are_one_job(story):
+    env = {"NCCL_COMM_ID": "127.0.0.1:1"}  # the simulation only hashes it
+    expect_hang(
+        story("sum sync", "wait:never", first="join_by_address sum sync wait:start ", env=env), "missing", [1]
+    )

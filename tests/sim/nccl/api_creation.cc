@@ -73,8 +73,12 @@ void add_root(ncclComm_t* handle, const CommunicatorPtr& comm, uint64_t key) {
 
 ncclResult_t init_rank(ncclComm_t* handle, Seat seat, uint64_t key, const ncclConfig_t* config) {
   load_configuration();
-  ncclResult_t result = grouped(
-      [&] { add_root(handle, create(seat, cuda::current_device(), is_blocking(config, true)), key); });
+  ncclResult_t result = grouped([&] {
+    const CommunicatorPtr comm = create(seat, cuda::current_device(), is_blocking(config, true));
+    comm->shares = number_setting("NCCL_COMM_SPLIT_SHARE_RESOURCES",
+                                  config != nullptr && config->splitShare == 1 ? 1 : 0) != 0;
+    add_root(handle, comm, key);
+  });
   if (result == ncclInProgress) ncclCommGetAsyncError(*handle, &result);
   return result;
 }
@@ -129,7 +133,12 @@ extern "C" {
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   load_configuration();
   const std::string fixed = text_setting("NCCL_COMM_ID");
-  return attempt([&] { output(id) = id_with(fixed.empty() ? random_key() : key_of(fixed)); });
+  return attempt([&] {
+    output(id) = id_with(fixed.empty() ? random_key() : key_of(fixed));
+    // NCCL 2.22 leaves all but the bootstrap's handle uninitialised.
+    const uint64_t litter = random_key();
+    std::memcpy(std::end(id->internal) - sizeof litter, &litter, sizeof litter);
+  });
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank) {
@@ -164,7 +173,12 @@ ncclResult_t ncclCommSplit(ncclComm_t comm, int color, int key, ncclComm_t* chil
     const CommunicatorPtr parent = find_ready(comm);
     const bool blocking = is_blocking(config, parent->blocking);
     output(child) = nullptr;
-    add_job(parent, [=] { *child = split(*parent, {color, key}, blocking); });
+    add_job(parent, [=] {
+      *child = split(*parent, {color, key}, blocking);
+      if (*child == nullptr || !parent->shares) return;
+      parent->sharers.push_back(find(*child));
+      find(*child)->sharers.push_back(parent);
+    });
   });
 }
 

@@ -57,6 +57,9 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
   return grouped([&] {
     const CommunicatorPtr comm = find(handle);
     while (number_setting("SIM_ABORT_HANGS") != 0) pause();
+    for (const auto& sharer : comm->sharers) {
+      if (const CommunicatorPtr other = sharer.lock()) cancel(*other);
+    }
     cancel(*comm);
     const auto reclaim = [comm] {
       cuda::drain(comm->order);

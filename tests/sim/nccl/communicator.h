@@ -4,6 +4,7 @@
 #include <atomic>
 #include <memory>
 #include <set>
+#include <vector>
 
 #include "tests/sim/cuda/gpu.h"
 #include "tests/sim/nccl/api.h"
@@ -42,6 +43,9 @@ struct Communicator {
   std::atomic<bool> aborted = false;  // every wait ends, on the host and on streams
   std::atomic<bool> revoked = false;
   std::atomic<bool> finalized = false;
+
+  bool shares = false;                               // resources with its splits
+  std::vector<std::weak_ptr<Communicator>> sharers;  // an Abort ends their work too
 
   uint64_t growths = 0;
   int reductions_created = 0;
