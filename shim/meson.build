@@ -13,7 +13,8 @@ foreach name, sources : {
     'stacks/tasks.cc', 'stacks/threads.cc', 'stacks/unwind_library.cc', 'stacks/unwinder.cc',
   ],
   'watchdog': [
-    'watchdog/actions.cc', 'watchdog/folder_copy.cc', 'watchdog/hook.cc', 'watchdog/line_printer.cc',
+    'watchdog/actions.cc', 'watchdog/countdown.cc', 'watchdog/folder_copy.cc', 'watchdog/hook.cc',
+    'watchdog/line_printer.cc',
     'watchdog/line_rules.cc', 'watchdog/neighbours.cc', 'watchdog/participant.cc', 'watchdog/peers.cc',
     'watchdog/prune.cc', 'watchdog/publisher.cc', 'watchdog/pulse.cc', 'watchdog/reporter.cc',
     'watchdog/supervisor.cc', 'watchdog/watchdog.cc', 'watchdog/worker.cc',

@@ -93,6 +93,9 @@ Report reconcile(Report then, Report now) {
   Latest latest(now.ranks.size());
   for (const RankInfo& rank : now.ranks) latest[rank.snapshot->instance] = &rank;
   then.ended = now.ended;
+  then.terminated = now.terminated;
+  // Whatever moved in the last moment, the report is why the job was ended.
+  if (now.cause == Cause::Terminated && then.verdict != Verdict::Healthy) return then;
   const bool lasts = then.verdict != Verdict::Healthy && waits_last(then, now, latest);
   if (then.verdict == Verdict::Mismatch || (then.mismatch && now.cause == Cause::NoMajority)) {
     if (lasts || now.verdict != Verdict::Mismatch || (now.waits.empty() && then.waits.empty())) return then;

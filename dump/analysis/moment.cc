@@ -48,6 +48,12 @@ class Judge {
     report.ranks_expected = job_.ranks_expected;
     report.round = round_;
     report.ended = job_.ended;
+    report.terminated = std::ranges::any_of(
+        job_.processes, [](const Job::Process& process) { return process.snapshot->terminated; });
+    if (report.terminated && report.verdict == Verdict::Healthy) {
+      report.verdict = Verdict::Unknown;
+      report.cause = Cause::Terminated;
+    }
     return report;
   }
 

@@ -47,7 +47,8 @@ struct RankInfo {
   Duration since{};  // how long it has been gone, silent or exited
 
   [[nodiscard]] bool crashed() const noexcept {
-    return presence == Presence::Gone || (presence == Presence::Exited && snapshot->exit_status != 0);
+    return presence == Presence::Gone ||
+           (presence == Presence::Exited && snapshot->exit_status != 0 && !snapshot->terminated);
   }
 };
 
@@ -77,6 +78,7 @@ enum class Cause : uint8_t {
   Unmarked,
   StillMoving,
   NoMajority,
+  Terminated,  // hangtrace ended the job, and the dumps do not show the wait that it was ended for
 };
 
 struct Culprit {
@@ -131,11 +133,13 @@ struct Report {
   size_t ranks_expected = 0;
   uint32_t round = 0;  // if not 0, the verdict rests on the dumps saved for this report
   bool ended = false;
-  // The last report, where the verdict no longer rests on it.
+  bool terminated = false;  // HANGTRACE_ON_HANG=abort ended some of its processes
+                            // The last report, where the verdict no longer rests on it.
   std::optional<std::pair<Verdict, std::vector<GlobalRank>>> earlier;
   bool supersedes = false;  // that report's waits go on, but the blame has moved
 
   [[nodiscard]] std::vector<GlobalRank> culprit_ranks() const;
+
   // One for each process.
   [[nodiscard]] std::vector<const Snapshot*> snapshots() const;
   // Whether the source of any rank's snapshot knows that.

@@ -84,7 +84,8 @@ std::optional<Cause> WaitGraph::casualty(uint32_t rank) const {
     case Presence::Silent:
       return Cause::Silent;
     case Presence::Exited:
-      return Cause::Exited;
+      // One that hangtrace ended is judged as it stood.
+      return job_.snapshot_of(rank).terminated ? std::nullopt : std::optional(Cause::Exited);
     default:
       return std::nullopt;
   }

@@ -212,6 +212,7 @@ struct Schema<Snapshot> {
     visit_bit(29, value.source, Source::LogLine, visit);
     visit(30, value.cut_off);
     visit_bit(31, value.source, Source::FlightRecorder, visit);
+    visit(32, value.terminated);
   }
 };
 

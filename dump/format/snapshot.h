@@ -194,10 +194,11 @@ struct Snapshot {
   uint32_t round = 0;  // not 0 in a dump that was saved for a report
   bool exited = false;
   int32_t exit_status = 0;
-  bool gone = false;     // set by a reader that found the process vanished
-  bool partial = false;  // channels or pending operations were left out
-  bool lost = false;     // unfinished operations have no record
-  bool cut_off = false;  // its heartbeats were not reaching the exchange
+  bool terminated = false;  // by HANGTRACE_ON_HANG=abort, so the status is not its own
+  bool gone = false;        // set by a reader that found the process vanished
+  bool partial = false;     // channels or pending operations were left out
+  bool lost = false;        // unfinished operations have no record
+  bool cut_off = false;     // its heartbeats were not reaching the exchange
   Source source = Source::Library;
   Activity activity = Activity::Unknown;
 

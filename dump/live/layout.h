@@ -34,6 +34,8 @@ constexpr uint32_t kExcluded = 32;
 constexpr uint32_t kSpareEntries = 4096;
 constexpr uint32_t kMaxEntries = 1 << 20;
 constexpr uint16_t kNone = 0xffff;
+constexpr uint64_t kExited = uint64_t{1} << 32;
+constexpr uint64_t kTerminated = uint64_t{1} << 33;
 
 class Word {
  public:
@@ -125,7 +127,7 @@ struct Header {
   Word pulse;
   Word resumed;           // when the process last ran again after standing still; no wait is older
   Word events_queried;    // when
-  Word exited;            // 1 << 32 | status
+  Word exited;            // kExited | status, and kTerminated if hangtrace ended it
   Word pinned_elsewhere;  // the driver would not pin this file, so only the process sees the GPU's marks
   Word communicators;     // each table's slots from here on have never been used
   Word channels;

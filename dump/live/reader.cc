@@ -47,6 +47,7 @@ Snapshot describe_process(const Scan& scan) {
                     .started_wall = duration(header.started_wall),
                     .exited = exited != 0,
                     .exit_status = static_cast<int32_t>(exited),
+                    .terminated = (exited & kTerminated) != 0,
                     .lost = scan.lost};
   for (int32_t ordinal = 0; ordinal < static_cast<int32_t>(kDevices); ++ordinal) {
     Device device{ordinal, text(header.devices[ordinal].uuid), text(header.devices[ordinal].fault)};

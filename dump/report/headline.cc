@@ -103,6 +103,8 @@ std::string accusation(const Report& report) {
                          ranks_text(report.mismatch->sides[0].ranks), disagreement(*report.mismatch));
     case Cause::NoProgress:
       return fmt::format("every rank's GPU reached {}, and it does not finish", stuck);
+    case Cause::Terminated:
+      return "hangtrace ended the job, and the dumps do not show what was stuck";
     default:
       break;
   }
@@ -156,6 +158,8 @@ std::string what_is_lacking(const Report& report) {
              "NCCL_DEBUG=INFO";
     case Cause::Unmarked:
       return "GPU marks; without them a rank that waits for its GPU cannot be told from one that is late";
+    case Cause::Terminated:
+      return "the .hang files of the report that the job was ended for; the job's log has that report";
     case Cause::NoMajority:
       return "the histories of enough ranks to tell which side is the minority";
     default:

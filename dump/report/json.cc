@@ -52,11 +52,17 @@ Json overview(const Report& report) {
     // torchrun counts on each node, and only the failures that it saw there.
     restart = std::max(restart, rank.snapshot->restart);
   }
-  return {{"verdict", name(report.verdict)},    {"culprits", report.culprit_ranks()},
-          {"ranks_heard", report.ranks.size()}, {"ranks_expected", report.ranks_expected},
-          {"summary", headline(report)},        {"job", full_id(report.job)},
-          {"name", text_or_null(job_name)},     {"restart", restart},
-          {"started", seconds(started)},        {"ended", report.ended}};
+  return {{"verdict", name(report.verdict)},
+          {"culprits", report.culprit_ranks()},
+          {"ranks_heard", report.ranks.size()},
+          {"ranks_expected", report.ranks_expected},
+          {"summary", headline(report)},
+          {"job", full_id(report.job)},
+          {"name", text_or_null(job_name)},
+          {"restart", restart},
+          {"started", seconds(started)},
+          {"ended", report.ended},
+          {"ended_by_hangtrace", report.terminated}};
 }
 
 }  // namespace

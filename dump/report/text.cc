@@ -260,6 +260,7 @@ class Writer {
       row("earlier", fmt::format("a report of {}{}", name(verdict),
                                  culprits.empty() ? "" : ", naming " + ranks_text(culprits)));
     }
+    if (report_.terminated) row("ended", "by hangtrace, because HANGTRACE_ON_HANG is abort");
     const std::string lacking = what_is_lacking(report_);
     if (!lacking.empty()) row("lacking", lacking, Kind::Caveat);
     const auto is_blind = [](const RankInfo& rank) {

@@ -137,6 +137,7 @@ std::string absence_text(const RankInfo& rank) {
     case Presence::Silent:
       return "no heartbeat";
     case Presence::Exited:
+      if (rank.snapshot->terminated) return "ended by hangtrace";
       return rank.snapshot->exited ? fmt::format("exited with status {}", rank.snapshot->exit_status)
                                    : "exited";
     case Presence::Running:

@@ -15,7 +15,7 @@ constexpr size_t kMaxWaitingHooks = 16;
 
 }  // namespace
 
-Actions::Actions(const Settings& settings) : abort_wanted_(settings.abort_on_hang) {
+Actions::Actions(const Settings& settings) : countdown(settings.abort_on_hang) {
   if (!settings.hook.empty()) hook_.emplace(settings.hook, settings.hook_timeout, environ);
 }
 
@@ -61,19 +61,6 @@ void Actions::stop(Clock::time_point deadline) noexcept {
   };
   while (!all_started() && Clock::now() < deadline) std::this_thread::sleep_for(1ms);
   worker_.stop(unfinished_hooks_ > 0 ? Clock::now() : deadline);
-}
-
-void Actions::abort_in(Duration time) noexcept {
-  const Clock::time_point end = Clock::now() + time;
-  for (Clock::time_point seen = end_; abort_wanted_ && end < seen;) {
-    if (end_.compare_exchange_weak(seen, end)) return;
-  }
-}
-
-std::optional<Duration> Actions::aborts_in() const noexcept {
-  const Clock::time_point end = end_;
-  if (end == Clock::time_point::max()) return std::nullopt;
-  return std::max<Duration>(end - Clock::now(), 0s);
 }
 
 }  // namespace hangtrace

@@ -6,13 +6,11 @@
 
 #include "dump/analysis/report.h"
 #include "dump/settings.h"
+#include "shim/watchdog/countdown.h"
 #include "shim/watchdog/hook.h"
 #include "shim/watchdog/worker.h"
 
 namespace hangtrace {
-
-// EX_TEMPFAIL of sysexits.h: the job may work if it is started again.
-constexpr int kAbortStatus = 75;
 
 // Thread-safe, and only `stop` blocks. Hooks run one after another on a thread of their own.
 class Actions {
@@ -27,16 +25,12 @@ class Actions {
   void run_hook(const Report& report);
 
   // Whether the user wants it, and no hook is at work: the end of the job may take the hook with it.
-  [[nodiscard]] bool may_abort() const noexcept { return abort_wanted_ && unfinished_hooks_ == 0; }
-  // Does nothing unless the user wants it. The earliest end wins.
-  void abort_in(Duration time) noexcept;
-  [[nodiscard]] std::optional<Duration> aborts_in() const noexcept;
+  [[nodiscard]] bool may_abort() const noexcept { return countdown.wanted() && unfinished_hooks_ == 0; }
+
+  Countdown countdown;
 
  private:
   void run_next_hook();
-
-  bool abort_wanted_;
-  std::atomic<Clock::time_point> end_{Clock::time_point::max()};
 
   std::optional<Hook> hook_;
   Worker worker_;

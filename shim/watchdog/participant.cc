@@ -80,7 +80,8 @@ void Participant::obey_notice() {
   half_blind_ = notice_->half_blind && !author_gone_;
   // With ids that are reused, the notice may be about the run before this one.
   if (notice_->aborting && (saved || !ids_reused_))
-    actions_.abort_in(notice_->abort_in - (Clock::now() - notice_changed_));
+    actions_.countdown.start(notice_->abort_in - (Clock::now() - notice_changed_));
+  if (!notice_->aborting) actions_.countdown.call_off();
 }
 
 // Higher ranks wait longer, so that a large job does not all read everything at once.
@@ -163,12 +164,14 @@ Duration Participant::work(Clock::time_point now) {
 
   read_notice(*anchor);
   obey_notice();
+  rest = std::min(rest, actions_.countdown.longest_rest());
   if (!should_survey(*anchor, now)) return rest;
   if (now >= next_survey_ || eager || (hurried && std::ranges::any_of(own.memberships, &Membership::error))) {
     if (notice_ && notice_->author.instance != own.instance) reporter_.inherit(*notice_, notice_changed_);
     own.sightings = sightings_;
     const bool led = reporter_.leads();
-    next_survey_ = now + reporter_.survey(std::move(own));
+    const Duration pause = reporter_.survey(std::move(own));
+    next_survey_ = now + std::min(pause, actions_.countdown.longest_rest());
     if (reporter_.leads() && (reporter_.episode().open || reporter_.episode().collecting)) heard_ = now;
     if (led || reporter_.leads()) half_blind_ = reporter_.half_blind();
   }
@@ -179,10 +182,10 @@ bool Participant::finish() {
   const Snapshot own = pulse_.snapshot(live::Depth::Summary);
   const Membership* anchor = own.anchor();
   if (anchor == nullptr) return true;
-  if (actions_.aborts_in()) publisher_.take_stacks_now();
+  if (actions_.countdown.left()) publisher_.take_stacks_now();
   if (publisher_.arrives()) std::this_thread::sleep_for(exchange_.stagger() % kStaggerAtExit);
   if (!publisher_.beat_in_full(sightings())) return false;
-  if (!actions_.aborts_in() && (anchor->size <= kSurveyAtExitUpTo || reporter_.leads())) {
+  if (!actions_.countdown.left() && (anchor->size <= kSurveyAtExitUpTo || reporter_.leads())) {
     read_notice(*anchor);
     if (notice_ && notice_->author.instance != own.instance) reporter_.inherit(*notice_, notice_changed_);
     Snapshot full = pulse_.snapshot(live::Depth::Full);

@@ -224,6 +224,17 @@ bool Peers::holds_saved(uint32_t round) const {
       peers_, [&](const auto& entry) { return entry.second.saved && entry.second.saved->round == round; });
 }
 
+std::pair<size_t, size_t> Peers::count_saved(uint32_t round) {
+  collect(round);
+  std::pair<size_t, size_t> counts;
+  for (const auto& [name, peer] : peers_) {
+    if (!peer.member || !peer.latest || peer.latest->exited || peer.latest->gone) continue;
+    counts.first += peer.saved && peer.saved->round == round ? 1 : 0;
+    ++counts.second;
+  }
+  return counts;
+}
+
 void Peers::load_detail(const std::vector<const Snapshot*>& wanted) {
   const bool small = static_cast<size_t>(std::ranges::count_if(
                          peers_, [](const auto& entry) { return entry.second.member; })) <= kSmallJob;

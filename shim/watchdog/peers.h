@@ -21,6 +21,8 @@ class Peers {
   // Fetches the dumps saved for `round`. Returns whether every process that still can has saved one.
   bool collect(uint32_t round);
   [[nodiscard]] bool holds_saved(uint32_t round) const;
+  // How many of the processes that have not ended have a dump for `round`, and how many there are.
+  [[nodiscard]] std::pair<size_t, size_t> count_saved(uint32_t round);
   // Loads the detail of the saved dumps: all of them in a small job, else those in `wanted`.
   void load_detail(const std::vector<const Snapshot*>& wanted);
   void drop_saved(bool detail_only);

@@ -1,5 +1,7 @@
 #include "shim/watchdog/pulse.h"
 
+#include <span>
+
 #include "dump/base/clock.h"
 #include "dump/format/periods.h"
 
@@ -33,6 +35,19 @@ void Pulse::beat() noexcept {
     channel.track_seen.set(progress.reached + progress.finished);
   }
   header.pulse.set(now);
+}
+
+uint64_t Pulse::progress() const noexcept {
+  const live::Tables& tables = view_.tables();
+  uint64_t sum = tables.header.last_id.get();
+  for (const live::LaneRecord& lane : std::span(tables.lanes, tables.header.lanes.get()))
+    sum += lane.seen.get();
+  for (const live::ChannelRecord& channel : std::span(tables.channels, tables.header.channels.get()))
+    sum += channel.track_seen.get();
+  for (const live::CommunicatorRecord& one :
+       std::span(tables.communicators, tables.header.communicators.get()))
+    sum += one.state.get();
+  return sum;
 }
 
 Snapshot Pulse::snapshot(live::Depth depth) {

@@ -13,6 +13,8 @@ class Pulse {
   explicit Pulse(live::View view) : view_(view) {}
 
   void beat() noexcept;
+  // Changes whenever the process makes a call or its GPUs get further.
+  [[nodiscard]] uint64_t progress() const noexcept;
   // This process as it is now.
   Snapshot snapshot(live::Depth depth);
   [[nodiscard]] const live::Header& header() const noexcept { return view_.header(); }

@@ -36,6 +36,10 @@ bool is_intact(const Report& report) {
   });
 }
 
+size_t count_running(const Report& report) {
+  return static_cast<size_t>(std::ranges::count(report.ranks, Presence::Running, &RankInfo::presence));
+}
+
 bool is_being_created(const Report& report) {
   return std::ranges::any_of(report.ranks, [](const RankInfo& rank) {
     return rank.snapshot->anchor()->state == MemberState::Creating;
@@ -223,14 +227,27 @@ void Reporter::consider_aborting(bool hung) {
   if (!due) return;
   abort_due_ = {abort_due_ ? abort_due_->first : now, now};
   if (now - abort_due_->first < heartbeat_period(timeout_)) return;
-  actions_.abort_in(timeout_ / 8 + 750ms);
-  print(fmt::format("hangtrace: abort: the dumps are saved; ending every rank with exit code {}\n",
-                    kAbortStatus));
+  actions_.countdown.start(timeout_ / 8 + 750ms);
+  running_at_abort_ = count_running(peers_.judge(false));
+  const auto [saved, expected] = peers_.count_saved(notice_.episode.round);
+  const std::string dumps =
+      saved == expected
+          ? "the dumps are saved"
+          : fmt::format("the dumps of {} of {} processes could not be saved", expected - saved, expected);
+  print(fmt::format("hangtrace: abort: {}; ending every rank with exit code {}\n", dumps, kAbortStatus));
+}
+
+void Reporter::reconsider_aborting(bool hung) {
+  const Episode& episode = notice_.episode;
+  if ((hung && episode.open && !episode.collecting) || !actions_.countdown.call_off()) return;
+  running_at_abort_.reset();
+  abort_due_.reset();
+  print("hangtrace: abort: called off, because the job has moved on\n");
 }
 
 void Reporter::publish() {
-  notice_.aborting = actions_.aborts_in().has_value();
-  notice_.abort_in = actions_.aborts_in().value_or(0s);
+  notice_.aborting = actions_.countdown.left().has_value();
+  notice_.abort_in = actions_.countdown.left().value_or(0s);
   ++notice_.serial;
   notice_.silent = peers_.silent();
   exchange_.put_note(notice_names_, encode(notice_));
@@ -238,12 +255,16 @@ void Reporter::publish() {
 
 Duration Reporter::survey(Snapshot own) {
   Episode& episode = notice_.episode;
-  if (actions_.aborts_in()) {
+  const bool aborting = actions_.countdown.left().has_value();
+  const Snapshot identity{.instance = own.instance, .pid = own.pid};
+  if (!aborting || running_at_abort_) peers_.refresh(std::move(own), episode.collecting ? episode.round : 0);
+  // Only the process that gave the order may take it back, and only while no rank has gone since.
+  if (!aborting || (running_at_abort_ && count_running(peers_.judge(false)) < *running_at_abort_))
+    running_at_abort_.reset();
+  if (aborting && !running_at_abort_) {
     if (leads_) publish();
     return timeout_ / 128;
   }
-  const Snapshot identity{.instance = own.instance, .pid = own.pid};
-  peers_.refresh(std::move(own), episode.collecting ? episode.round : 0);
   const Report& now = peers_.judge(false);
   const bool owns_notice = leads_ && !inherited_;
   if (!take_office(now, identity)) {
@@ -260,6 +281,7 @@ Duration Reporter::survey(Snapshot own) {
     follow_episode(now);
     if (deserves_a_report(now)) {
       begin_collecting();
+      if (aborting) reconsider_aborting(hung);
       save_(episode.round);
       return 0s;
     }
@@ -269,7 +291,7 @@ Duration Reporter::survey(Snapshot own) {
   } else if (peers_.collect(episode.round) || Clock::now() > collect_until_) {
     announce();
   }
-  consider_aborting(hung);
+  aborting ? reconsider_aborting(hung) : consider_aborting(hung);
   publish();
   if (episode.collecting || notice_.aborting) return timeout_ / 128;
   if (growing) return std::min<Duration>(timeout_ / 32, 1s);

@@ -42,6 +42,7 @@ class Reporter {
   void begin_collecting();
   void announce();
   void consider_aborting(bool hung);
+  void reconsider_aborting(bool hung);
   void publish();
 
   Exchange& exchange_;
@@ -56,6 +57,7 @@ class Reporter {
   std::vector<std::string> notice_names_;
   Clock::time_point collect_until_;
   std::optional<std::pair<Clock::time_point, Clock::time_point>> abort_due_;  // first and last seen to be
+  std::optional<size_t> lost_at_abort_;               // ranks; set while this process can call the abort off
   std::optional<Clock::time_point> reported_;         // unless another process made the report
   Clock::time_point rest_until_;                      // after a round that came to nothing
   std::pair<uint64_t, Clock::time_point> suspicion_;  // what the surveys have been saying, and since when

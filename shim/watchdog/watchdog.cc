@@ -18,7 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kExitBound = 2s;
-constexpr Duration kLastDumpBeforeAbort = 400ms;
+constexpr Duration kLongestPastTheEnd = 8s;  // for the grace and the last dump
 constexpr Duration kSlowestQuery = 250ms;
 
 }  // namespace
@@ -91,44 +91,49 @@ void Watchdog::consider_aborting_alone(bool has_just_spoken) {
   const Operation* wait = own.longest_wait();
   const bool stuck = wait != nullptr && wait->waited >= settings_.timeout;
   abort_alone_at_.reset();
-  if (!stuck || actions_.aborts_in()) return;
+  if (!stuck || actions_.countdown.left()) return;
   if (participant_.contact() == Contact::Reported) {
     abort_alone_at_ = Clock::now() + stale_after(settings_.timeout);
     return;
   }
-  actions_.abort_in(0s);
+  actions_.countdown.start(0s);
+  if (!actions_.countdown.commit()) return;
   print(fmt::format("hangtrace: abort: no reporter can be reached; ending this process with exit code {}\n",
                     kAbortStatus));
+  abort_process();
 }
 
 Duration Watchdog::keep_pulse() {
   pulse_.beat();
   if (!std::exchange(swept_, true)) sweep_leftovers();
   consider_aborting_alone(line_printer_.step(participant_.contact()));
-  const Duration left = actions_.aborts_in().value_or(Duration::max());
-  if (left > kLastDumpBeforeAbort)
-    return std::min(left - kLastDumpBeforeAbort, pulse_period(settings_.timeout));
-  abort_process();
+  Countdown& countdown = actions_.countdown;
+  if (countdown.left() && countdown.note_progress(pulse_.progress())) wake();
+  if (countdown.commit()) abort_process();
+  return std::min(countdown.longest_rest(), pulse_period(settings_.timeout));
 }
 
 void Watchdog::abort_process() noexcept {
-  save_last_dump(kAbortStatus);
-  std::this_thread::sleep_for(actions_.aborts_in().value_or(0s));
+  save_last_dump(live::kTerminated | kAbortStatus);
+  std::this_thread::sleep_for(actions_.countdown.left().value_or(0s));
   finish_output(Clock::now() + 250ms);
   // No handler runs: those of CUDA and of the frameworks would wait for what is stuck.
   _exit(kAbortStatus);
 }
 
 void Watchdog::begin_exit(int status) noexcept {
-  // The job may be failing on the errors that the end of its other ranks causes. The pulse's thread ends it.
-  if (const auto left = actions_.aborts_in()) std::this_thread::sleep_for(*left + 2 * kExitBound);
+  // The job may be failing on the errors that the end of its other ranks causes. Or it has got to its own
+  // end, and the abort is about to be called off.
+  const Countdown& countdown = actions_.countdown;
+  const Clock::time_point bound = Clock::now() + countdown.left().value_or(0s) + kLongestPastTheEnd;
+  while (countdown.left() && Clock::now() < bound) std::this_thread::sleep_for(10ms);
   exit_status_ = status;
   event_worker_.stop(Clock::now() + 250ms);
   devices_.retire();
 }
 
-void Watchdog::save_last_dump(int status) noexcept {
-  storage_.view().header().exited.set(uint64_t{1} << 32 | static_cast<uint8_t>(status));
+void Watchdog::save_last_dump(uint64_t how) noexcept {
+  storage_.view().header().exited.set(live::kExited | how);
   const Clock::time_point deadline = Clock::now() + kExitBound;
   exchange_->hasten();
   exchange_worker_.stop(deadline);
@@ -139,7 +144,7 @@ void Watchdog::save_last_dump(int status) noexcept {
 }
 
 void Watchdog::finish_exit() noexcept {
-  save_last_dump(exit_status_);
+  save_last_dump(static_cast<uint8_t>(exit_status_));
   const Clock::time_point deadline = Clock::now() + 250ms;
   pulse_worker_.stop(deadline);
   prune_worker_.stop(deadline);

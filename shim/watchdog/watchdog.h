@@ -32,7 +32,8 @@ class Watchdog {
   void consider_aborting_alone(bool has_just_spoken);
   [[noreturn]] void abort_process() noexcept;
   void query_events() noexcept;
-  void save_last_dump(int status) noexcept;
+  // `how` is the exit status, and perhaps live::kTerminated.
+  void save_last_dump(uint64_t how) noexcept;
 
   const Storage& storage_;
   device::Devices& devices_;

@@ -107,6 +107,48 @@ def test_a_job_that_the_hook_sets_free_is_not_ended(story, hook, tmp_path):
     job.finish()
 
 
+@pytest.mark.parametrize("delay", [0, 0.5])
+@pytest.mark.parametrize(
+    ("waiter", "culprit"),
+    [("sum sync", "wait:late sum sync"), ("join:second sum sync", "wait:late join:second sum sync")],
+    ids=["in an operation", "in Init"],
+)
+def test_abort_is_called_off_when_the_job_moves_on(story, waiter, culprit, delay):
+    env = {**ABORT, "HANGTRACE_TIMEOUT": "8"}
+    job = story(f"{waiter} wait:end", f"{culprit} wait:end", f"{waiter} wait:end", env=env)
+    assert job.wait_for_reports(2) == ["missing", "abort"]
+    time.sleep(delay)
+    job.release("late", 1)
+    job.wait_until(lambda: "abort: called off" in job.live_text(), "the word")
+    let_timeouts_pass(4)
+    job.release("end")
+    report = job.finish().analyze()
+    assert (report["verdict"], report["ended_by_hangtrace"]) == ("healthy", False)
+
+
+def test_a_job_that_gets_to_its_own_end_during_the_countdown_exits_as_it_would(story):
+    job = story("sum sync", "wait:late sum sync", "sum sync", env={**ABORT, "HANGTRACE_TIMEOUT": "8"})
+    job.wait_for_reports(2)
+    job.release("late", 1)
+    assert job.wait_for_exits() == [0] * 3
+
+
+def test_the_status_of_an_abort_is_not_taken_for_the_culprits_own(launch):
+    job = launch("late_rank", culprit=1, env=ABORT).start()
+    job.wait_for_exits()
+    for file in job.dumps.glob("*.hang"):
+        file.unlink()
+    report = job.analyze()
+    assert report["summary"].startswith("rank 1 has not called")
+    assert report["ended_by_hangtrace"]
+    assert "status 75" not in job.build.hangtrace("analyze", job.dumps).stdout
+    # With the waiters' dumps gone too, nothing shows the hang.
+    for rank in job.ranks[0], job.ranks[2]:
+        [file] = job.dumps.glob(f"*-{rank.process.pid}-*.dump")
+        file.unlink()
+    assert job.analyze()["verdict"] == "unknown"
+
+
 def test_the_hook_and_the_abort_work_while_standard_error_is_blocked(launch, hook, tmp_path):
     os.mkfifo(tmp_path / "full")
     with open(os.open(tmp_path / "full", os.O_RDWR | os.O_NONBLOCK), "wb", buffering=0) as pipe:

@@ -18,6 +18,15 @@ def test_a_dump_that_does_not_fit_leaves_the_last_good_one(launch, build):
     expect_verdict(job, "healthy", [])
 
 
+def test_abort_does_not_say_that_dumps_are_saved_when_only_heartbeats_fit(story, build):
+    env = {**on_the_server(build), "HANGTRACE_ON_HANG": "abort"}
+    job = story("wait:go sum sync", "wait:never", env=env)
+    job.dumps.with_suffix(".quota").write_text("1000")
+    job.release("go", 0)
+    assert job.wait_for_exits() == [75, 75]
+    assert "abort: the dumps of 2 of 2 processes could not be saved" in job.live_text()
+
+
 def test_the_doctor_notices(build, tmp_path):
     (tmp_path / "dumps").mkdir()
     (tmp_path / "dumps.quota").write_text("0")
