@@ -15,6 +15,18 @@ uint64_t communicator_of(const Snapshot& snapshot, const Channel& channel) {
   return snapshot.memberships[channel.membership].id;
 }
 
+uint64_t calls(const Snapshot& snapshot) {
+  uint64_t count = 0;
+  for (const Channel& channel : snapshot.channels)
+    count += has_peer(channel.flow) && snapshot.partial ? 0 : channel.issued;
+  return count;
+}
+
+bool is_same(const RankOperation& at, const Snapshot& snapshot, const Operation& operation) {
+  return operation.id == at.operation.id && operation.position == at.operation.position &&
+         snapshot.membership_of(operation).id == at.rank.snapshot->membership_of(at.operation).id;
+}
+
 // Whether a rank still has not got past what it waited in. An abort or a kill does not get it past, unless
 // the rank goes on working for a timeout afterwards or ends well.
 bool still_waits(const RankOperation& wait, const RankInfo& now) {
@@ -25,10 +37,7 @@ bool still_waits(const RankOperation& wait, const RankInfo& now) {
       then.memberships[channel.membership].error == 0) {
     return false;
   }
-  const auto is_it = [&](const Operation& operation) {
-    return operation.id == wait.operation.id && operation.position == wait.operation.position &&
-           communicator_of(latest, latest.channels[operation.channel]) == communicator_of(then, channel);
-  };
+  const auto is_it = [&](const Operation& operation) { return is_same(wait, latest, operation); };
   const auto is_fresh_abort = [&](const Channel& other) {
     return other.flow == Flow::Teardown && other.issued > 0 && other.quiet < latest.timeout &&
            communicator_of(latest, other) == communicator_of(then, channel) &&
@@ -73,18 +82,40 @@ bool has_moved_on(const Report& then, const Report& now, const Latest& latest) {
 
 // The job was in trouble, the ranks that said so are not heard, and those that are have done nothing since.
 bool trouble_is_unheard(const Report& then, const Latest& latest) {
-  const auto calls = [](const Snapshot& snapshot) {
-    uint64_t count = 0;
-    for (const Channel& channel : snapshot.channels)
-      count += has_peer(channel.flow) && snapshot.partial ? 0 : channel.issued;
-    return count;
-  };
   return then.verdict == Verdict::Healthy && then.ranks.size() < then.ranks_expected &&
          std::ranges::all_of(
              then.ranks,
              [&](const RankInfo& rank) {
                return calls(*latest.at(rank.snapshot->instance)->snapshot) <= calls(*rank.snapshot);
              });
+}
+
+// A heartbeat has no stacks or call sites. Those of a rank's saved dump hold until it makes another call.
+void use_saved_dumps(Report& now, const Report& then) {
+  std::unordered_map<uint64_t, const Snapshot*> saved;  // by instance
+  for (const RankInfo& rank : then.ranks) saved[rank.snapshot->instance] = rank.snapshot;
+  const auto dump_of = [&](const RankInfo& rank) -> const Snapshot* {
+    if (rank.snapshot == nullptr || rank.presence != Presence::Running) return nullptr;
+    const auto found = saved.find(rank.snapshot->instance);
+    return found != saved.end() && calls(*found->second) >= calls(*rank.snapshot) ? found->second : nullptr;
+  };
+  const auto use_for_rank = [&](RankInfo& rank) {
+    if (const Snapshot* dump = dump_of(rank)) rank.snapshot = dump;
+  };
+  const auto use_for_wait = [&](RankOperation& wait) {
+    const Snapshot* dump = dump_of(wait.rank);
+    if (dump == nullptr) return;
+    const auto same =
+        std::ranges::find_if(dump->pending, [&](const Operation& one) { return is_same(wait, *dump, one); });
+    if (same == dump->pending.end()) return;
+    wait.rank.snapshot = dump;
+    wait.operation.channel = same->channel;
+  };
+  std::ranges::for_each(now.ranks, use_for_rank);
+  std::ranges::for_each(now.culprits, use_for_rank, &Culprit::rank);
+  std::ranges::for_each(now.others, use_for_rank, &Culprit::rank);
+  std::ranges::for_each(now.waits, use_for_wait);
+  std::ranges::for_each(now.chain, use_for_wait, &Link::example);
 }
 
 }  // namespace
@@ -103,6 +134,7 @@ Report reconcile(Report then, Report now) {
     if (then.mismatch && now.mismatch) then.mismatch->finished = now.mismatch->finished;
     now.mismatch = std::move(then.mismatch);
     now.omission = then.omission;
+    use_saved_dumps(now, then);
     return now;
   }
   if (lasts && now.verdict != Verdict::Mismatch && !has_moved_on(then, now, latest)) return then;

@@ -19,13 +19,19 @@ using namespace std::chrono_literals;
 
 constexpr size_t kRoutineSites = 32;
 
-// Equal for two reports that would send their reader to the same place.
-uint64_t blame_of(const Report& report) {
+uint64_t blame_without_waits(const Report& report) {
   uint64_t blame = scramble(static_cast<uint8_t>(report.verdict) + 1U);
   for (size_t i = 0; report.mismatch && i < report.others.size(); ++i)
     blame = combine(blame, ~uint64_t{static_cast<uint32_t>(report.others[i].rank.label)});
   for (const GlobalRank rank : report.culprit_ranks()) blame = combine(blame, static_cast<uint32_t>(rank));
   return blame;
+}
+
+// Equal for two reports that would send their reader to the same place. A mismatch is found before the
+// timeout, so whether the job hangs as well is news.
+uint64_t blame_of(const Report& report) {
+  const uint64_t blame = blame_without_waits(report);
+  return report.mismatch && !report.waits.empty() ? combine(blame, report.mismatch->finished ? 2 : 1) : blame;
 }
 
 // Once ranks start to abort, exit or die, the job no longer shows how it got stuck.
@@ -36,8 +42,10 @@ bool is_intact(const Report& report) {
   });
 }
 
-size_t count_running(const Report& report) {
-  return static_cast<size_t>(std::ranges::count(report.ranks, Presence::Running, &RankInfo::presence));
+size_t count_lost(const Report& report) {
+  return static_cast<size_t>(std::ranges::count_if(report.ranks, [](const RankInfo& rank) {
+    return rank.crashed() || rank.presence == Presence::Silent || rank.snapshot->terminated;
+  }));
 }
 
 bool is_being_created(const Report& report) {
@@ -138,8 +146,10 @@ bool Reporter::deserves_a_report(const Report& now) {
            lasted >= (now.cause == Cause::StillMoving ? stale_after(timeout_) : timeout_ / 12);
   const Duration doubt = settled_after(timeout_);
   if (blame == episode.blame || now.verdict == Verdict::Unknown) return false;
-  if (now.verdict == Verdict::Mismatch)
-    return (episode.verdict != Verdict::Mismatch || !now.others.empty()) && lasted >= doubt;
+  if (now.verdict == Verdict::Mismatch) {
+    const bool has_hung = !now.others.empty() || (is_hung(now) && is_intact(now));
+    return (episode.verdict != Verdict::Mismatch || has_hung) && lasted >= doubt;
+  }
   if (peers_.judge(true).supersedes) return now.verdict == Verdict::Dead || lasted >= doubt;
   return lasted >= stale_after(timeout_) && (episode.verdict == Verdict::Unknown || is_intact(now));
 }
@@ -164,6 +174,7 @@ void Reporter::follow_episode(const Report& now) {
     }
     return;
   }
+  if (episode.verdict == Verdict::Unknown && now.cause == Cause::NoMajority) return;
   if (const Report& all = peers_.judge(true); all.round != 0 || all.supersedes) return;
   // Ranks that died in the middle of a hang have not recovered from it, and only the dumps of the report
   // tell a new wait for the same rank from the old one. A silent waiter has saved none.
@@ -202,9 +213,12 @@ void Reporter::announce() {
                               : 0;
     // A training loop has few call sites, so another rank that is late at one of them is news.
     episode.site = site != 0 ? combine(site, blame_of(report)) : 0;
-    episode.also_stuck = report.mismatch && !report.others.empty();
+    episode.also_stuck = report.mismatch && report.mismatch->finished && !report.waits.empty();
+    // The wait that a mismatch was sure to cause needs fresh stacks, but no more words.
+    const bool foretold = episode.open && report.mismatch && !report.mismatch->finished &&
+                          episode.blame == blame_without_waits(report);
     const bool routine = std::ranges::count(episode.routine, episode.site) != 0;
-    if (exchange_.claim(fmt::format("{:016x}-{}{}", report.job, episode.round, kClaimSuffix))) {
+    if (!foretold && exchange_.claim(fmt::format("{:016x}-{}{}", report.job, episode.round, kClaimSuffix))) {
       print(routine ? first_line(report) : text_report(report, exchange_.where()));
       actions_.run_hook(report);
     }
@@ -228,7 +242,7 @@ void Reporter::consider_aborting(bool hung) {
   abort_due_ = {abort_due_ ? abort_due_->first : now, now};
   if (now - abort_due_->first < heartbeat_period(timeout_)) return;
   actions_.countdown.start(timeout_ / 8 + 750ms);
-  running_at_abort_ = count_running(peers_.judge(false));
+  lost_at_abort_ = count_lost(peers_.judge(false));
   const auto [saved, expected] = peers_.count_saved(notice_.episode.round);
   const std::string dumps =
       saved == expected
@@ -240,7 +254,7 @@ void Reporter::consider_aborting(bool hung) {
 void Reporter::reconsider_aborting(bool hung) {
   const Episode& episode = notice_.episode;
   if ((hung && episode.open && !episode.collecting) || !actions_.countdown.call_off()) return;
-  running_at_abort_.reset();
+  lost_at_abort_.reset();
   abort_due_.reset();
   print("hangtrace: abort: called off, because the job has moved on\n");
 }
@@ -257,11 +271,11 @@ Duration Reporter::survey(Snapshot own) {
   Episode& episode = notice_.episode;
   const bool aborting = actions_.countdown.left().has_value();
   const Snapshot identity{.instance = own.instance, .pid = own.pid};
-  if (!aborting || running_at_abort_) peers_.refresh(std::move(own), episode.collecting ? episode.round : 0);
-  // Only the process that gave the order may take it back, and only while no rank has gone since.
-  if (!aborting || (running_at_abort_ && count_running(peers_.judge(false)) < *running_at_abort_))
-    running_at_abort_.reset();
-  if (aborting && !running_at_abort_) {
+  if (!aborting || lost_at_abort_) peers_.refresh(std::move(own), episode.collecting ? episode.round : 0);
+  // Only the process that gave the order may take it back, and only while no rank has been lost since.
+  if (!aborting || (lost_at_abort_ && count_lost(peers_.judge(false)) > *lost_at_abort_))
+    lost_at_abort_.reset();
+  if (aborting && !lost_at_abort_) {
     if (leads_) publish();
     return timeout_ / 128;
   }

@@ -2,6 +2,7 @@
 #include <sstream>
 
 #include "tests/jobs/kit.h"
+#include "tests/sim/controls.h"
 
 namespace hangtrace::jobs {
 namespace {
@@ -61,6 +62,7 @@ void scripted(const Rank& alone) {
        [&](Text peer) {
          check(ncclRecv(self.output, 1, ncclFloat32, std::stoi(peer), self.comm, self.stream));
        }},
+      {"stop_network", [](Text) { sim_stop_network(true); }},
       {"sync", [&](Text) { self.synchronize(); }},
       {"abort", [&](Text) { check(ncclCommAbort(self.comm)); }},
       {"destroy", [&](Text) { check(ncclCommDestroy(self.comm)); }},

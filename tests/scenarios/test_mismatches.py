@@ -126,3 +126,35 @@ def test_the_same_job_with_no_culprit_is_healthy(launch):
 )
 def test_a_legal_difference_raises_no_alarm(launch, difference):
     expect_no_alarm(launch("legal_difference", culprit=1, env={"JOB_DIFFERENCE": difference}).start())
+
+
+def expect_stacks(job):
+    [culprit] = job.analyze()["culprit_details"]
+    assert culprit["threads"]
+    assert "kit.cc" in job.analyze()["operation"]["call_site"]
+    assert "cuStreamSynchronize" in job.build.hangtrace("analyze", "--stacks", job.dumps).stdout
+    assert "cuStreamSynchronize" in job.build.hangtrace("show", "--rank", "1", job.dumps).stdout
+
+
+def test_a_mismatch_that_hangs_keeps_its_stacks_past_the_timeout(launch):
+    job = launch("different_operation", culprit=1, env={"HANGTRACE_TIMEOUT": "4"}).start()
+    assert job.wait_for_reports() == ["mismatch"]
+    early = {file: file.read_bytes() for file in job.dumps.glob("*.hang")}
+    job.wait_until(lambda: all(file.read_bytes() != dump for file, dump in early.items()), "fresh dumps")
+    expect_stacks(job)
+    job.kill()
+    assert job.reports() == ["mismatch"]
+    expect_stacks(job)
+    # As where the job was killed before it had saved them.
+    for file, dump in early.items():
+        file.write_bytes(dump)
+    expect_stacks(job)
+
+
+def test_a_hang_with_no_culprit_after_a_mismatch_that_finished_gets_a_report(story):
+    job = story(*(f"{first} sync wait:next stop_network sum sync" for first in ("sum", "sum:int", "sum")))
+    assert job.wait_for_reports() == ["mismatch"]
+    assert "waited" not in job.live_text()
+    job.release("next")
+    assert job.wait_for_reports(2) == ["mismatch", "mismatch"]
+    assert "AllReduce #3" in job.live_text()
