@@ -48,7 +48,7 @@ int Devices::current_ordinal() {
 Gpu* Devices::prepare(int ordinal) {
   if (!loaded_ || retired_ || ordinal < 0) return nullptr;
   if (ordinal >= static_cast<int>(live::kDevices)) {
-    options_.warn("only a process's first 16 GPUs get marks; the others have host records only");
+    view_.note(Limit::Gpus);
     return nullptr;
   }
   const std::lock_guard lock(setup_mutex_);
@@ -57,6 +57,7 @@ Gpu* Devices::prepare(int ordinal) {
     if (gpu != nullptr) gpu->retire();
     view_.header().devices[ordinal].fault.set("");
     gpu = &gpus_.emplace_back(driver_, options_, view_, ordinal);
+    ++count_;
     gpu->start();
     by_ordinal_[ordinal] = gpu;
   }

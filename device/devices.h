@@ -19,6 +19,9 @@ class Devices {
   // Sets the GPU up if it is new. Null if it cannot have marks.
   Gpu* prepare(int ordinal);
 
+  // How many have been set up.
+  [[nodiscard]] uint32_t count() const noexcept { return count_; }
+
   // Null if all are taken.
   Lane* acquire_lane(Gpu& gpu);
   void release_lane(Lane& lane);
@@ -37,6 +40,7 @@ class Devices {
 
   std::mutex setup_mutex_;
   std::deque<Gpu> gpus_;
+  std::atomic<uint32_t> count_{0};
   std::array<std::atomic<Gpu*>, live::kDevices> by_ordinal_{};
 
   std::mutex lanes_mutex_;

@@ -73,6 +73,7 @@ class Gpu {
   // Loading a module waits for running kernels, so this belongs before the device's first operation.
   void start();
   [[nodiscard]] bool usable() const noexcept { return usable_.load(std::memory_order_acquire); }
+  [[nodiscard]] int ordinal() const noexcept { return ordinal_; }
   // False once the job has reset the device, which destroys every handle here.
   bool context_lives() noexcept;
   void retire() noexcept { usable_ = false; }

@@ -213,6 +213,7 @@ struct Schema<Snapshot> {
     visit(30, value.cut_off);
     visit_bit(31, value.source, Source::FlightRecorder, visit);
     visit(32, value.terminated);
+    visit(33, value.limits);
   }
 };
 

@@ -199,6 +199,7 @@ struct Snapshot {
   bool partial = false;     // channels or pending operations were left out
   bool lost = false;        // unfinished operations have no record
   bool cut_off = false;     // its heartbeats were not reaching the exchange
+  uint32_t limits = 0;      // a bit for each Limit that it has hit
   Source source = Source::Library;
   Activity activity = Activity::Unknown;
 

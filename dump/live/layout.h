@@ -2,7 +2,8 @@
 //
 // Readers take no lock and the writer may die at any instruction. So a field is either a Word, or written
 // before the Word that publishes it (a serial, stamp or count) and checked against that Word after reading.
-// A change to any structure here needs a new kVersion and a reader for the old one.
+// Padding is zero, so a new Word may take its place. Any other change needs a new kVersion and a reader for
+// the old one.
 #pragma once
 
 #include <algorithm>
@@ -14,6 +15,7 @@
 #include <type_traits>
 
 #include "dump/format/call.h"
+#include "dump/format/limits.h"
 #include "dump/live/pinned.h"
 
 namespace hangtrace::live {
@@ -134,6 +136,7 @@ struct Header {
   Word lanes;
   Word modules;  // the arena offset of the newest ModuleRecord
   DeviceRecord devices[kDevices];
+  Word limits;  // as Snapshot::limits
   alignas(64) Word last_id;
 };
 
@@ -304,6 +307,14 @@ class View {
     return *reinterpret_cast<Pinned*>(base_ + pinned_offset());
   }
   [[nodiscard]] RingEntry* ring() const noexcept { return reinterpret_cast<RingEntry*>(&pinned() + 1); }
+
+  // The watchdog warns of it.
+  void note(Limit limit) const noexcept {
+    Word& limits = header().limits;
+    for (uint64_t seen = limits.get();
+         (seen & bit_of(limit)) == 0 && !limits.swap(seen, seen | bit_of(limit));)
+      seen = limits.get();
+  }
 
   // Never blocks, whatever the job is doing inside CUDA: it reads host memory alone.
   [[nodiscard]] uint64_t progress(uint32_t lane) const noexcept {

@@ -48,7 +48,8 @@ Snapshot describe_process(const Scan& scan) {
                     .exited = exited != 0,
                     .exit_status = static_cast<int32_t>(exited),
                     .terminated = (exited & kTerminated) != 0,
-                    .lost = scan.lost};
+                    .lost = scan.lost,
+                    .limits = static_cast<uint32_t>(header.limits.get())};
   for (int32_t ordinal = 0; ordinal < static_cast<int32_t>(kDevices); ++ordinal) {
     Device device{ordinal, text(header.devices[ordinal].uuid), text(header.devices[ordinal].fault)};
     if (!device.uuid.empty() || !device.fault.empty()) snapshot.devices.push_back(std::move(device));

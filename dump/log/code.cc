@@ -2,15 +2,28 @@
 
 #include <algorithm>
 #include <protozero/varint.hpp>
+#include <utility>
 
 #include "dump/format/schema.h"
 
 namespace hangtrace {
+
+// Follows the detail, in the dump's own encoding. A reader that knows none stops before it.
+struct CodeTrailer {
+  uint32_t limits = 0;
+};
+
+template <>
+struct wire::Schema<CodeTrailer> {
+  static void fields(auto& value, auto&& visit) { visit(1, value.limits); }
+};
+
 namespace {
 
 using std::chrono::milliseconds;
 
-// A reader cannot skip a field that it does not know, so a code that gains one needs a new version.
+// A reader cannot skip a packed field that it does not know, so fields from after the first release go in the
+// trailer.
 constexpr std::string_view kOpening = "[ht1:";
 // No escaping in JSON, a shell or a URL touches these.
 constexpr std::string_view kDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
@@ -152,12 +165,22 @@ void unpack(std::string_view& bytes, T& value, bool present = true) {
   }
 }
 
+CodeTrailer take_trailer(Snapshot& state) {
+  CodeTrailer trailer{std::exchange(state.limits, 0)};
+  return trailer;
+}
+
+void apply_trailer(const CodeTrailer& trailer, Snapshot& state) { state.limits = trailer.limits; }
+
 }  // namespace
 
 std::string to_code(const Snapshot& snapshot) {
   Snapshot state = snapshot;
   for (Device& device : state.devices) device.uuid = pack_uuid(device.uuid);
-  return wrap_code(pack(state) + (snapshot.detail ? pack(*snapshot.detail) : ""));
+  const std::string trailer = wire::serialize(take_trailer(state));
+  std::string detail = snapshot.detail ? pack(*snapshot.detail) : "";
+  if (detail.empty() && !trailer.empty()) detail += '\0';
+  return wrap_code(pack(state) + detail + trailer);
 }
 
 std::string wrap_code(const std::string& bytes) {
@@ -174,6 +197,9 @@ Snapshot from_code(std::string_view code) {
   Snapshot snapshot;
   unpack(bytes, snapshot);
   if (!bytes.empty()) unpack(bytes, *(snapshot.detail = std::make_shared<Detail>()));
+  CodeTrailer trailer;
+  wire::parse(bytes, trailer);
+  apply_trailer(trailer, snapshot);
   for (Device& device : snapshot.devices) device.uuid = unpack_uuid(device.uuid);
   snapshot.source = Source::LogLine;
   // A dump's reader checks the values that the analysis trusts.

@@ -237,6 +237,7 @@ class Excerpt {
                  .started_wall = whole_.started_wall,
                  .partial = whole_.partial,
                  .lost = whole_.lost,
+                 .limits = whole_.limits,
                  .activity = Activity::Opaque};  // a line has no stacks
   std::map<uint32_t, uint32_t> memberships_;     // from an index in the whole to that in the part
   std::map<uint32_t, uint32_t> channels_;

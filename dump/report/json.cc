@@ -73,7 +73,7 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
   json["waiting"] = waiting_ranks(chosen);
   json["waited_seconds"] = seconds(chosen.waits.empty() ? Duration{} : chosen.waits.front().operation.waited);
   json["operation"] = chosen.chain.empty() ? Json() : describe(chosen.chain.back().example);
-  for (const char* list : {"culprit_details", "chain", "differences", "jobs", "skipped"})
+  for (const char* list : {"culprit_details", "chain", "differences", "limits", "jobs", "skipped"})
     json[list] = Json::array();
   for (const Culprit& culprit : chosen.culprits) json["culprit_details"].push_back(describe(culprit.rank));
   for (const Link& link : chosen.chain) {
@@ -92,6 +92,10 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
   json["skipped_call"] =
       chosen.omission ? Json{{"rank", chosen.omission->by}, {"operation", describe(chosen.omission->call)}}
                       : Json();
+  for (const LimitWords& words : kLimits) {
+    if (const auto ranks = ranks_past(chosen, words.limit); !ranks.empty())
+      json["limits"].push_back({{"name", words.name}, {"ranks", ranks}});
+  }
   json["lacking"] = text_or_null(what_is_lacking(chosen));
   json["flight_recorder"] = source_of(chosen) == Source::FlightRecorder;
   for (const Report& job : jobs) json["jobs"].push_back(overview(job));

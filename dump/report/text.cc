@@ -270,6 +270,11 @@ class Writer {
       row("limits", "no GPU marks: a stalled GPU, a stalled network and graph replays cannot be seen",
           Kind::Caveat);
     }
+    for (const LimitWords& words : kLimits) {
+      if (const auto ranks = ranks_past(report_, words.limit); !ranks.empty())
+        row("limits", fmt::format("on {}, {}; {}", ranks_text(ranks), words.what, words.effect),
+            Kind::Caveat);
+    }
     for (const auto& [label, text] : source_caveats(report_)) row(label, text, Kind::Caveat);
   }
 

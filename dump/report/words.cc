@@ -146,6 +146,14 @@ std::string absence_text(const RankInfo& rank) {
   return {};
 }
 
+std::vector<GlobalRank> ranks_past(const Report& report, Limit limit) {
+  std::vector<GlobalRank> ranks;
+  for (const RankInfo& rank : report.ranks) {
+    if ((rank.snapshot->limits & bit_of(limit)) != 0) ranks.push_back(rank.label);
+  }
+  return ranks;
+}
+
 const Device* device_of(const RankInfo& rank) {
   if (rank.snapshot == nullptr) return nullptr;
   const auto found = std::ranges::find(rank.snapshot->devices, rank.device, &Device::ordinal);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "dump/analysis/report.h"
+#include "dump/format/limits.h"
 
 namespace hangtrace {
 
@@ -42,6 +43,7 @@ std::string arguments_text(const Arguments& arguments);
 std::string absence_text(const RankInfo& rank);
 const Device* device_of(const RankInfo& rank);
 std::vector<GlobalRank> waiting_ranks(const Report& report);
+std::vector<GlobalRank> ranks_past(const Report& report, Limit limit);
 // The ranks that are not heard from. Empty if their numbers cannot be told.
 std::vector<GlobalRank> unheard_ranks(const Report& report);
 

@@ -10,6 +10,7 @@ uint32_t Arena::add(const void* bytes, size_t size) {
   const uint64_t key = hash_bytes(bytes, size);
   if (const auto found = stored_.find(key); found != stored_.end()) return found->second;
   full_ = full_ || used_ + size > live::kArenaBytes;
+  if (full_) view_.note(Limit::CallSites);
   if (full_ || size == 0) return 0;
   const auto offset = static_cast<uint32_t>(used_);
   std::memcpy(view_.tables().arena + offset, bytes, size);

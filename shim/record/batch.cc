@@ -21,7 +21,9 @@ bool Batch::claim(Communicator& communicator) {
 
 void Batch::push(const Arguments& arguments, Communicator& communicator, void* stream, uint32_t site,
                  bool in_group) {
-  const Flow flow = traits(arguments.call).flow;
+  Flow flow = traits(arguments.call).flow;
+  // Nothing pairs the calls of these two flows with a peer's.
+  if (communicator.stands_in) flow = on_host(flow) ? Flow::Window : Flow::OneSided;
   if (flow != Flow::Teardown) {
     if (!claim(communicator)) return;
     communicator.record->thread.set(thread_);
@@ -29,10 +31,13 @@ void Batch::push(const Arguments& arguments, Communicator& communicator, void* s
   ChannelWriter* channel = records_->communicators.channel(communicator, flow, arguments.peer);
   if (channel == nullptr) {
     communicator.record->uncounted.set(1);
+    Communicator* stand_in =
+        communicator.stands_in ? nullptr : records_->communicators.stand_in(communicator.gpu);
+    if (stand_in != nullptr) push(arguments, *stand_in, stream, site, in_group);
     return;
   }
-  entries_.push_back(
-      {arguments, &communicator, channel, device::canonical(static_cast<device::Stream>(stream)), site});
+  entries_.push_back({communicator.stands_in ? Arguments{.type = kUnrecorded} : arguments, &communicator,
+                      channel, device::canonical(static_cast<device::Stream>(stream)), site});
   if (in_group) communicator.record->grouped.set(communicator.record->grouped.get() + 1);
 }
 
@@ -53,7 +58,9 @@ void Batch::add(const Request& request, Communicator* communicator, const Caller
   if (communicator == nullptr) return;
   const Flow flow = traits(arguments.call).flow;
   if (flow == Flow::Collective && arguments.count == 0 && arguments.type != kUnrecorded) return;
-  if (has_peer(flow) && (arguments.peer < 0 || arguments.peer >= communicator->identity.size)) return;
+  if (has_peer(flow) && !communicator->stands_in &&
+      (arguments.peer < 0 || arguments.peer >= communicator->identity.size))
+    return;
   push(arguments, *communicator, request.stream, records_->sites.capture(caller), in_group);
 }
 
@@ -178,7 +185,7 @@ void Batch::begin() {
 }
 
 // A non-blocking split returns success at once; only its missing handle shows that it is not done.
-bool Batch::continues(Result result) noexcept {
+bool Batch::continues(Result result) {
   if (result.is_error() || entries_.empty()) return false;
   for (Creation& creation : creations_) records_->creations.take_handle(creation, true);
   return result.in_progress() || awaits_a_handle();

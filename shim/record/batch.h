@@ -30,7 +30,7 @@ class Batch {
   // Records the operations and places the opening marks.
   void begin();
   // Whether NCCL goes on in the background after returning `result`.
-  [[nodiscard]] bool continues(Result result) noexcept;
+  [[nodiscard]] bool continues(Result result);
   // Lets `hold` copy the work, to finish it later, and leaves this batch empty.
   template <class Hold>
   void defer(Result result, Hold hold) {

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "dump/base/random.h"
+
 namespace hangtrace {
 namespace {
 
 constexpr size_t kRetiredKept = 32;
+constexpr uint32_t kChannelsOfAStandIn = 2;
 constexpr size_t kLanesEach = 64;
 constexpr size_t kLanesBeforeReuse = 8;
 
@@ -15,8 +18,9 @@ constexpr size_t kHints = 16;
 
 }  // namespace
 
-uint16_t Communicators::Pool::take() {
-  if (free_.empty()) return used_ < capacity_ ? static_cast<uint16_t>(used_++) : live::kNone;
+uint16_t Communicators::Pool::take(uint32_t spare) {
+  if (free_.size() + capacity_ - used_ <= spare) return live::kNone;
+  if (free_.empty()) return static_cast<uint16_t>(used_++);
   const uint16_t index = free_.back();
   free_.pop_back();
   return index;
@@ -32,13 +36,18 @@ Communicator* Communicators::find(Handle handle) const noexcept {
   for (uint16_t index = 0; index < used; ++index) {
     if (handles_[index].load(std::memory_order_acquire) == handle) return slots_[hint = index].get();
   }
-  return nullptr;
+  if (!any_stand_in_) return nullptr;
+  const std::lock_guard lock(mutex_);
+  const auto found = stood_in_for_.find(handle);
+  return found != stood_in_for_.end() ? found->second : nullptr;
 }
 
-Communicator* Communicators::create(const live::CommunicatorRecord::Identity& identity, int device) {
-  const std::lock_guard lock(mutex_);
-  const uint16_t index = take_evicting(free_communicators_);
-  if (index == live::kNone) return nullptr;
+uint32_t Communicators::stand_ins_to_come() const {
+  return devices_.count() + 1 - static_cast<uint32_t>(stand_ins_.size());
+}
+
+Communicator& Communicators::occupy(uint16_t index, const live::CommunicatorRecord::Identity& identity,
+                                    int device) {
   if (!slots_[index]) slots_[index] = std::make_unique<Communicator>();
   Communicator& communicator = *slots_[index];
   live::CommunicatorRecord& record = view_.tables().communicators[index];
@@ -53,6 +62,17 @@ Communicator* Communicators::create(const live::CommunicatorRecord::Identity& id
   record.device.set(static_cast<uint64_t>(device) + 1);
   record.serial.set(communicator.family = ++serial_);
   view_.header().communicators.raise(index + 1U);
+  return communicator;
+}
+
+Communicator* Communicators::create(const live::CommunicatorRecord::Identity& identity, int device) {
+  const std::lock_guard lock(mutex_);
+  const uint16_t index = take_evicting(free_communicators_, stand_ins_to_come());
+  if (index == live::kNone) {
+    view_.note(Limit::Communicators);
+    return nullptr;
+  }
+  Communicator& communicator = occupy(index, identity, device);
   if (anchor_ == nullptr || anchor_->record->serial.get() == 0 || identity.size > anchor_->identity.size)
     anchor_ = &communicator;
   ++open_;
@@ -61,10 +81,33 @@ Communicator* Communicators::create(const live::CommunicatorRecord::Identity& id
   return &communicator;
 }
 
+Communicator* Communicators::stand_in(device::Gpu* gpu) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = stand_ins_.find(gpu); found != stand_ins_.end()) return found->second;
+  const uint16_t index = take_evicting(free_communicators_);
+  if (index == live::kNone) return nullptr;
+  Communicator& communicator =
+      occupy(index, {.id = random_id(), .size = 1}, gpu != nullptr ? gpu->ordinal() : -1);
+  communicator.stands_in = any_stand_in_ = true;
+  communicator.gpu = gpu;
+  communicator.set_state(MemberState::Ready);
+  return stand_ins_[gpu] = &communicator;
+}
+
+void Communicators::unbind_from_stand_in(Handle handle) {
+  const std::lock_guard lock(mutex_);
+  stood_in_for_.erase(handle);
+}
+
 // NCCL may hand out an address again before the thread that destroyed its last owner is back here.
-void Communicators::bind(Communicator& communicator, Handle handle) noexcept {
+void Communicators::bind(Communicator& communicator, Handle handle) {
   if (const Communicator* stale = find(handle)) handles_[stale->index] = nullptr;
-  handles_[communicator.index] = handle;
+  if (communicator.stands_in) {
+    const std::lock_guard lock(mutex_);
+    stood_in_for_[handle] = &communicator;
+  } else {
+    handles_[communicator.index] = handle;
+  }
 }
 
 void Communicators::retire(Communicator& communicator, MemberState state) {
@@ -73,6 +116,9 @@ void Communicators::retire(Communicator& communicator, MemberState state) {
   handles_[communicator.index] = nullptr;
   if (communicator.state() != MemberState::Aborted) communicator.set_state(state);
   --open_;
+  // A process that has closed all that it had may leave without running its exit handlers.
+  for (const auto& [gpu, stand_in] : stand_ins_)
+    stand_in->set_state(open_ == 0 ? MemberState::Destroyed : MemberState::Ready);
   retired_.push_back(&communicator);
   while (retired_.size() > kRetiredKept && evict_oldest()) {
   }
@@ -101,9 +147,9 @@ bool Communicators::evict_oldest() {
   return true;
 }
 
-uint16_t Communicators::take_evicting(Pool& pool) {
-  uint16_t index = pool.take();
-  while (index == live::kNone && evict_oldest()) index = pool.take();
+uint16_t Communicators::take_evicting(Pool& pool, uint32_t spare) {
+  uint16_t index = pool.take(spare);
+  while (index == live::kNone && evict_oldest()) index = pool.take(spare);
   return index;
 }
 
@@ -116,8 +162,12 @@ void Communicators::free_channel(ChannelWriter& channel) {
 }
 
 ChannelWriter* Communicators::new_channel(Communicator& communicator, Flow flow, int32_t peer) {
-  const uint16_t index = take_evicting(free_channels_);
-  if (index == live::kNone) return nullptr;
+  const uint16_t index = take_evicting(
+      free_channels_, communicator.stands_in ? 0 : kChannelsOfAStandIn * (devices_.count() + 1));
+  if (index == live::kNone) {
+    view_.note(Limit::Channels);
+    return nullptr;
+  }
   const uint16_t set = flow <= Flow::Recv ? free_checkpoints_.take() : live::kNone;
   if (index == channels_.size()) channels_.emplace_back();
   live::ChannelRecord& record = view_.tables().channels[index];
@@ -168,6 +218,7 @@ device::Lane* Communicators::lane(Communicator& communicator, device::Gpu& gpu, 
     return idle->lane;
   }
   device::Lane* lane = lanes.size() < kLanesEach ? devices_.acquire_lane(gpu) : nullptr;
+  if (lane == nullptr) view_.note(Limit::Streams);
   if (lane != nullptr) lanes.push_back({stream, thread, lane});
   return lane;
 }
@@ -175,7 +226,10 @@ device::Lane* Communicators::lane(Communicator& communicator, device::Gpu& gpu, 
 bool Communicators::start_track(ChannelWriter& channel) {
   const std::lock_guard lock(mutex_);
   channel.track = counters_ < device::kCounters ? take_evicting(free_tracks_) : live::kNone;
-  if (!channel.tracked()) return false;
+  if (!channel.tracked()) {
+    view_.note(Limit::GraphChannels);
+    return false;
+  }
   channel.counter = static_cast<uint16_t>(counters_++);
   live::poke(view_.pinned().tracks[channel.track], {});
   channel.record->track.set(channel.track + 1U);

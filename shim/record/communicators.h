@@ -27,6 +27,7 @@ struct alignas(64) Communicator {
   live::CommunicatorRecord* record = nullptr;
   live::CommunicatorRecord::Identity identity{};
   uint16_t index = 0;
+  bool stands_in = false;  // see Communicators::stand_in
   std::atomic<const void*> owner{nullptr};
   std::atomic<device::Gpu*> gpu{nullptr};
   std::atomic<uint64_t> family{0};  // equal for those that share resources
@@ -45,7 +46,8 @@ struct alignas(64) Communicator {
   void set_state(MemberState state) const noexcept { record->state.set(static_cast<uint64_t>(state)); }
 };
 
-// Thread-safe. Finding a communicator, or a channel or lane that it already has, takes no lock.
+// Thread-safe. Finding a communicator that has a record of its own, or a channel or lane that it already has,
+// takes no lock.
 class Communicators {
  public:
   Communicators(live::View view, device::Devices& devices);
@@ -53,7 +55,12 @@ class Communicators {
   [[nodiscard]] Communicator* find(Handle handle) const noexcept;
   // Null if there are too many. Its record is published, in the state Creating.
   Communicator* create(const live::CommunicatorRecord::Identity& identity, int device);
-  void bind(Communicator& communicator, Handle handle) noexcept;
+  // What finds no room in the tables is recorded on a communicator of one rank, for which room is kept: so
+  // its waits are seen, but paired with nothing. There is one for each GPU, and one for no marks.
+  Communicator* stand_in(device::Gpu* gpu);
+  // A stand-in may have many handles.
+  void bind(Communicator& communicator, Handle handle);
+  void unbind_from_stand_in(Handle handle);
   // Its record stays for a while, as evidence.
   void retire(Communicator& communicator, MemberState state);
   [[nodiscard]] bool any_open() const noexcept { return open_ > 0; }
@@ -72,7 +79,8 @@ class Communicators {
   class Pool {
    public:
     explicit Pool(uint32_t capacity) : capacity_(capacity) {}
-    uint16_t take();
+    // Leaves `spare` of them.
+    uint16_t take(uint32_t spare = 0);
     void give(uint16_t index) { free_.push_back(index); }
 
    private:
@@ -82,7 +90,9 @@ class Communicators {
   };
 
   ChannelWriter* new_channel(Communicator& communicator, Flow flow, int32_t peer);
-  uint16_t take_evicting(Pool& pool);
+  Communicator& occupy(uint16_t index, const live::CommunicatorRecord::Identity& identity, int device);
+  [[nodiscard]] uint32_t stand_ins_to_come() const;
+  uint16_t take_evicting(Pool& pool, uint32_t spare = 0);
   bool evict_oldest();
   void free_channel(ChannelWriter& channel);
 
@@ -92,7 +102,11 @@ class Communicators {
   std::array<std::unique_ptr<Communicator>, live::kCommunicators> slots_;
   std::atomic<uint32_t> open_{0};
 
-  std::mutex mutex_;
+  std::atomic<bool> any_stand_in_{false};
+
+  mutable std::mutex mutex_;
+  std::unordered_map<const device::Gpu*, Communicator*> stand_ins_;
+  std::unordered_map<Handle, Communicator*> stood_in_for_;
   uint64_t serial_ = 0;
   std::deque<ChannelWriter> channels_;
   std::deque<Communicator*> retired_;

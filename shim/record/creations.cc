@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "dump/base/random.h"
-#include "shim/base/output.h"
 #include "shim/stacks/memory.h"
 
 namespace hangtrace {
@@ -76,20 +75,20 @@ void Creations::begin(const Request& request, Communicator* parent, std::vector<
   uint64_t use = 0;
   const auto add = [&](Handle* slot, int on_device) {
     if (identity.rank < 0 || identity.rank >= identity.size) return;
-    if (Communicator* communicator = communicators_.create(identity, on_device)) {
-      creations.push_back({request.source, communicator, identity, slot, nullptr, on_device, parent, use});
-      inherit_resources(creations.back(), request);
-    } else {
-      static std::once_flag once;
-      std::call_once(once, warn, "more than 1024 communicators are open; the rest are not traced");
-    }
+    Communicator* communicator = communicators_.create(identity, on_device);
+    if (communicator == nullptr) communicator = communicators_.stand_in(nullptr);
+    if (communicator == nullptr) return;
+    creations.push_back({request.source, communicator, identity, slot, nullptr, on_device, parent, use});
+    inherit_resources(creations.back(), request);
   };
   const bool own_place = call == Call::CommSplit || call == Call::CommShrink ||
                          (call == Call::CommGrow && parent != nullptr) ||
                          (request.rank >= 0 && request.rank < request.size);
   if (request.created == nullptr || !own_place) return;
 
-  if (call == Call::CommSplit && parent != nullptr) {
+  if (parent != nullptr && parent->stands_in) {
+    creations.push_back({request.source, parent, identity, request.stays_out ? nullptr : request.created});
+  } else if (call == Call::CommSplit && parent != nullptr) {
     descend(identity, *parent, combine(++parent->splits, static_cast<uint32_t>(request.arguments.peer)));
     creations.push_back({request.source, nullptr, identity, request.stays_out ? nullptr : request.created,
                          nullptr, device, parent});
@@ -116,7 +115,7 @@ void Creations::begin(const Request& request, Communicator* parent, std::vector<
   }
 }
 
-void Creations::take_handle(Creation& creation, bool inside_call) noexcept {
+void Creations::take_handle(Creation& creation, bool inside_call) {
   if (creation.slot == nullptr || creation.handle != nullptr) return;
   if (inside_call) {
     creation.handle = __atomic_load_n(creation.slot, __ATOMIC_ACQUIRE);
@@ -142,14 +141,19 @@ void Creations::finish(Creation creation) {
     creation.identity.size = place->size;
     creation.identity.rank = place->rank;
     creation.communicator = communicators_.create(creation.identity, creation.device);
-    if (creation.communicator == nullptr) return;
+  }
+  const bool has_room = creation.communicator != nullptr && !creation.communicator->stands_in;
+  if (has_room && creation.communicator->state() != MemberState::Creating) return;
+  const std::optional<int> device = creation.source->device_of(creation.handle);
+  device::Gpu* gpu = device ? devices_.prepare(*device) : nullptr;
+  if (!has_room) {
+    if (Communicator* stand_in = communicators_.stand_in(gpu))
+      communicators_.bind(*stand_in, creation.handle);
+    return;
   }
   Communicator& communicator = *creation.communicator;
-  if (communicator.state() != MemberState::Creating) return;
-  if (const std::optional<int> device = creation.source->device_of(creation.handle)) {
-    communicator.record->device.set(static_cast<uint64_t>(*device) + 1);
-    communicator.gpu = devices_.prepare(*device);
-  }
+  if (device) communicator.record->device.set(static_cast<uint64_t>(*device) + 1);
+  communicator.gpu = gpu;
   communicator.sharing = creation.sharing;
   if (creation.family != 0) communicator.family = creation.family;
   communicators_.bind(communicator, creation.handle);
@@ -168,9 +172,10 @@ void Creations::fail(const Creation& creation, Result result) {
     const std::lock_guard lock(mutex_);
     --uses_[creation.use];
   }
-  if (creation.communicator != nullptr) communicators_.retire(*creation.communicator, MemberState::Failed);
+  if (creation.communicator == nullptr || creation.communicator->stands_in) return;
+  communicators_.retire(*creation.communicator, MemberState::Failed);
   // The retry will have the same id.
-  if (creation.communicator != nullptr && result.rejected()) creation.communicator->record->serial.set(0);
+  if (result.rejected()) creation.communicator->record->serial.set(0);
 }
 
 Communicator* Creations::adopt(Handle handle, bool may_guess) {

@@ -29,7 +29,7 @@ class Creations {
   // `parent`.
   void begin(const Request& request, Communicator* parent, std::vector<Creation>& creations);
   // Takes the handle if NCCL has set it. Only while the job is inside a call can its slot be read directly.
-  void take_handle(Creation& creation, bool inside_call) noexcept;
+  void take_handle(Creation& creation, bool inside_call);
   // A creation with no handle yet is kept until the job turns up with one.
   void finish(Creation creation);
   // A call that NCCL rejected is not counted, since the other members have not made it.

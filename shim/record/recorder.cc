@@ -36,7 +36,11 @@ void Recorder::before(const Request& request, const Caller& caller, int depth) {
   if (request.action == Action::Poll) return;
   if (request.action == Action::Operation || request.action == Action::Create) {
     const Call call = request.arguments.call;
-    const bool aborting = communicator_ != nullptr && communicator_->state() != MemberState::Aborted &&
+    const bool stands_in = communicator_ != nullptr && communicator_->stands_in;
+    if (stands_in && (call == Call::CommDestroy || call == Call::CommAbort))
+      records_.communicators.unbind_from_stand_in(request.communicator);
+    const bool aborting = communicator_ != nullptr && !stands_in &&
+                          communicator_->state() != MemberState::Aborted &&
                           (call == Call::CommAbort || call == Call::CommRevoke || request.aborts_parent);
     if (aborting) abort_.begin(*communicator_, call == Call::CommAbort);
     // Completing may wait for a stream, and nothing may come between an abort and NCCL.

@@ -43,6 +43,7 @@ uint64_t Ring::append(live::OperationRecord::Fields fields) noexcept {
     __builtin_prefetch(&record + 2, 1);
     return id;
   }
+  view_.note(Limit::Operations);
   full_until_ = fields.entered + kRestWhenFull;
   return 0;
 }

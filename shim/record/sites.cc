@@ -159,8 +159,10 @@ uint32_t Sites::add_python(const Known& known, const python::CallerStack& stack,
   if (!stack.key_is_unique())
     key = combine(key, stack.contents(python_sites_.insert(key, chosen.shown_depth)));
   python_sites_.insert(key, site);
-  if (python_sites_.crowded() || arena_.full() || added > kPythonArenaBytes)
+  if (python_sites_.crowded() || arena_.full() || added > kPythonArenaBytes) {
     room_for_python_.store(false, std::memory_order_relaxed);
+    view_.note(Limit::CallSites);
+  }
   return site;
 }
 

@@ -22,7 +22,7 @@ class CallerStack;
 // Thread-safe. A site that has been seen before takes no lock, allocation or system call.
 class Sites {
  public:
-  explicit Sites(live::View view) : arena_(view) {}
+  explicit Sites(live::View view) : view_(view), arena_(view) {}
 
   // The arena offset of the calling thread's SiteRecord, or 0.
   uint32_t capture(const Caller& caller);
@@ -65,6 +65,7 @@ class Sites {
 
   std::array<std::atomic<const Known*>, 1024> buckets_{};
   std::mutex mutex_;
+  live::View view_;
   Arena arena_;
   std::deque<Known> known_;
   std::unordered_map<uint32_t, Known> uncached_;  // by arena offset: stacks that have to be unwound each time

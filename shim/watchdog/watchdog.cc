@@ -54,15 +54,18 @@ void Watchdog::start() {
     prune_folder(path);
     return 24h;
   };
-  const bool started =
-      pulse_worker_.start(
-          "hangtrace-pulse", [this] { return keep_pulse(); }, [this] { line_printer_.finish(); }) &&
-      exchange_worker_.start(
-          "hangtrace-peers", [this] { return participant_.step(); }, last_dump) &&
-      (settings_.marks == Marks::Off ||
-       event_worker_.start("hangtrace-gpu", query, [this] { query_events(); })) &&
-      (!folder_copy_ || folder_copy_->start()) && actions_.start() &&
-      (!settings_.folder.empty() || prune_worker_.start("hangtrace-prune", prune));
+  const bool started = pulse_worker_.start(
+                           "hangtrace-pulse", [this] { return keep_pulse(); },
+                           [this] {
+                             warn_of_limits();
+                             line_printer_.finish();
+                           }) &&
+                       exchange_worker_.start(
+                           "hangtrace-peers", [this] { return participant_.step(); }, last_dump) &&
+                       (settings_.marks == Marks::Off ||
+                        event_worker_.start("hangtrace-gpu", query, [this] { query_events(); })) &&
+                       (!folder_copy_ || folder_copy_->start()) && actions_.start() &&
+                       (!settings_.folder.empty() || prune_worker_.start("hangtrace-prune", prune));
   if (!started) warn("cannot start a thread; this rank is recorded, but may not be compared with the others");
 }
 
@@ -103,8 +106,18 @@ void Watchdog::consider_aborting_alone(bool has_just_spoken) {
   abort_process();
 }
 
+void Watchdog::warn_of_limits() {
+  const uint64_t hit = pulse_.header().limits.get();
+  for (const LimitWords& words : kLimits) {
+    if ((hit & ~warned_limits_ & bit_of(words.limit)) != 0)
+      warn(fmt::format("{}; {}", words.what, words.effect));
+  }
+  warned_limits_ = hit;
+}
+
 Duration Watchdog::keep_pulse() {
   pulse_.beat();
+  warn_of_limits();
   if (!std::exchange(swept_, true)) sweep_leftovers();
   consider_aborting_alone(line_printer_.step(participant_.contact()));
   Countdown& countdown = actions_.countdown;

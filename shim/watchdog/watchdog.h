@@ -29,6 +29,7 @@ class Watchdog {
  private:
   std::unique_ptr<Exchange> make_exchange();
   Duration keep_pulse();
+  void warn_of_limits();
   void consider_aborting_alone(bool has_just_spoken);
   [[noreturn]] void abort_process() noexcept;
   void query_events() noexcept;
@@ -52,6 +53,7 @@ class Watchdog {
   enum class LastDump : uint8_t { None, Made, Published };
   std::atomic<LastDump> last_dump_{LastDump::None};
   bool swept_ = false;
+  uint64_t warned_limits_ = 0;
   std::optional<Clock::time_point> abort_alone_at_;
 };
 

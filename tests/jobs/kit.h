@@ -80,6 +80,7 @@ struct Rank {
 
 // For a scripted job. They act on `self` as it is when they run.
 using Steps = std::map<std::string, std::function<void(const std::string& argument)>>;
+Steps outgrowing_steps(const Rank& self);
 Steps process_steps(const Rank& self);
 Steps rare_call_steps(const Rank& self);
 

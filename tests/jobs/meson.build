@@ -12,6 +12,7 @@ job = executable(
   'lifetimes.cc',
   'main.cc',
   'mismatches.cc',
+  'outgrowing.cc',
   'paced.cc',
   'process_steps.cc',
   'rare_calls.cc',

@@ -68,6 +68,7 @@ void scripted(const Rank& alone) {
       {"destroy", [&](Text) { check(ncclCommDestroy(self.comm)); }},
       {"result", [&](Text) { self.say_result("result"); }},
   };
+  steps.merge(outgrowing_steps(self));
   steps.merge(process_steps(self));
   steps.merge(rare_call_steps(self));
   std::istringstream script(option("STEPS"));

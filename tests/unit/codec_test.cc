@@ -41,8 +41,9 @@ MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack)
 MEMBERS(Shape, channel, arguments, site, first)
 MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command)
 MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, launcher_size, nccl_version,
-        driver_version, timeout, marks, clock, started, pulse, started_wall, round, exited, exit_status, gone,
-        partial, lost, cut_off, source, activity, devices, memberships, channels, pending, sightings, detail)
+        driver_version, timeout, marks, clock, started, pulse, started_wall, round, exited, exit_status,
+        terminated, gone, partial, lost, cut_off, limits, source, activity, devices, memberships, channels,
+        pending, sightings, detail)
 
 auto members(Arguments& value) {
   auto& [count, peer, call, type, reduction, padding] = value;
