@@ -15,8 +15,8 @@ foreach name, sources : {
     'analysis/alignment.cc', 'analysis/analyze.cc', 'analysis/chain.cc', 'analysis/checkpoint_pool.cc',
     'analysis/components.cc', 'analysis/ends.cc', 'analysis/episodes.cc', 'analysis/grouping.cc',
     'analysis/history.cc', 'analysis/job.cc', 'analysis/launches.cc', 'analysis/moment.cc',
-    'analysis/outdated.cc', 'analysis/pinpoint.cc', 'analysis/report.cc', 'analysis/restarts.cc',
-    'analysis/wait_graph.cc', 'analysis/wait_graph_meetings.cc',
+    'analysis/order.cc', 'analysis/outdated.cc', 'analysis/pinpoint.cc', 'analysis/report.cc',
+    'analysis/restarts.cc', 'analysis/wait_graph.cc', 'analysis/wait_graph_meetings.cc',
   ],
   'base': ['base/duration.cc', 'base/files.cc'],
   'exchange': [

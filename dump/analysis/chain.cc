@@ -33,7 +33,7 @@ std::vector<uint32_t> lap(const Job& job, const std::vector<Node>& nodes, const 
     const Node& node = nodes[index];
     const GlobalRank label = node.rank ? job.ranks[*node.rank].label : GlobalRank::Unnamed;
     const bool blamed = !ending.culprits.empty() && label == ending.culprits.front().rank.label;
-    const bool apt = ending.cause == Cause::Cycle || ending.culprits.empty()
+    const bool apt = ending.verdict == Verdict::Deadlock || ending.culprits.empty()
                          ? node.kind == Kind::Launch && (blamed || ending.culprits.empty())
                          : node.doubt != WaitGraph::Doubt::None && blamed;
     return std::pair(!apt, label);

@@ -71,6 +71,16 @@ std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::
   return sinks;
 }
 
+std::vector<std::vector<uint32_t>> cyclic_components(const std::vector<WaitGraph::Node>& nodes) {
+  std::vector<std::vector<uint32_t>> cycles;
+  strong_components(
+      nodes, [](uint32_t /*from*/, uint32_t /*to*/) { return true; },
+      [&](const std::vector<uint32_t>& members, bool /*is_sink*/) {
+        if (members.size() > 1) cycles.push_back(members);
+      });
+  return cycles;
+}
+
 std::vector<bool> on_certain_cycles(const std::vector<WaitGraph::Node>& nodes) {
   const auto is_certain = [&](uint32_t from, uint32_t to) {
     return nodes[from].kind != Kind::Together || !nodes[to].started;

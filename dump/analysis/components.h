@@ -10,6 +10,9 @@ namespace hangtrace {
 // The strongly connected components that no edge leaves, each as its nodes.
 std::vector<std::vector<uint32_t>> sink_components(const std::vector<WaitGraph::Node>& nodes);
 
+// Those that have more than one node.
+std::vector<std::vector<uint32_t>> cyclic_components(const std::vector<WaitGraph::Node>& nodes);
+
 // For each node, whether it is on a cycle that lacks a rank even if each operation of a started group can
 // finish by itself, which no snapshot shows.
 std::vector<bool> on_certain_cycles(const std::vector<WaitGraph::Node>& nodes);

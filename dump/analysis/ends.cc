@@ -4,6 +4,7 @@
 #include <set>
 
 #include "dump/analysis/components.h"
+#include "dump/analysis/order.h"
 #include "dump/format/periods.h"
 
 namespace hangtrace {
@@ -29,6 +30,7 @@ Verdict verdict_of(Cause cause) {
     case Cause::GpuFault:
       return Verdict::DeviceStall;
     case Cause::Cycle:
+    case Cause::OppositeOrder:
       return Verdict::Deadlock;
     case Cause::NoProgress:
       return Verdict::Transport;
@@ -51,8 +53,9 @@ class Classifier {
       Ending ending = has(Kind::End)       ? end(nodes_[component[0]])
                       : has(Kind::Absence) ? cycle(component)
                                            : together(component);
-      ending.verdict = verdict_of(ending.cause);
       ending.nodes = component;
+      if (ending.cause == Cause::NoProgress) blame_order(ending);
+      ending.verdict = verdict_of(ending.cause);
       endings.push_back(std::move(ending));
     }
     drop_fresh_meetings(endings);
@@ -94,6 +97,22 @@ class Classifier {
         return {.cause = Cause::Uncounted, .culprits = {{job_.info(*rank), Cause::Uncounted}}};
     }
     return ending;
+  }
+
+  void blame_order(Ending& ending) {
+    if (!order_cycles_) order_cycles_ = find_order_cycles(job_, launches_);
+    for (const OrderCycle& cycle : *order_cycles_) {
+      const auto is_on_it = [&](uint32_t node) {
+        return nodes_[node].meeting != nullptr &&
+               std::ranges::binary_search(cycle.communicators, nodes_[node].meeting->communicator);
+      };
+      if (std::ranges::none_of(ending.nodes, is_on_it)) continue;
+      ending.cause = cycle.deadlocks ? Cause::OppositeOrder : Cause::OrderDiffers;
+      ending.orders = cycle.orders;
+      for (size_t i = 0; cycle.deadlocks && i < cycle.ranks.size(); ++i)
+        ending.culprits.push_back({job_.info(cycle.ranks[i]), ending.cause});
+      return;
+    }
   }
 
   // A member that has finished what others are stuck in may have disagreed with them, unless its line still
@@ -246,6 +265,7 @@ class Classifier {
   const Launches& launches_;
   const std::vector<Node>& nodes_;
   std::vector<bool> certain_;
+  std::optional<std::vector<OrderCycle>> order_cycles_;
   bool knows_liveness_ = std::ranges::all_of(
       job_.processes, [](const Job::Process& process) { return process.snapshot->knows().liveness; });
 };

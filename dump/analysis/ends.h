@@ -11,6 +11,7 @@ struct Ending {
   std::vector<Culprit> culprits;
   std::vector<uint32_t> nodes;
   bool provisional = false;
+  std::vector<Order> orders;
 
   [[nodiscard]] bool is_crash() const {
     return (cause == Cause::Gone || cause == Cause::Exited) && culprits.front().rank.crashed();

@@ -111,6 +111,7 @@ class Judge {
                           ending.provisional == gravest.provisional;
       std::ranges::copy(ending.culprits, std::back_inserter(blamed ? report.culprits : report.others));
     }
+    report.orders = gravest.orders;
     report.provisional = gravest.provisional || gravest.verdict == Verdict::Unknown;
     std::ranges::stable_sort(report.culprits, {}, label_of);
     std::ranges::stable_sort(report.others, {}, label_of);

@@ -35,6 +35,7 @@ std::vector<const Snapshot*> Report::of_interest() const {
   take(culprits, [](const Culprit& culprit) { return culprit.rank.snapshot; });
   take(waits, [](const RankOperation& wait) { return wait.rank.snapshot; });
   take(chain, [](const Link& link) { return link.example.rank.snapshot; });
+  take(orders, [](const Order& order) { return order.first.rank.snapshot; });
   if (!chain.empty()) wanted.push_back(chain.back().example.rank.snapshot);
   if (mismatch) take(mismatch->sides, [](const Side& side) { return side.example.snapshot; });
   std::ranges::sort(wanted);

@@ -69,6 +69,7 @@ enum class Cause : uint8_t {
   GpuBehind,
   GpuFault,
   Cycle,
+  OppositeOrder,  // of communicators in a group that NCCL launches in turn
   Disagrees,
   NoProgress,  // every rank is in the operation
   // The rest decide nothing.
@@ -78,7 +79,8 @@ enum class Cause : uint8_t {
   Unmarked,
   StillMoving,
   NoMajority,
-  Terminated,  // hangtrace ended the job, and the dumps do not show the wait that it was ended for
+  OrderDiffers,  // of communicators, which may or may not be why they are stuck
+  Terminated,    // hangtrace ended the job, and the dumps do not show the wait that it was ended for
 };
 
 struct Culprit {
@@ -92,6 +94,13 @@ struct Link {
   std::vector<GlobalRank> ranks;
   std::vector<GlobalRank> absent;
   std::vector<int32_t> unheard;  // ranks in the communicator
+};
+
+// `ranks` have reached operations of two communicators in this order, and others have not.
+struct Order {
+  std::vector<GlobalRank> ranks;
+  RankOperation first;
+  RankOperation second;
 };
 
 // The ranks whose histories agree at the position of a mismatch.
@@ -124,6 +133,7 @@ struct Report {
   std::vector<Culprit> others;       // ends of the wait graph that a graver verdict outranks
   std::vector<Link> chain;           // the last link is the nearest to the culprits
   std::vector<RankOperation> waits;  // what each waiting rank is in; the longest wait first
+  std::vector<Order> orders;
   std::optional<Mismatch> mismatch;
   std::optional<Omission> omission;
   bool provisional = false;  // a later look may well say something else

@@ -91,6 +91,11 @@ std::string accusation(const Report& report) {
       return fmt::format("the GPU of {} has faulted, and {} needs it", who, stuck);
     case Cause::Cycle:
       return fmt::format("{} {} in a cycle", who, one ? "waits for itself" : "wait for each other");
+    case Cause::OppositeOrder:
+      return fmt::format("{} wait for each other, because their groups use communicators in different orders",
+                         who);
+    case Cause::OrderDiffers:
+      return fmt::format("{} is stuck, and ranks have used communicators in different orders", stuck);
     case Cause::Disagrees:
     case Cause::NoMajority:
       if (!report.mismatch) break;
@@ -158,6 +163,10 @@ std::string what_is_lacking(const Report& report) {
              "NCCL_DEBUG=INFO";
     case Cause::Unmarked:
       return "GPU marks; without them a rank that waits for its GPU cannot be told from one that is late";
+    case Cause::OrderDiffers:
+      return "a view inside NCCL, where one of these operations may wait for the other; give all ranks one "
+             "order before "
+             "you suspect the network";
     case Cause::Terminated:
       return "the .hang files of the report that the job was ended for; the job's log has that report";
     case Cause::NoMajority:

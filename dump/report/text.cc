@@ -71,6 +71,7 @@ class Writer {
   std::vector<ReportRow> write(std::string_view advice) && {
     if (report_.mismatch) write_sides(*report_.mismatch);
     if (!report_.mismatch || report_.mismatch->finished) write_chain();
+    write_orders();
     if (report_.omission) {
       row("left out", fmt::format("rank {} seems to have skipped {}", static_cast<int>(report_.omission->by),
                                   operation_text(report_.omission->call, false)));
@@ -147,6 +148,15 @@ class Writer {
           fmt::format("{} {}{} in {}", ranks_text(link.ranks), link.ranks.size() == 1 ? "waits" : "wait",
                       link.absent.empty() ? "" : " for " + ranks_text(link.absent),
                       operation_text(link.example, true)));
+    }
+  }
+
+  void write_orders() {
+    for (size_t i = 0; i < std::min(report_.orders.size(), kSidesShown); ++i) {
+      const Order& order = report_.orders[i];
+      row(i == 0 ? "order" : "",
+          fmt::format("{}: first {}", ranks_text(order.ranks), operation_text(order.first, true)));
+      row("", "  then " + operation_text(order.second, true));
     }
   }
 

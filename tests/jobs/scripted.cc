@@ -49,6 +49,9 @@ void scripted(const Rank& alone) {
        }},
       {"use", [&](Text name) { self = joined.at(name); }},
       {"wait", wait_at},
+      {"group", [](Text) { check(ncclGroupStart()); }},
+      {"end_group", [](Text) { check(ncclGroupEnd()); }},
+      {"new_stream", [&](Text) { self.stream = new_stream(); }},
       {"sum", [&](Text type) { self.all_reduce(kCount, type == "int" ? ncclInt32 : ncclFloat32); }},
       {"sum_elsewhere",
        [&](Text) {

@@ -78,6 +78,31 @@ Answer judge_order(const World& world) {
   return answer;
 }
 
+// Whether no one order of the communicators fits the operations that the ranks have reached and not finished.
+// Those could hold each other up inside NCCL, which would look like a stopped network.
+bool orders_conflict(const Execution& run) {
+  std::set<std::pair<int, int>> before;
+  std::set<int> communicators;
+  for (const Timeline& line : run.ranks) {
+    std::vector<int> order;
+    for (const Slot& slot : line.slots) {
+      const int communicator = slot.request.communicator;
+      if (line.steps[slot.step].reached == kNever || line.steps[slot.step].finished != kNever ||
+          std::ranges::count(order, communicator) != 0)
+        continue;
+      for (const int earlier : order) before.emplace(earlier, communicator);
+      order.push_back(communicator);
+      communicators.insert(communicator);
+    }
+  }
+  for (size_t round = 0; round < communicators.size(); ++round) {
+    std::set<int> follow;
+    for (const auto& [first, second] : before) follow.insert(second);
+    std::erase_if(before, [&](const auto& pair) { return !follow.contains(pair.first); });
+  }
+  return !before.empty();
+}
+
 }  // namespace
 
 Answer right_answer(const World& world) {
@@ -99,7 +124,7 @@ Answer right_answer(const World& world) {
     case FaultKind::GpuStalls:
       return blame(Verdict::DeviceStall, {faulty});
     case FaultKind::NetworkStops:
-      return {Verdict::Transport};
+      return {.verdict = Verdict::Transport, .may_be_unknown = orders_conflict(world.execution)};
     default:
       return judge_order(world);
   }

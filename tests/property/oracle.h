@@ -14,6 +14,7 @@ struct Answer {
   Verdict verdict = Verdict::Healthy;
   std::set<int> must_blame;
   std::set<int> may_blame;
+  bool may_be_unknown = false;
 };
 
 // For the time after everything that can happen has happened.

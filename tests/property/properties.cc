@@ -133,6 +133,7 @@ Outcome no_fault_no_alarm(const Plan& plan) {
 Outcome one_fault_right_answer(const Plan& plan) {
   Trial trial(plan, true);
   const auto is_right = [&](const Finding& finding) {
+    if (trial.answer.may_be_unknown && finding.verdict == Verdict::Unknown) return true;
     return finding.verdict == trial.answer.verdict && trial.spares_the_innocent(finding) &&
            std::ranges::includes(finding.culprits, trial.answer.must_blame) &&
            (finding.verdict != Verdict::Deadlock || finding.culprits.size() > 1);

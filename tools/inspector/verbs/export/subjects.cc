@@ -88,6 +88,9 @@ std::string_view cause_text(const Culprit& end) {
       return "has a GPU that faulted";
     case Cause::Cycle:
       return "waits in a cycle";
+    case Cause::OppositeOrder:
+    case Cause::OrderDiffers:
+      return "uses communicators in another order than its peers";
     case Cause::Disagrees:
     case Cause::NoMajority:
       return "disagrees about an operation";
