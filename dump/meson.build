@@ -14,7 +14,7 @@ foreach name, sources : {
   'analysis': [
     'analysis/alignment.cc', 'analysis/analyze.cc', 'analysis/chain.cc', 'analysis/checkpoint_pool.cc',
     'analysis/components.cc', 'analysis/ends.cc', 'analysis/episodes.cc', 'analysis/grouping.cc',
-    'analysis/history.cc', 'analysis/job.cc', 'analysis/launches.cc', 'analysis/moment.cc',
+    'analysis/history.cc', 'analysis/job.cc', 'analysis/job_mixing.cc', 'analysis/launches.cc', 'analysis/moment.cc',
     'analysis/order.cc', 'analysis/outdated.cc', 'analysis/pinpoint.cc', 'analysis/report.cc',
     'analysis/restarts.cc', 'analysis/wait_graph.cc', 'analysis/wait_graph_meetings.cc',
   ],

@@ -199,12 +199,26 @@ std::optional<Dispute> compare(const Job& job, const CheckpointPool& pool, Seque
   return position != 0 ? judge(job, sequence, position, overdue) : std::nullopt;
 }
 
+// Whether the sides may only have spelt one exchange in different ways.
+bool may_be_spelling(const Mismatch& mismatch, bool overdue) {
+  const auto is_plain_collective = [](const Side& side) {
+    return side.operation && !traits(side.operation->arguments.call).expands &&
+           !has_peer(traits(side.operation->arguments.call).flow);
+  };
+  const bool is_plain =
+      mismatch.agreed + 1 == mismatch.position && std::ranges::all_of(mismatch.sides, is_plain_collective);
+  return !is_plain && (mismatch.finished || !overdue);
+}
+
 }  // namespace
 
 bool find_mismatch(const Job& job, const CheckpointPool& pool, bool overdue, Report& report) {
   std::optional<Dispute> earliest;
-  const auto consider = [&](Sequence& sequence) {
+  const auto consider = [&](const Job::Communicator& communicator, Sequence& sequence) {
     std::optional<Dispute> dispute = compare(job, pool, sequence, overdue);
+    if (dispute && communicator.may_be_mixed &&
+        may_be_spelling(dispute->mismatch, overdue && !communicator.mixed))
+      return;
     if (dispute && (!earliest || dispute->age > earliest->age)) earliest = std::move(dispute);
   };
   for (const Job::Communicator& communicator : job.communicators) {
@@ -213,21 +227,21 @@ bool find_mismatch(const Job& job, const CheckpointPool& pool, bool overdue, Rep
     sequence.unknown = static_cast<size_t>(communicator.size) -
                        std::min<size_t>(communicator.members.size(), communicator.size);
     for (const Job::Member& member : communicator.members) sequence.add(job, member, Flow::Collective, 0);
-    consider(sequence);
+    consider(communicator, sequence);
   }
   for (const Job::Process& process : job.processes) {
     for (const Channel& channel : process.snapshot->channels) {
       if (channel.flow != Flow::Send) continue;
       const int32_t place = process.snapshot->memberships[channel.membership].rank;
-      const Job::Member* receiver =
-          job.communicators[process.communicator_of[channel.membership]].at(channel.peer);
+      const Job::Communicator& communicator = job.communicators[process.communicator_of[channel.membership]];
+      const Job::Member* receiver = communicator.at(channel.peer);
       if (receiver == nullptr) continue;
       Sequence sequence;
       sequence.strands.reserve(2);
       sequence.add(job, {place, process.rank_of[channel.membership], channel.membership}, Flow::Send,
                    channel.peer);
       sequence.add(job, *receiver, Flow::Recv, place);
-      consider(sequence);
+      consider(communicator, sequence);
     }
   }
   if (!earliest) return false;

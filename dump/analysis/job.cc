@@ -83,6 +83,7 @@ Job::Job(std::span<const Snapshot* const> snapshots, uint32_t round) {
   link_communicators(snapshots);
   judge_presence(round);
   label_ranks();
+  find_mixing();
 }
 
 // A membership joins the first rank on its GPU that is not in that communicator already.

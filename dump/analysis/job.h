@@ -45,6 +45,10 @@ class Job {
     uint64_t id = 0;
     int32_t size = 0;
     std::vector<Member> members;  // those heard from, by place
+    // Members use both explicit sends or receives and collectives that expand into them, so these may have
+    // paired.
+    bool may_be_mixed = false;
+    bool mixed = false;  // the counts show that they have, so positions do not correspond
 
     [[nodiscard]] const Member* at(int32_t place) const;
   };
@@ -79,6 +83,7 @@ class Job {
   void find_ranks(uint32_t index);
   void link_communicators(std::span<const Snapshot* const> snapshots);
   void label_ranks();
+  void find_mixing();
   void judge_presence(uint32_t round);
   [[nodiscard]] std::pair<const Communicator*, const Membership*> parent_of(
       const Communicator& communicator) const;

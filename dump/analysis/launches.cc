@@ -75,11 +75,35 @@ std::optional<uint32_t> Launches::launch_at(uint32_t rank, uint32_t channel, uin
   return after[-1].launch;
 }
 
-Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, uint64_t position) const {
+Launches::Need Launches::need_of(const Launch& launch, const Operation& operation) const {
+  const Job::Process& process = job_.process_of(launch.rank);
+  const Channel& channel = process.snapshot->channels[operation.channel];
+  // Finalize, Destroy and Abort stand in for each other.
+  Need need{channel.flow == Flow::Teardown ? 1 : operation.position};
+  if (on_host(channel.flow)) return need;
+  if (job_.communicators[process.communicator_of[channel.membership]].mixed) {
+    const bool is_plain =
+        channel.flow == Flow::Collective && !traits(operation.arguments.call).expands && !channel.replayed;
+    need.plain = is_plain ? need.position - std::min(need.position, channel.expanded) : 0;
+  } else if (need.position == 0 && launch.blind && launch.in_call && channel.captures != 0) {
+    need.capture = channel.captures;
+    need.issued = channel.issued;
+  }
+  return need;
+}
+
+Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, const Need& need) const {
+  const uint64_t position = need.position;
   const Snapshot& snapshot = job_.snapshot_of(member.rank);
   Attendee attendee{member.place, &member, Arrival::Uncounted};
   if (job_.membership(member).uncounted && !on_host(flow)) return attendee;
   const auto index = job_.channel(member, flow, peer);
+  if (need.plain) {
+    const Channel none;
+    const Channel& own = index ? snapshot.channels[*index] : none;
+    if (own.issued < *need.plain + own.expanded && *need.plain != 0) attendee.arrival = Arrival::NotCalled;
+    return attendee;
+  }
   if (!index) {
     // A communicator that came from a split is made by that call and has no creation of its own.
     if (flow == Flow::Creation) {
@@ -90,7 +114,10 @@ Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, ui
     return attendee;
   }
   const Channel& channel = *(attendee.channel = &snapshot.channels[*index]);
-  if (position > channel.issued) {
+  // A member that runs eagerly what others capture has come once it is a position further.
+  const bool lacks_capture =
+      channel.captures < need.capture && channel.issued <= need.issued && !launch_at(member.rank, *index, 0);
+  if (position > channel.issued || lacks_capture) {
     attendee.arrival = Arrival::NotCalled;
   } else if ((attendee.launch = launch_at(member.rank, *index, position))) {
     const Launch& launch = launches_[*attendee.launch];
@@ -136,9 +163,10 @@ const Meeting& Launches::make_meeting(const Launch& launch, const Operation& ope
                           : channel.flow == Flow::Recv ? std::pair(channel.peer, place)
                           : flow == Flow::OneSided     ? std::pair(place, place)
                                                        : std::pair(0, 0);
-  // Finalize, Destroy and Abort stand in for each other.
-  const uint64_t position = flow == Flow::Teardown ? 1 : operation.position;
-  const uint64_t key = combine(combine(scramble(uint64_t{index} << 8 | static_cast<uint8_t>(flow)), position),
+  const Need need = need_of(launch, operation);
+  const uint64_t position = need.position;
+  const uint64_t key = combine(combine(scramble(uint64_t{index} << 8 | static_cast<uint8_t>(flow)),
+                                       combine(position, need.plain.value_or(need.capture))),
                                uint64_t{static_cast<uint32_t>(from)} << 32 | static_cast<uint32_t>(to));
   const Meeting*& known = meeting_by_key_[key];
   if (known != nullptr) return *known;
@@ -151,8 +179,7 @@ const Meeting& Launches::make_meeting(const Launch& launch, const Operation& ope
   const auto add_member = [&](int32_t wanted, Flow its_flow, int32_t peer) {
     const Job::Member* member = communicator.at(wanted);
     if (member == nullptr && ++unheard > kMaxUnheard) return;
-    meeting.attendees.push_back(member != nullptr ? attend(*member, its_flow, peer, position)
-                                                  : Attendee{wanted});
+    meeting.attendees.push_back(member != nullptr ? attend(*member, its_flow, peer, need) : Attendee{wanted});
     const Arrival arrival = meeting.attendees.back().arrival;
     meeting.complete = meeting.complete && arrival >= Arrival::Present;
     meeting.lacks_call = meeting.lacks_call || arrival == Arrival::NotCalled ||

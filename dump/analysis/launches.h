@@ -83,10 +83,23 @@ class Launches {
     uint64_t position = 0;
   };
 
+  // What a member must have called to come to a meeting.
+  struct Need {
+    uint64_t position = 0;
+    // A call in a capture has no position. It is the channel's Nth capture, and `issued` positions precede
+    // it.
+    uint64_t capture = 0;
+    uint64_t issued = 0;
+    // In a mixed communicator positions say nothing, but it takes at least this many collectives that do not
+    // expand.
+    std::optional<uint64_t> plain;
+  };
+
+  [[nodiscard]] Need need_of(const Launch& launch, const Operation& operation) const;
   void add_rank(uint32_t rank);
   [[nodiscard]] std::optional<uint32_t> launch_at(uint32_t rank, uint32_t channel, uint64_t position) const;
   const Meeting& make_meeting(const Launch& launch, const Operation& operation);
-  [[nodiscard]] Attendee attend(const Job::Member& member, Flow flow, int32_t peer, uint64_t position) const;
+  [[nodiscard]] Attendee attend(const Job::Member& member, Flow flow, int32_t peer, const Need& need) const;
 
   const Job& job_;
   std::vector<Launch> launches_;

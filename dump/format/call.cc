@@ -16,10 +16,10 @@ constexpr auto kCalls = [] {
   row(Call::Reduce, {.name = "Reduce", .reduces = true, .rooted = true});
   row(Call::AllGather, {"AllGather"});
   row(Call::ReduceScatter, {.name = "ReduceScatter", .reduces = true});
-  row(Call::AlltoAll, {"AlltoAll"});
-  row(Call::AlltoAllv, {"AlltoAllv"});
-  row(Call::Gather, {.name = "Gather", .rooted = true});
-  row(Call::Scatter, {.name = "Scatter", .rooted = true});
+  row(Call::AlltoAll, {.name = "AlltoAll", .expands = true});
+  row(Call::AlltoAllv, {.name = "AlltoAllv", .expands = true});
+  row(Call::Gather, {.name = "Gather", .rooted = true, .expands = true});
+  row(Call::Scatter, {.name = "Scatter", .rooted = true, .expands = true});
   row(Call::Send, {"Send", Flow::Send});
   row(Call::Recv, {"Recv", Flow::Recv});
   row(Call::PutSignal, {"PutSignal", Flow::OneSided});

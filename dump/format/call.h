@@ -77,6 +77,7 @@ struct CallTraits {
   Flow flow = Flow::Collective;
   bool reduces = false;
   bool rooted = false;
+  bool expands = false;  // into sends and receives, which a peer may pair with explicit ones
 };
 
 const CallTraits& traits(Call call) noexcept;

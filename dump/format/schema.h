@@ -59,6 +59,8 @@ struct Schema<Channel> {
     visit(8, value.replayed);
     visit(9, value.unordered);
     visit(10, value.checkpoints);
+    visit(11, value.captures);
+    visit(12, value.expanded);
   }
 };
 

@@ -64,6 +64,8 @@ struct Channel {
   bool replayed = false;   // the GPU gives out the positions, so one not reached is one not issued
   bool unordered = false;  // only Digest::plain means anything
   std::vector<Checkpoint> checkpoints;  // ascending
+  uint64_t captures = 0;                // calls made while a graph was captured
+  uint64_t expanded = 0;                // calls that the library turns into sends and receives
 };
 
 enum class HostState : uint8_t {

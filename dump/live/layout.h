@@ -184,6 +184,8 @@ struct alignas(64) ChannelRecord {
   Word track_moved;
   Word aborted_reached;  // the track as the abort found it
   Word aborted_finished;
+  Word captures;  // these two as in Channel
+  Word expanded;
 };
 
 struct alignas(64) LaneRecord {

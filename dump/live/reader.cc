@@ -180,7 +180,9 @@ class Reader {
                       .peer = scanned.peer,
                       .issued = scanned.issued,
                       .finished = scanned.issued,
-                      .quiet = scan_.since(scanned.record->changed.get())};
+                      .quiet = scan_.since(scanned.record->changed.get()),
+                      .captures = scanned.record->captures.get(),
+                      .expanded = scanned.record->expanded.get()};
       if (scanned.flow <= Flow::Recv) {
         channel.checkpoints = scanned.checkpoints;
         if (scanned.head.position != 0) channel.checkpoints.push_back(scanned.head);

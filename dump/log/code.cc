@@ -10,12 +10,30 @@ namespace hangtrace {
 
 // Follows the detail, in the dump's own encoding. A reader that knows none stops before it.
 struct CodeTrailer {
+  struct Counts {
+    uint32_t channel = 0;
+    uint64_t captures = 0;
+    uint64_t expanded = 0;
+  };
   uint32_t limits = 0;
+  std::vector<Counts> counts;
+};
+
+template <>
+struct wire::Schema<CodeTrailer::Counts> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.channel);
+    visit(2, value.captures);
+    visit(3, value.expanded);
+  }
 };
 
 template <>
 struct wire::Schema<CodeTrailer> {
-  static void fields(auto& value, auto&& visit) { visit(1, value.limits); }
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.limits);
+    visit(2, value.counts);
+  }
 };
 
 namespace {
@@ -167,10 +185,23 @@ void unpack(std::string_view& bytes, T& value, bool present = true) {
 
 CodeTrailer take_trailer(Snapshot& state) {
   CodeTrailer trailer{std::exchange(state.limits, 0)};
+  for (uint32_t index = 0; index < state.channels.size(); ++index) {
+    Channel& channel = state.channels[index];
+    if (channel.captures != 0 || channel.expanded != 0)
+      trailer.counts.push_back(
+          {index, std::exchange(channel.captures, 0), std::exchange(channel.expanded, 0)});
+  }
   return trailer;
 }
 
-void apply_trailer(const CodeTrailer& trailer, Snapshot& state) { state.limits = trailer.limits; }
+void apply_trailer(const CodeTrailer& trailer, Snapshot& state) {
+  state.limits = trailer.limits;
+  for (const CodeTrailer::Counts& counts : trailer.counts) {
+    if (counts.channel >= state.channels.size()) throw FormatError("corrupt: no such channel");
+    state.channels[counts.channel].captures = counts.captures;
+    state.channels[counts.channel].expanded = counts.expanded;
+  }
+}
 
 }  // namespace
 

@@ -156,8 +156,8 @@ std::string what_is_lacking(const Report& report) {
       return "the dumps of some members; gather them from every node, and check that every rank preloads "
              "hangtrace";
     case Cause::Uncounted:
-      return "positions for this operation: it is one-sided, a table of records was full, or GPU marks "
-             "failed";
+      return "positions for this operation: it is one-sided, a table of records was full, GPU marks failed, "
+             "or ranks pair an AlltoAll, Gather or Scatter with sends and receives";
     case Cause::InsideNccl:
       return "a view inside NCCL: the call does not return although no peer is seen to hold it up; try "
              "NCCL_DEBUG=INFO";

@@ -116,6 +116,7 @@ void Batch::record(Entry& entry, uint64_t now) {
   } else if (!capturing) {
     entry.position = channel.record->issued.get() + 1;
   }
+  channel.tally(entry.arguments.call, capturing, 1);
   entry.id = records_->ring.append(
       {entry.arguments, launch_, entry.position, lane != nullptr ? bracket->lane_launch : 0,
        reinterpret_cast<uintptr_t>(entry.stream), now, channel.serial, thread_, entry.site, channel.index,
@@ -208,6 +209,7 @@ void Batch::settle(const Entry& entry, Result result, uint64_t now) {
   Communicator& communicator = *entry.communicator;
   const bool rejected = result.rejected() && channel.flow != Flow::Creation;
   const bool captured = entry.bracket != live::kNone && brackets_[entry.bracket].capturing;
+  if (rejected) channel.tally(entry.arguments.call, captured, -1);
   if (rejected && entry.position != 0) {
     channel.record->issued.set(std::min(channel.record->issued.get(), entry.position - 1));
   } else if (entry.position != 0 && channel.flow <= Flow::Recv) {

@@ -19,6 +19,12 @@ struct ChannelWriter {
 
   [[nodiscard]] bool tracked() const noexcept { return track != live::kNone; }
 
+  // `change` is 1 for a call that begins, and -1 if it is then rejected.
+  void tally(Call call, bool captured, int change) const noexcept {
+    if (captured) record->captures.set(record->captures.get() + change);
+    if (traits(call).expands) record->expanded.set(record->expanded.get() + change);
+  }
+
   // Adds the next operation to the digest, once NCCL has accepted it.
   void commit(uint64_t signature) noexcept {
     digest.add(++committed, signature);

@@ -180,8 +180,8 @@ ChannelWriter* Communicators::new_channel(Communicator& communicator, Flow flow,
   live::poke(record.identity, {static_cast<uint32_t>(communicator.record->serial.get()), peer,
                                communicator.index, set, static_cast<uint32_t>(flow)});
   live::poke(record.head, {});
-  for (live::Word* word :
-       {&record.issued, &record.changed, &record.track, &record.track_seen, &record.track_moved})
+  for (live::Word* word : {&record.issued, &record.changed, &record.track, &record.track_seen,
+                           &record.track_moved, &record.captures, &record.expanded})
     word->set(0);
   record.serial.set(serial_);
   view_.header().channels.raise(index + 1U);

@@ -1,6 +1,7 @@
 // A job whose ranks each follow the steps in JOB_STEPS, for stories that are longer than one fault.
 #include <sstream>
 
+#include "tests/jobs/graph.h"
 #include "tests/jobs/kit.h"
 #include "tests/sim/controls.h"
 
@@ -56,6 +57,20 @@ void scripted(const Rank& alone) {
       {"sum_elsewhere",
        [&](Text) {
          check(ncclAllReduce(self.input, self.output, kCount, ncclFloat32, ncclSum, self.comm, self.stream));
+       }},
+      {"capture", [&](Text) { const Graph graph(self.stream, [&] { self.all_reduce(); }); }},
+      {"alltoall",
+       [&](Text) {
+         check(ncclAlltoAll(self.input, self.output, kCount, ncclFloat32, self.comm, self.stream));
+       }},
+      {"alltoall_by_hand",
+       [&](Text) {
+         check(ncclGroupStart());
+         for (int peer = 0; peer < self.ranks; ++peer) {
+           check(ncclSend(self.input + peer * kCount, kCount, ncclFloat32, peer, self.comm, self.stream));
+           check(ncclRecv(self.output + peer * kCount, kCount, ncclFloat32, peer, self.comm, self.stream));
+         }
+         check(ncclGroupEnd());
        }},
       {"send",
        [&](Text peer) {

@@ -73,3 +73,20 @@ def test_dependent_launch_needs_driver_12_3(launch, driver, dependent):
     calls = marks_of_a_replayed_job(launch, {"SIM_DRIVER_VERSION": driver})
     assert calls["hangtrace_mark"] > 0
     assert (calls["dependent_launch"] > 0) == dependent
+
+
+@pytest.mark.parametrize("earlier", ["", "capture "], ids=["the first", "a later one"])
+def test_a_rank_that_does_not_come_to_a_capture_is_missing(story, earlier):
+    steps = [f"{earlier}{late} capture wait:end" for late in ("", "wait:late", "")]
+    job = story(*steps, env={"SIM_CAPTURE_WAITS": "1"})
+    assert job.wait_for_reports() == ["missing"]
+    assert job.analyze()["culprits"] == [1]
+    job.release("late", 1)
+    assert job.wait_for_reports(2) == ["missing", "recovered"]
+
+
+def test_a_rank_whose_capture_did_not_wait_is_not_blamed(story):
+    env_of = {0: {"SIM_CAPTURE_WAITS": "1"}}
+    job = story("capture", "wait:never", "capture wait:never", env_of=env_of)
+    assert job.wait_for_reports() == ["missing"]
+    assert job.analyze()["culprits"] == [1]

@@ -15,6 +15,8 @@
 //   SIM_LAUNCH_DELAY_MS=N   how late a non-blocking call starts its work (default: 1)
 //   SIM_EAGER_SENDS=1       a small send finishes before its receive starts, as over a buffered transport
 //   SIM_IGNORE_SIZES=1      operations finish although their ranks differ in bytes, as small ones may
+//   SIM_EXPANDS=1           an AlltoAll is sends and receives
+//   SIM_CAPTURE_WAITS=1     a call in a capture waits for every peer to make one, as with NVSwitch
 //   SIM_DESTROY_WAITS=1     Finalize and Destroy wait for every peer to call one of them
 //   SIM_ABORT_HANGS=1       Abort never returns
 #pragma once

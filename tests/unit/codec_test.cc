@@ -29,7 +29,8 @@ MEMBERS(Membership, id, parent, salt, alias, size, rank, device, state, origin, 
         uncounted, grouped, thread, excluded)
 MEMBERS(Digest, ordered, plain)
 MEMBERS(Checkpoint, position, digest)
-MEMBERS(Channel, membership, flow, peer, issued, finished, quiet, blind, replayed, unordered, checkpoints)
+MEMBERS(Channel, membership, flow, peer, issued, finished, quiet, blind, replayed, unordered, checkpoints,
+        captures, expanded)
 MEMBERS(Operation, id, launch, channel, position, arguments, stream, thread, site, host, gpu, aborted, result,
         age, waited, host_time, gpu_time)
 MEMBERS(Sighting, instance, gone, since, pulse, working)

@@ -29,6 +29,12 @@ StreamPtr find_stream(CUstream handle, int device) {
   return stream && stream->context->device == device ? stream : nullptr;
 }
 
+bool is_capturing(const StreamPtr& stream) {
+  bool capturing = false;
+  locked([&] { capturing = stream->capture != nullptr; });
+  return capturing;
+}
+
 CUresult launch(const std::vector<StreamPtr>& streams, const Order& order, std::function<void()> kernel) {
   return locked([&](Lock& lock) {
     const StreamPtr& first = streams.front();

@@ -32,6 +32,7 @@ void start_device(int device);
 
 // Null if the handle names no stream of that device. The per-thread stream is the caller's.
 StreamPtr find_stream(CUstream handle, int device);
+bool is_capturing(const StreamPtr& stream);
 
 // Runs `kernel` on the first stream once all the streams have reached it, and holds them all until it ends.
 // Blocks while a queue is full. The streams must be in one capture or in none.

@@ -1,4 +1,5 @@
 // NCCL calls that issue operations and group them.
+#include "tests/sim/environment.h"
 #include "tests/sim/nccl/group.h"
 
 namespace hangtrace::sim::nccl {
@@ -13,6 +14,24 @@ ncclResult_t issue(const Operation& operation, ncclComm_t handle, cudaStream_t s
     const int reduction = operation.reduction;
     require((reduction >= 0 && reduction < ncclNumOps) || comm->reductions.contains(reduction));
     if (operation.count > 0 || !operation.collective()) add_operation(comm, operation, stream);
+  });
+}
+
+// As NCCL makes one, so that it pairs with a peer's explicit calls.
+ncclResult_t exchange_in_pairs(const Operation& whole, ncclComm_t handle, cudaStream_t stream) {
+  return grouped(handle, [&] {
+    const CommunicatorPtr comm = find_ready(handle);
+    for (int peer = 0; peer < comm->ranks; ++peer) {
+      const size_t at = peer * whole.bytes();
+      add_operation(comm,
+                    {Kind::kSend, static_cast<const char*>(whole.input) + at, nullptr, whole.count,
+                     whole.type, ncclSum, peer},
+                    stream);
+      add_operation(comm,
+                    {Kind::kRecv, nullptr, static_cast<char*>(whole.output) + at, whole.count, whole.type,
+                     ncclSum, peer},
+                    stream);
+    }
   });
 }
 
@@ -47,7 +66,9 @@ ncclResult_t ncclAllGather(const void* input, void* output, size_t count, ncclDa
 
 ncclResult_t ncclAlltoAll(const void* input, void* output, size_t count, ncclDataType_t type, ncclComm_t comm,
                           cudaStream_t stream) {
-  return issue({Kind::kAlltoAll, input, output, count, type}, comm, stream);
+  const Operation whole{Kind::kAlltoAll, input, output, count, type};
+  return number_setting("SIM_EXPANDS") != 0 ? exchange_in_pairs(whole, comm, stream)
+                                            : issue(whole, comm, stream);
 }
 
 ncclResult_t ncclGather(const void* input, void* output, size_t count, ncclDataType_t type, int root,

@@ -96,6 +96,8 @@ void carry_out(const Group& group) {
   for (const Launch& launch : group.launches) {
     require_self_sends_paired(launch);
     if (!all_connected(launch)) jobs.emplace_back([&launch] { connect(launch); });
+    if (number_setting("SIM_CAPTURE_WAITS") != 0 && cuda::is_capturing(launch.streams.front()))
+      jobs.emplace_back([&launch] { launch.comm->meet(Topic::kWindow); });
   }
   run_together(jobs);
   for (const Launch& launch : group.launches) {
