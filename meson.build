@@ -7,13 +7,14 @@ project(
   # be unique in its target, which in the product is its folder.
   default_options: [
     'cpp_std=c++20', 'optimization=2', 'debug=false', 'unity=on', 'unity_size=64', 'warning_level=2', 'libdir=lib',
+    'b_ndebug=true',  # or Meson turns libstdc++'s assertions on, which would abort the job
   ],
 )
 
 cxx = meson.get_compiler('cpp')
 root = include_directories('.')
 add_project_arguments(
-  get_option('debug') ? [] : '-g1',
+  get_option('tests') and not get_option('debug') ? '-g1' : [],
   '-ffunction-sections',
   '-fdata-sections',
   '-Wshadow',

@@ -18,6 +18,7 @@ endforeach
 executable(
   'train',
   'train.cc',
+  cpp_args: '-g1',  # the report names its lines
   dependencies: [nccl_headers, threads],
   link_args: example_link_args,
   link_depends: example_stubs,

@@ -50,9 +50,6 @@ def build_wheel(
         subprocess.run(
             [ROOT / "tools/install", prefix], env={**env, "BUILD_DIR": f"{scratch}/build"}, check=True
         )
-        subprocess.run(
-            ["strip", "--strip-debug", "bin/hangtrace", "lib/libhangtrace.so"], cwd=prefix, check=True
-        )
         return pack(prefix, sysconfig.get_platform().replace("-", "_"), wheel_directory)
 
 

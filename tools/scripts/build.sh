@@ -37,12 +37,12 @@ configure() {
 }
 
 # The build that the tests and the linters share.
-configure_for_tests() { configure -Dtests=true "-Dwerror=${WERROR:-true}" "-Dunity=${UNITY:-on}"; }
+configure_for_tests() { configure -Dtests=true -Db_ndebug=false "-Dwerror=${WERROR:-true}" "-Dunity=${UNITY:-on}"; }
 
 # configure_for_users [MESON_OPTION...]: the build that is installed, shown and measured. It moves build_dir.
 configure_for_users() {
   build_dir=$build_dir-release
-  configure "${@:--Dtests=false}"
+  configure -Db_ndebug=true "${@:--Dtests=false}"
 }
 
 # build TARGET...: "all", or paths inside the build folder.

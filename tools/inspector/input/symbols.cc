@@ -120,6 +120,9 @@ void Symbols::resolve(const Report& report, bool every_thread) {
   };
   for (const Link& link : report.chain) resolve_site(link.example.rank, link.example.operation);
   for (const RankOperation& wait : report.waits) resolve_site(wait.rank, wait.operation);
+  for (const Order& order : report.orders) {
+    for (const RankOperation& at : {order.first, order.second}) resolve_site(at.rank, at.operation);
+  }
   if (report.omission) resolve_site(report.omission->call.rank, report.omission->call.operation);
   if (!report.mismatch) return;
   for (const Side& side : report.mismatch->sides) {

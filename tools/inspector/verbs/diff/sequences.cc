@@ -81,7 +81,8 @@ Sequence describe(const Job& job, const Sides<Job::Member>& members, uint32_t co
     const auto index = job.channel(members[side], flows[side], has_peer(flow) ? members[1 - side].place : 0);
     // A heartbeat may leave out channels with a peer, and a line in a log any.
     const bool left_out = !index && snapshot.partial && (has_peer(flow) || !snapshot.knows().all_state);
-    if (left_out || job.membership(members[side]).uncounted) sequence.comparable = false;
+    if (left_out || job.membership(members[side]).uncounted || job.communicators[communicator].mixed)
+      sequence.comparable = false;
     if (!index) continue;
     const Channel& channel = snapshot.channels[*index];
     sequence.channels[side] = index;

@@ -1,0 +1,26 @@
+"""What tools/install leaves in the prefix that TEST_PREFIX names."""
+
+import os
+from pathlib import Path
+
+import pytest
+from scenarios.checks import expect_hang
+
+pytestmark = pytest.mark.skipif("TEST_PREFIX" not in os.environ, reason="TEST_PREFIX names no installation")
+PREFIX = Path(os.environ.get("TEST_PREFIX", ""))
+
+
+def test_it_takes_25_mib_at_most():
+    assert sum(file.stat().st_size for file in PREFIX.rglob("*") if file.is_file()) <= 25 << 20
+
+
+def test_the_library_holds_no_assertion_that_could_abort_the_job():
+    library = (PREFIX / "lib/libhangtrace.so").read_bytes()
+    assert [
+        text for text in (b"__glibcxx_assert_fail", b"this->size()\0", b"__assert_fail") if text in library
+    ] == []
+
+
+def test_it_reports_a_hang(launch):
+    run = [PREFIX / "bin/hangtrace", "run", "--"]
+    expect_hang(launch("late_rank", culprit=1, preload=False, launcher=run).start(), "missing", [1])
