@@ -43,6 +43,20 @@ foreach header : ['fmt/format.h', 'nlohmann/json.hpp', 'protozero/pbf_reader.hpp
   cxx.has_header(header, required: true)
 endforeach
 
+# libunwind and elfutils are loaded, never linked. These copies serve machines that have none.
+foreach name : [
+  'libunwind.so.8', 'libunwind-@0@.so.8'.format(host_machine.cpu_family()),
+  'libdw.so.1', 'libelf.so.1', 'libz.so.1', 'liblzma.so.5', 'libbz2.so.1.0', 'libzstd.so.1',
+]
+  found = run_command(cxx.cmd_array(), '-print-file-name=' + name, check: true).stdout().strip()
+  real = run_command('realpath', '--canonicalize-existing', found, check: false)
+  if real.returncode() == 0
+    install_data(real.stdout().strip(), rename: name, install_dir: get_option('libdir') / 'hangtrace')
+  else
+    warning(name, 'was not found, so the installation will not have a copy')
+  endif
+endforeach
+
 subdir('dump')
 subdir('device')
 subdir('shim')

@@ -47,14 +47,3 @@ shim = shared_library(
   link_depends: exports,
   install: true,
 )
-
-# libunwind is loaded, never linked. This copy serves machines that have none.
-foreach name : ['libunwind.so.8', 'libunwind-@0@.so.8'.format(host_machine.cpu_family())]
-  found = run_command(cxx.cmd_array(), '-print-file-name=' + name, check: true).stdout().strip()
-  real = run_command('realpath', '--canonicalize-existing', found, check: false)
-  if real.returncode() == 0
-    install_data(real.stdout().strip(), rename: name, install_dir: get_option('libdir') / 'hangtrace')
-  else
-    warning(name, 'was not found, so the installation will not have a copy')
-  endif
-endforeach

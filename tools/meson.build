@@ -6,7 +6,9 @@ inspector = executable(
   command_line,
   override_options: ['optimization=1'],
   dependencies: inspector_parts,
-  link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections'],
+  link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,--disable-new-dtags'],
+  # An old-style search path, which also serves the libraries that elfutils needs.
+  install_rpath: '$ORIGIN/..' / get_option('libdir') / 'hangtrace',
   install: true,
 )
 

@@ -131,6 +131,19 @@ def test_without_libunwind_a_hang_is_reported_with_call_sites(both_ways, build, 
     assert [rank.warnings() for rank in job.ranks] == [[], []]
 
 
+def test_without_elfutils_the_inspector_gives_the_verdict_and_the_doctor_says_what_is_lacking(
+    story, build, tmp_path
+):
+    (tmp_path / "libdw.so.1").touch()
+    env = {"LD_LIBRARY_PATH": str(tmp_path)}
+    job = story(*late())
+    job.wait_for_verdicts()
+    text = build.hangtrace("analyze", job.dumps, env=env).stdout
+    assert text.startswith("hangtrace: missing: rank 1")
+    assert "job+0x" in text
+    assert "no libdw" in build.hangtrace("doctor", env=env).stdout
+
+
 @pytest.mark.skipif(os.geteuid() != 0, reason="every other test runs as an ordinary user already")
 def test_an_ordinary_user_gets_a_report_with_stacks(build):
     # pytest's own folders, and perhaps the build, are closed to other users.

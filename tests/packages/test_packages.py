@@ -29,7 +29,7 @@ def unpacked(tmp_path_factory):
 
 def test_no_file_asks_for_a_newer_glibc_or_a_folder_of_the_build(unpacked):
     files = [unpacked / "bin/hangtrace", *unpacked.glob("lib/**/*.so*")]
-    assert len(files) == 4
+    assert len(files) == 10
     for file in files:
         text = output_of("readelf", "--dynamic", "--version-info", file)
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", text))) <= 28
@@ -51,7 +51,16 @@ def test_a_hang_is_reported_and_analysed_under_the_loader_of_glibc_2_28(launch, 
     assert f"{unpacked}/lib/hangtrace/libunwind" in mapped
     assert "blocked in read()" in job.live_text()
     assert "ranks 0, 2 inside cuStreamSynchronize" in job.live_text()
-    command = [*loader, unpacked / "bin/hangtrace", "analyze", "--json", job.dumps]
+    command = [
+        loader[0],
+        "--inhibit-cache",
+        "--library-path",
+        system,
+        unpacked / "bin/hangtrace",
+        "analyze",
+        "--json",
+        job.dumps,
+    ]
     report = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)
     assert (report["verdict"], report["culprits"]) == ("missing", [1])
     assert "all_reduce" in report["operation"]["call_site"]

@@ -1,8 +1,5 @@
-# Static, because the machines that have the hang seldom have elfutils.
-libdw = []
-foreach name : ['dw', 'elf', 'z', 'lzma', 'bz2', 'zstd']
-  libdw += cxx.find_library(name, static: true)
-endforeach
+cxx.has_header('elfutils/libdwfl.h', required: true)
+zlib = cxx.find_library('z', static: true)
 
 page = custom_target(
   # Each script follows those that it imports.
@@ -27,7 +24,8 @@ foreach name, sources : {
   ],
   'history': ['history/choice.cc', 'history/json.cc', 'history/ranks.cc', 'history/timeline.cc'],
   'input': [
-    'input/evidence.cc', 'input/file_origin.cc', 'input/findings.cc', 'input/flight_recorder_reader.cc',
+    'input/elfutils.cc', 'input/evidence.cc', 'input/file_origin.cc', 'input/findings.cc',
+    'input/flight_recorder_reader.cc',
     'input/job_facts.cc', 'input/log_reader.cc', 'input/readers.cc', 'input/store_origin.cc',
     'input/symbols.cc',
   ],
@@ -66,7 +64,7 @@ foreach name, sources : {
   inspector_libraries += static_library(name, sources, dependencies: dump, override_options: light ? ['optimization=1'] : [])
 endforeach
 # Everything but the command line, for unit tests.
-inspector_parts = declare_dependency(link_with: inspector_libraries, dependencies: [dump, threads, dl, libdw])
+inspector_parts = declare_dependency(link_with: inspector_libraries, dependencies: [dump, threads, dl, zlib])
 
 command_line = files(
   'main.cc',

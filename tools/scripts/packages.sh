@@ -17,12 +17,9 @@ product  nlohmann-json3-dev  has_header nlohmann/json.hpp
 product  libprotozero-dev    has_header protozero/pbf_reader.hpp
 product  libhiredis-dev      has_archive libhiredis.a hiredis/hiredis.h
 product  libunwind-dev       has_header libunwind.h
-product  libdw-dev           has_archive libdw.a elfutils/libdwfl.h
-product  libelf-dev          has_archive libelf.a libelf.h
-product  zlib1g-dev          has_archive libz.a
-product  liblzma-dev         has_archive liblzma.a
-product  libbz2-dev          has_archive libbz2.a
-product  libzstd-dev         has_archive libzstd.a
+product  libdw-dev           has_header elfutils/libdwfl.h
+product  libelf-dev          has_header libelf.h
+product  zlib1g-dev          has_archive libz.a zlib.h
 test     libgtest-dev        has_module gtest gtest/gtest.h
 test     libgmock-dev        has_module gmock gmock/gmock.h
 test     librapidcheck-dev   has_archive librapidcheck.a rapidcheck.h

@@ -1,7 +1,6 @@
 #include "tools/inspector/input/symbols.h"
 
 #include <dwarf.h>
-#include <elfutils/libdwfl.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -11,23 +10,23 @@
 #include <filesystem>
 #include <span>
 
+#include "tools/inspector/input/elfutils.h"
+
 namespace hangtrace::inspector {
 namespace {
-
-constexpr Dwfl_Callbacks kCallbacks{dwfl_build_id_find_elf, dwfl_standard_find_debuginfo,
-                                    dwfl_offline_section_address, nullptr};
 
 std::string build_id_of(Dwfl_Module* module) {
   const unsigned char* bits = nullptr;
   GElf_Addr address = 0;
-  const int size = dwfl_module_build_id(module, &bits, &address);
+  const int size = elfutils()->dwfl_module_build_id(module, &bits, &address);
   return size > 0 ? fmt::format("{:02x}", fmt::join(std::span(bits, static_cast<size_t>(size)), "")) : "";
 }
 
 uint64_t number(Dwarf_Die& entry, unsigned name) {
   Dwarf_Attribute attribute;
   Dwarf_Word value = 0;
-  return dwarf_formudata(dwarf_attr(&entry, name, &attribute), &value) == 0 ? value : 0;
+  return elfutils()->dwarf_formudata(elfutils()->dwarf_attr(&entry, name, &attribute), &value) == 0 ? value
+                                                                                                    : 0;
 }
 
 std::string text(const char* value) { return value != nullptr ? value : ""; }
@@ -36,37 +35,39 @@ std::string text(const char* value) { return value != nullptr ? value : ""; }
 std::vector<Frame> frames_at(Dwfl_Module* module, uint64_t address) {
   std::vector<Frame> frames(1);
   int line = 0;
-  if (Dwfl_Line* source = dwfl_module_getsrc(module, address)) {
-    frames[0].file = text(dwfl_lineinfo(source, nullptr, &line, nullptr, nullptr, nullptr));
+  if (Dwfl_Line* source = elfutils()->dwfl_module_getsrc(module, address)) {
+    frames[0].file = text(elfutils()->dwfl_lineinfo(source, nullptr, &line, nullptr, nullptr, nullptr));
     frames[0].line = static_cast<uint32_t>(line);
   }
   using Scopes = std::unique_ptr<Dwarf_Die, decltype(&std::free)>;
   Dwarf_Addr bias = 0;
   Dwarf_Die* found = nullptr;
   Dwarf_Files* files = nullptr;
-  Dwarf_Die* unit = dwfl_module_addrdie(module, address, &bias);
-  if (unit != nullptr && dwarf_getsrcfiles(unit, &files, nullptr) == 0 &&
-      dwarf_getscopes(unit, address - bias, &found) > 0) {
+  Dwarf_Die* unit = elfutils()->dwfl_module_addrdie(module, address, &bias);
+  if (unit != nullptr && elfutils()->dwarf_getsrcfiles(unit, &files, nullptr) == 0 &&
+      elfutils()->dwarf_getscopes(unit, address - bias, &found) > 0) {
     const Scopes innermost(found, &std::free);
-    const int count = dwarf_getscopes_die(innermost.get(), &found);
+    const int count = elfutils()->dwarf_getscopes_die(innermost.get(), &found);
     const Scopes all(count > 0 ? found : nullptr, &std::free);
     for (Dwarf_Die& scope : std::span(all.get(), static_cast<size_t>(std::max(count, 0)))) {
-      if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
-      frames.back().function = text(dwarf_diename(&scope));
-      frames.push_back({.file = text(dwarf_filesrc(files, number(scope, DW_AT_call_file), nullptr, nullptr)),
-                        .line = static_cast<uint32_t>(number(scope, DW_AT_call_line))});
+      if (elfutils()->dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
+      frames.back().function = text(elfutils()->dwarf_diename(&scope));
+      frames.push_back(
+          {.file = text(elfutils()->dwarf_filesrc(files, number(scope, DW_AT_call_file), nullptr, nullptr)),
+           .line = static_cast<uint32_t>(number(scope, DW_AT_call_line))});
     }
   }
   GElf_Off into = 0;
   GElf_Sym symbol{};
-  const char* name = dwfl_module_addrinfo(module, address, &into, &symbol, nullptr, nullptr, nullptr);
+  const char* name =
+      elfutils()->dwfl_module_addrinfo(module, address, &into, &symbol, nullptr, nullptr, nullptr);
   if (name != nullptr && into < symbol.st_size) frames.back().function.assign(name, std::strcspn(name, "@."));
   return frames;
 }
 
 }  // namespace
 
-void Symbols::Closer::operator()(Dwfl* library) const noexcept { dwfl_end(library); }
+void Symbols::Closer::operator()(Dwfl* library) const noexcept { elfutils()->dwfl_end(library); }
 
 // libdw would otherwise send the build ids of a private job to a server, and wait for it.
 Symbols::Symbols() { unsetenv("DEBUGINFOD_URLS"); }
@@ -76,11 +77,15 @@ Symbols::File& Symbols::open(const Module& module) {
   File& file = entry->second;
   std::error_code error;
   if (!added || module.build_id.empty() || !std::filesystem::is_regular_file(module.path, error)) return file;
-  file.library.reset(dwfl_begin(&kCallbacks));
+  if (elfutils() == nullptr) return file;
+  static const Dwfl_Callbacks callbacks{elfutils()->dwfl_build_id_find_elf,
+                                        elfutils()->dwfl_standard_find_debuginfo,
+                                        elfutils()->dwfl_offline_section_address, nullptr};
+  file.library.reset(elfutils()->dwfl_begin(&callbacks));
   if (!file.library) return file;
   Dwfl_Module* opened =
-      dwfl_report_elf(file.library.get(), module.path.c_str(), module.path.c_str(), -1, 0, true);
-  dwfl_report_end(file.library.get(), nullptr, nullptr);
+      elfutils()->dwfl_report_elf(file.library.get(), module.path.c_str(), module.path.c_str(), -1, 0, true);
+  elfutils()->dwfl_report_end(file.library.get(), nullptr, nullptr);
   if (opened != nullptr && build_id_of(opened) == module.build_id) file.module = opened;
   return file;
 }

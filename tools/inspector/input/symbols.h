@@ -12,7 +12,8 @@ struct Dwfl_Module;
 
 namespace hangtrace::inspector {
 
-// A module is used only if its build id is the one in the dump. Otherwise its frames keep module and offset.
+// A module is used only if its build id is the one in the dump, and elfutils loads. Otherwise its frames keep
+// module and offset.
 class Symbols {
  public:
   Symbols();

@@ -1,7 +1,6 @@
 #include "tools/inspector/verbs/doctor/loaded.h"
 
 #include <fcntl.h>
-#include <gelf.h>
 
 #include <algorithm>
 #include <cstring>
@@ -9,6 +8,7 @@
 #include <memory>
 
 #include "dump/base/files.h"
+#include "tools/inspector/input/elfutils.h"
 
 namespace hangtrace::inspector::doctor {
 namespace {
@@ -19,9 +19,9 @@ constexpr std::string_view kLogName = ".loader";
 
 bool defines_nccl(Elf* elf, const GElf_Shdr& header, Elf_Data* symbols) {
   GElf_Sym symbol{};
-  for (int index = 0; gelf_getsym(symbols, index, &symbol) != nullptr; ++index) {
+  for (int index = 0; elfutils()->gelf_getsym(symbols, index, &symbol) != nullptr; ++index) {
     const char* name =
-        symbol.st_shndx != SHN_UNDEF ? elf_strptr(elf, header.sh_link, symbol.st_name) : nullptr;
+        symbol.st_shndx != SHN_UNDEF ? elfutils()->elf_strptr(elf, header.sh_link, symbol.st_name) : nullptr;
     if (name != nullptr &&
         (std::strcmp(name, "ncclCommInitRank") == 0 || std::strcmp(name, "ncclAllReduce") == 0))
       return true;
@@ -70,20 +70,21 @@ Loaded read_loading_logs(const fs::path& folder) {
 }
 
 bool contains_nccl(const fs::path& file) {
-  elf_version(EV_CURRENT);
+  if (elfutils() == nullptr) return false;
+  elfutils()->elf_version(EV_CURRENT);
   const Descriptor opened(open(file.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  const auto close_elf = [](Elf* open) { elf_end(open); };
+  const auto close_elf = [](Elf* open) { elfutils()->elf_end(open); };
   const std::unique_ptr<Elf, decltype(close_elf)> elf(
-      opened ? elf_begin(opened.get(), ELF_C_READ_MMAP, nullptr) : nullptr);
+      opened ? elfutils()->elf_begin(opened.get(), ELF_C_READ_MMAP, nullptr) : nullptr);
   size_t names = 0;
-  if (!elf || elf_getshdrstrndx(elf.get(), &names) != 0) return false;
-  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
+  if (!elf || elfutils()->elf_getshdrstrndx(elf.get(), &names) != 0) return false;
+  for (Elf_Scn* section = nullptr; (section = elfutils()->elf_nextscn(elf.get(), section)) != nullptr;) {
     GElf_Shdr header{};
-    if (gelf_getshdr(section, &header) == nullptr) continue;
-    const char* name = elf_strptr(elf.get(), names, header.sh_name);
+    if (elfutils()->gelf_getshdr(section, &header) == nullptr) continue;
+    const char* name = elfutils()->elf_strptr(elf.get(), names, header.sh_name);
     const bool has_symbols = header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM;
     if (!has_symbols && (name == nullptr || std::strcmp(name, ".rodata") != 0)) continue;
-    Elf_Data* data = elf_getdata(section, nullptr);
+    Elf_Data* data = elfutils()->elf_getdata(section, nullptr);
     if (data != nullptr && (has_symbols ? defines_nccl(elf.get(), header, data) : holds_nccl_messages(*data)))
       return true;
   }

@@ -15,6 +15,7 @@
 #include "dump/live/file.h"
 #include "dump/report/words.h"
 #include "dump/store/keys.h"
+#include "tools/inspector/input/elfutils.h"
 #include "tools/inspector/terminal/refusal.h"
 #include "tools/inspector/verbs/doctor/programs.h"
 #include "tools/inspector/verbs/preload.h"
@@ -36,6 +37,9 @@ Check check_library() try {
   if (!loads("libunwind.so.8") && !loads(library.parent_path() / "hangtrace/libunwind.so.8"))
     return {"library", Status::Warning,
             library.string() + ", but no libunwind: threads will have one frame each"};
+  if (elfutils() == nullptr)
+    return {"library", Status::Warning,
+            library.string() + ", but no libdw: native frames will have no file or line"};
   return {"library", Status::Ok, library};
 } catch (const Refusal& refusal) {
   return {"library", Status::Problem, refusal.what()};
