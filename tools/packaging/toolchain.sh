@@ -14,7 +14,8 @@ toolchain_packages=(gxx_linux-64=13.4 sysroot_linux-64=2.28 patchelf
 borrow_from_this_machine() {
   local header path
   for header in CLI/CLI.hpp fmt/format.h hiredis/hiredis.h nlohmann/json.hpp protozero/pbf_reader.hpp; do
-    path=$(echo "#include <$header>" | "${compiler[@]}" -x c++ -M - | grep -om1 "/[^ ]*/$header")
+    path=$(header_path "$header")
+    [[ -n $path ]] || die "the compiler cannot find $header"
     ln -sfn "$(dirname "$path")" "$toolchain/include/"
   done
   ln -sf "$("${compiler[@]}" -print-file-name=libhiredis.a)" "$toolchain/lib/"

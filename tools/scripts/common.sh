@@ -12,6 +12,11 @@ die() {
   exit 1
 }
 
+# `set -e` would end a script in silence. A subshell's failure is left to the command that started it.
+report_failure() { if ((BASH_SUBSHELL == 0)); then say "${BASH_SOURCE[1]##*/}:${BASH_LINENO[0]}: status $1 from: $2"; fi; }
+set -o errtrace
+trap 'report_failure $? "$BASH_COMMAND"' ERR
+
 # Prints the comment that opens the running script.
 usage() { sed -n '2,/^[^#]/s/^# \?//p' "$0"; }
 

@@ -18,11 +18,6 @@ is_nccl() {
 # prefix_of PREFIX/FOLDER/FILE, after following links; empty for an empty path.
 prefix_of() { [[ -z $1 ]] || dirname "$(dirname "$(realpath "$1")")"; }
 
-# The nccl.h that the compiler finds by itself, if any.
-system_nccl_header() {
-  echo '#include <nccl.h>' | "${compiler[@]}" -x c++ -M -MG - 2>/dev/null | grep -om1 '/[^ ]*/nccl\.h' || true
-}
-
 # The folder of the NCCL wheel in the user's Python, if any.
 installed_nccl_wheel() {
   python3 -c 'import nvidia.nccl as wheel; print(next(iter(wheel.__path__)))' 2>/dev/null || true
@@ -46,7 +41,7 @@ need_cuda() {
 
 # Sets nccl_root to a folder with include/nccl.h. Call need_cuda first.
 need_nccl() {
-  for nccl_root in "${NCCL_HOME:-}" "$cuda_root" "$(prefix_of "$(system_nccl_header)")" \
+  for nccl_root in "${NCCL_HOME:-}" "$cuda_root" "$(prefix_of "$(header_path nccl.h)")" \
     "$(installed_nccl_wheel)" "$deps/nccl/nvidia/nccl"; do
     [[ -n $nccl_root ]] && is_nccl "$nccl_root" && return
   done

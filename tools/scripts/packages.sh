@@ -48,6 +48,14 @@ has_header() {
   printf '#if !__has_include(<%s>)\n#error\n#endif\n' "$1" | "${compiler[@]}" "${@:2}" -x c++ -E -
 }
 
+# header_path HEADER: where the compiler finds it; empty if it does not. No reader may stop early here, because the
+# compiler fails when its pipe is closed.
+header_path() {
+  local rule
+  rule=$(echo "#include <$1>" | "${compiler[@]}" -x c++ -M -MG - 2>/dev/null) || return 0
+  if [[ $rule =~ [[:space:]](/[^[:space:]]*/"$1")([[:space:]]|$) ]]; then echo "${BASH_REMATCH[1]}"; fi
+}
+
 # has_archive ARCHIVE [HEADER]. The compiler repeats the name of a file that it cannot find.
 has_archive() {
   [[ $("${compiler[@]}" -print-file-name="$1") == /* ]] || return
