@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "dump/analysis/history.h"
+#include "dump/analysis/job.h"
 
 namespace hangtrace::inspector::stragglers {
 namespace {
@@ -26,6 +27,7 @@ struct RankClock {
   Spent total;
   std::unordered_map<uint64_t, Spent> by_stream;
   bool has_graphs = false;  // replays wait too, and leave no times
+  bool is_mixed = false;    // equal positions are not the same operation
 };
 
 // One membership, as its history is read.
@@ -79,6 +81,8 @@ class Timings::Reader {
     for (const Membership& membership : snapshot.memberships) {
       members_.push_back({.rank = rank_on(membership.device)});
       clocks_[members_.back().rank].has_graphs |= membership.captured && membership.size > 1;
+      clocks_[members_.back().rank].is_mixed |=
+          timings_.mixed_.contains(timings_.identities_.canonical(membership.id));
     }
     for (const Shape& shape : snapshot.detail->shapes) {
       if (shape.first == 0) continue;
@@ -208,7 +212,8 @@ class Timings::Reader {
       sample.in_rooted = member.in_rooted.time;
       sample.elsewhere = (since - member.in_rooted).time;
       sample.carried = member.carried.time;
-      sample.complete = since.untimed == 0 && member.carried.untimed == 0 && !clock.has_graphs;
+      sample.complete =
+          since.untimed == 0 && member.carried.untimed == 0 && !clock.has_graphs && !clock.is_mixed;
     }
     const Spent on_other_streams = clock.total - clock.by_stream[stream];
     member.carried = member.has_met && stream == member.stream ? on_other_streams - member.on_other_streams
@@ -281,6 +286,10 @@ Timings::Timings(const Report& job, SiteText site_text, size_t samples)
       identities_(snapshots_of(job)) {
   for (uint32_t rank = 0; rank < job.ranks.size(); ++rank)
     ranks_.emplace(job.ranks[rank].snapshot->instance, rank);
+  const Job linked(job.snapshots(), 0);
+  for (const Job::Communicator& communicator : linked.communicators) {
+    if (communicator.mixed) mixed_.insert(communicator.id);
+  }
 }
 
 void Timings::add(const Snapshot& snapshot) {
