@@ -59,7 +59,10 @@ Report judge(std::vector<ProcessSnapshots> processes, const CheckpointPool& pool
   Report then;
   Report now;
   run_both([&] { then = judge_moment(saved, pool, round); }, [&] { now = judge_moment(latest, pool, 0); });
-  return reconcile(std::move(then), std::move(now));
+  Report report = reconcile(std::move(then), std::move(now));
+  // A mismatch is reported before its waits are overdue, so they may be in heartbeats alone.
+  if (report.mismatch) use_saved_dumps(report, processes);
+  return report;
 }
 
 }  // namespace

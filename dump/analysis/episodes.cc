@@ -90,10 +90,13 @@ bool trouble_is_unheard(const Report& then, const Latest& latest) {
              });
 }
 
-// A heartbeat has no stacks or call sites. Those of a rank's saved dump hold until it makes another call.
-void use_saved_dumps(Report& now, const Report& then) {
+}  // namespace
+
+void use_saved_dumps(Report& report, std::span<const ProcessSnapshots> processes) {
   std::unordered_map<uint64_t, const Snapshot*> saved;  // by instance
-  for (const RankInfo& rank : then.ranks) saved[rank.snapshot->instance] = rank.snapshot;
+  for (const ProcessSnapshots& process : processes) {
+    if (process.saved != nullptr) saved[process.saved->instance] = process.saved;
+  }
   const auto dump_of = [&](const RankInfo& rank) -> const Snapshot* {
     if (rank.snapshot == nullptr || rank.presence != Presence::Running) return nullptr;
     const auto found = saved.find(rank.snapshot->instance);
@@ -111,14 +114,12 @@ void use_saved_dumps(Report& now, const Report& then) {
     wait.rank.snapshot = dump;
     wait.operation.channel = same->channel;
   };
-  std::ranges::for_each(now.ranks, use_for_rank);
-  std::ranges::for_each(now.culprits, use_for_rank, &Culprit::rank);
-  std::ranges::for_each(now.others, use_for_rank, &Culprit::rank);
-  std::ranges::for_each(now.waits, use_for_wait);
-  std::ranges::for_each(now.chain, use_for_wait, &Link::example);
+  std::ranges::for_each(report.ranks, use_for_rank);
+  std::ranges::for_each(report.culprits, use_for_rank, &Culprit::rank);
+  std::ranges::for_each(report.others, use_for_rank, &Culprit::rank);
+  std::ranges::for_each(report.waits, use_for_wait);
+  std::ranges::for_each(report.chain, use_for_wait, &Link::example);
 }
-
-}  // namespace
 
 Report reconcile(Report then, Report now) {
   Latest latest(now.ranks.size());
@@ -134,7 +135,7 @@ Report reconcile(Report then, Report now) {
     if (then.mismatch && now.mismatch) then.mismatch->finished = now.mismatch->finished;
     now.mismatch = std::move(then.mismatch);
     now.omission = then.omission;
-    use_saved_dumps(now, then);
+
     return now;
   }
   if (lasts && now.verdict != Verdict::Mismatch && !has_moved_on(then, now, latest)) return then;

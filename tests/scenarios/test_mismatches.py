@@ -145,10 +145,10 @@ def test_a_mismatch_that_hangs_keeps_its_stacks_past_the_timeout(launch):
     job.kill()
     assert job.reports() == ["mismatch"]
     expect_stacks(job)
-    # As where the job was killed before it had saved them.
-    for file, dump in early.items():
-        file.write_bytes(dump)
-    expect_stacks(job)
+    # As where the job was killed before some ranks, or all, had saved them.
+    for file in sorted(early, key=lambda file: f"-{job.ranks[1].process.pid}-" not in file.name):
+        file.write_bytes(early[file])
+        expect_stacks(job)
 
 
 def test_a_hang_with_no_culprit_after_a_mismatch_that_finished_gets_a_report(story):
