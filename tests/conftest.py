@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("scenarios.checks")
 from scenarios.harness import BUILD_FOLDER, Build, Job  # noqa: E402
 from scenarios.store import Store  # noqa: E402
 
-# How the reasons begin that --strict-skips accepts: what no script can install, and what a sanitizer rules out.
+# How the reasons begin that --strict-skips accepts: what no script installs, or a sanitizer rules out.
 ALLOWED_SKIPS = (
     "no GPU",
     "needs PyTorch",

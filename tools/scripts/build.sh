@@ -11,6 +11,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/nvidia.sh"
 build_dir=$(realpath --canonicalize-missing "${BUILD_DIR:-$root/build}")
 
 # Scenarios mostly wait for a timeout to pass, so several share a core.
+# shellcheck disable=SC2034  # the scripts that source this use it
 test_workers=$(($(nproc) < 4 ? 6 : 12))
 
 # need_build_tools GROUP...: the compilers, the build system, and these groups of packages.
