@@ -1,5 +1,10 @@
 """The launcher's variables number ranks and name jobs, and never decide who is in a job."""
 
+import re
+import signal
+import subprocess
+from pathlib import Path
+
 import pytest
 
 from scenarios.checks import expect_hang
@@ -78,3 +83,25 @@ def test_ranks_with_different_names_are_still_one_job(launch):
     job = launch("late_rank", culprit=1, env_of=env_of).start()
     expect_hang(job, "missing", [1])
     assert [each["name"] for each in job.analyze()["jobs"]] == ["node0"]
+
+
+@pytest.mark.parametrize("hung", [True, False], ids=["a frozen rank", "another failure"])
+def test_the_slurm_recipe_requeues_only_a_job_that_hung(story, build, tmp_path, hung):
+    manual = (Path(__file__).parents[2] / "docs/launchers.md").read_text()
+    [recipe] = re.findall(r"(?s)```sh\n(#!/bin/bash\n#SBATCH.*?)```", manual)
+    env = {"HANGTRACE_DIR": str(tmp_path / "hangtrace/81/0"), "HANGTRACE_ON_HANG": "abort"}
+    job = story("wait:go sum sync" if hung else "wait:go fail", "wait:never", env=env)
+    if hung:
+        job.send(signal.SIGSTOP, 1)
+    job.release("go", 0)
+    job.wait_for_exits(0)
+    job.kill()
+    # As Slurm 22.05 does where it has had to kill a rank.
+    stubs = 'srun() { [[ $1 == --kill-on-bad-exit ]] && return 143; }; scontrol() { echo "$@"; }\n'
+    env = {
+        "PATH": f"{build.cli.parent}:/usr/bin:/bin",
+        "SLURM_JOB_ID": "81",
+        "SLURM_SUBMIT_DIR": str(tmp_path),
+    }
+    done = subprocess.run(["bash", "-c", stubs + recipe], env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == ((75, "requeue 81\n") if hung else (143, ""))
