@@ -19,25 +19,22 @@ class Countdown {
   [[nodiscard]] bool wanted() const noexcept { return wanted_; }
   // Does nothing unless the user wants it. The earliest end wins.
   void start(Duration time) noexcept;
-  // Returns whether there was one, and it was not too late.
-  bool call_off() noexcept;
+  // Does nothing if it is too late.
+  void call_off() noexcept;
   [[nodiscard]] std::optional<Duration> left() const noexcept;
+  // What to tell the other ranks. Until this process commits it is later than its own end, so that they end
+  // when it has decided, or if it is not heard again, and a job is ended whole or not at all.
+  [[nodiscard]] Duration left_for_others() const noexcept;
   // The longest that a thread may rest and still call it off in time.
   [[nodiscard]] Duration longest_rest() const noexcept;
 
-  // Takes a number that changes whenever the process gets on with its work. Returns whether it has.
-  bool note_progress(uint64_t progress) noexcept;
-  // True if the time has come to save the last dump, and then there is no way back. A process that has just
-  // made progress gets a grace, once, in which the reporter can hear of that.
+  // True if the time has come to save the last dump, and then there is no way back.
   bool commit() noexcept;
 
  private:
   const bool wanted_;
   mutable std::mutex mutex_;
   std::optional<Clock::time_point> end_;
-  std::optional<Clock::time_point> grace_until_;
-  std::optional<uint64_t> progress_;
-  std::optional<Clock::time_point> moved_;
   bool committed_ = false;
 };
 

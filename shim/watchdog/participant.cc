@@ -182,7 +182,10 @@ bool Participant::finish() {
   const Snapshot own = pulse_.snapshot(live::Depth::Summary);
   const Membership* anchor = own.anchor();
   if (anchor == nullptr) return true;
-  if (actions_.countdown.left()) publisher_.take_stacks_now();
+  if (actions_.countdown.left()) {
+    reporter_.confirm_abort();
+    publisher_.take_stacks_now();
+  }
   if (publisher_.arrives()) std::this_thread::sleep_for(exchange_.stagger() % kStaggerAtExit);
   if (!publisher_.beat_in_full(sightings())) return false;
   if (!actions_.countdown.left() && (anchor->size <= kSurveyAtExitUpTo || reporter_.leads())) {

@@ -251,17 +251,22 @@ void Reporter::consider_aborting(bool hung) {
   print(fmt::format("hangtrace: abort: {}; ending every rank with exit code {}\n", dumps, kAbortStatus));
 }
 
+// A lower rank that has come back takes over, and judges afresh.
 void Reporter::reconsider_aborting(bool hung) {
   const Episode& episode = notice_.episode;
-  if ((hung && episode.open && !episode.collecting) || !actions_.countdown.call_off()) return;
+  if ((leads_ && hung && episode.open && !episode.collecting) || !actions_.countdown.call_off()) return;
   lost_at_abort_.reset();
   abort_due_.reset();
   print("hangtrace: abort: called off, because the job has moved on\n");
 }
 
+void Reporter::confirm_abort() {
+  if (lost_at_abort_) publish();
+}
+
 void Reporter::publish() {
   notice_.aborting = actions_.countdown.left().has_value();
-  notice_.abort_in = actions_.countdown.left().value_or(0s);
+  notice_.abort_in = actions_.countdown.left_for_others();
   ++notice_.serial;
   notice_.silent = peers_.silent();
   exchange_.put_note(notice_names_, encode(notice_));
@@ -270,19 +275,20 @@ void Reporter::publish() {
 Duration Reporter::survey(Snapshot own) {
   Episode& episode = notice_.episode;
   const bool aborting = actions_.countdown.left().has_value();
-  const Snapshot identity{.instance = own.instance, .pid = own.pid};
-  if (!aborting || lost_at_abort_) peers_.refresh(std::move(own), episode.collecting ? episode.round : 0);
   // Only the process that gave the order may take it back, and only while no rank has been lost since.
-  if (!aborting || (lost_at_abort_ && count_lost(peers_.judge(false)) > *lost_at_abort_))
-    lost_at_abort_.reset();
-  if (aborting && !lost_at_abort_) {
-    if (leads_) publish();
+  if (aborting && !lost_at_abort_) return timeout_ / 128;
+  const Snapshot identity{.instance = own.instance, .pid = own.pid};
+  peers_.refresh(std::move(own), episode.collecting ? episode.round : 0);
+  const Report& now = peers_.judge(false);
+  if (!aborting) lost_at_abort_.reset();
+  if (lost_at_abort_ && count_lost(now) > *lost_at_abort_) {
+    publish();
     return timeout_ / 128;
   }
-  const Report& now = peers_.judge(false);
   const bool owns_notice = leads_ && !inherited_;
   if (!take_office(now, identity)) {
-    if (owns_notice) resign();
+    if (aborting) reconsider_aborting(false);
+    if (owns_notice || aborting) resign();
     return heartbeat_period(timeout_);
   }
 

@@ -24,6 +24,8 @@ class Reporter {
   void inherit(const Notice& notice, Clock::time_point changed);
   // Returns how long until the next survey.
   Duration survey(Snapshot own);
+  // Tells the ranks that the end has come, if this process gave the order.
+  void confirm_abort();
   // A last look from a process that is exiting, for a fault in a job that ended before the next survey.
   void survey_at_exit(Snapshot own);
 
@@ -57,7 +59,7 @@ class Reporter {
   std::vector<std::string> notice_names_;
   Clock::time_point collect_until_;
   std::optional<std::pair<Clock::time_point, Clock::time_point>> abort_due_;  // first and last seen to be
-  std::optional<size_t> lost_at_abort_;               // ranks; set while this process can call the abort off
+  std::optional<size_t> lost_at_abort_;               // ranks; set if this process gave the order
   std::optional<Clock::time_point> reported_;         // unless another process made the report
   Clock::time_point rest_until_;                      // after a round that came to nothing
   std::pair<uint64_t, Clock::time_point> suspicion_;  // what the surveys have been saying, and since when

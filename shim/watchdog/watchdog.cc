@@ -18,7 +18,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kExitBound = 2s;
-constexpr Duration kLongestPastTheEnd = 8s;  // for the grace and the last dump
+constexpr Duration kLongestPastTheEnd = 4s;  // for the last dump
 constexpr Duration kSlowestQuery = 250ms;
 
 }  // namespace
@@ -121,7 +121,10 @@ Duration Watchdog::keep_pulse() {
   if (!std::exchange(swept_, true)) sweep_leftovers();
   consider_aborting_alone(line_printer_.step(participant_.contact()));
   Countdown& countdown = actions_.countdown;
-  if (countdown.left() && countdown.note_progress(pulse_.progress())) wake();
+  // The reporter must hear of progress in time to call the abort off.
+  if (const uint64_t progress = countdown.left() ? pulse_.progress() : 0;
+      std::exchange(progress_, progress) != progress)
+    wake();
   if (countdown.commit()) abort_process();
   return std::min(countdown.longest_rest(), pulse_period(settings_.timeout));
 }

@@ -54,6 +54,7 @@ class Watchdog {
   std::atomic<LastDump> last_dump_{LastDump::None};
   bool swept_ = false;
   uint64_t warned_limits_ = 0;
+  uint64_t progress_ = 0;  // during a countdown
   std::optional<Clock::time_point> abort_alone_at_;
 };
 

@@ -126,6 +126,33 @@ def test_abort_is_called_off_when_the_job_moves_on(story, waiter, culprit, delay
     assert (report["verdict"], report["ended_by_hangtrace"]) == ("healthy", False)
 
 
+@pytest.mark.parametrize("how", ["late for Init", "frozen"])
+def test_abort_is_called_off_when_the_lowest_rank_comes_back(story, how):
+    steps = "join_by_address wait:go" if how == "frozen" else "wait:go join_by_address"
+    env = {**ABORT, "HANGTRACE_TIMEOUT": "8", "NCCL_COMM_ID": "127.0.0.1:1"}  # the simulation only hashes it
+    job = story(*[f"{steps} sum sync wait:end"] * 3, first="wait:start ", env=env)
+    job.wait_at("go")
+    if how == "frozen":
+        job.wait_until(lambda: list(job.dumps.glob("*.notice")), "a reporter")
+        job.send(signal.SIGSTOP, 0)
+    job.release("go", 1, 2)
+    job.wait_until(lambda: "abort" in job.reports(), "the order")
+    job.release("go", 0)
+    job.send(signal.SIGCONT, 0)
+    job.wait_until(lambda: "abort: called off" in job.live_text(), "the word")
+    let_timeouts_pass(5)
+    job.release("end")
+    assert job.wait_for_exits() == [0] * 3
+
+
+def test_ranks_end_without_the_last_word_of_a_reporter_that_freezes(story):
+    job = story("sum sync", "wait:never", "sum sync", env={**ABORT, "HANGTRACE_TIMEOUT": "8"})
+    job.wait_for_reports(2)
+    let_timeouts_pass(0.3)
+    job.send(signal.SIGSTOP, 0)
+    assert job.wait_for_exits(1, 2) == [STATUS] * 2
+
+
 def test_a_job_that_gets_to_its_own_end_during_the_countdown_exits_as_it_would(story):
     job = story("sum sync", "wait:late sum sync", "sum sync", env={**ABORT, "HANGTRACE_TIMEOUT": "8"})
     job.wait_for_reports(2)
