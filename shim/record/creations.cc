@@ -87,7 +87,8 @@ void Creations::begin(const Request& request, Communicator* parent, std::vector<
   if (request.created == nullptr || !own_place) return;
 
   if (parent != nullptr && parent->stands_in) {
-    creations.push_back({request.source, parent, identity, request.stays_out ? nullptr : request.created});
+    creations.push_back(
+        {request.source, parent, identity, request.stays_out ? nullptr : request.created, nullptr, device});
   } else if (call == Call::CommSplit && parent != nullptr) {
     descend(identity, *parent, combine(++parent->splits, static_cast<uint32_t>(request.arguments.peer)));
     creations.push_back({request.source, nullptr, identity, request.stays_out ? nullptr : request.created,
@@ -144,7 +145,8 @@ void Creations::finish(Creation creation) {
   }
   const bool has_room = creation.communicator != nullptr && !creation.communicator->stands_in;
   if (has_room && creation.communicator->state() != MemberState::Creating) return;
-  const std::optional<int> device = creation.source->device_of(creation.handle);
+  // A stand-in may be finished before the communicator is ready to be asked.
+  const std::optional<int> device = has_room ? creation.source->device_of(creation.handle) : creation.device;
   device::Gpu* gpu = device ? devices_.prepare(*device) : nullptr;
   if (!has_room) {
     if (Communicator* stand_in = communicators_.stand_in(gpu))

@@ -7,6 +7,10 @@ namespace hangtrace {
 void Deferred::hold(const Batch& batch) {
   const auto deferred = std::make_shared<Deferred>(batch);
   batch.each_communicator([&](Communicator& communicator) {
+    // A stand-in may still hold another handle's work, which nobody could complete after this.
+    if (const auto earlier = communicator.stands_in ? held_by(communicator) : nullptr;
+        earlier && earlier != deferred)
+      earlier->complete(Result{}, {Completion::Kind::NextCall});
     const std::lock_guard lock(communicator.deferred_mutex);
     communicator.deferred = deferred;
     communicator.has_deferred = true;

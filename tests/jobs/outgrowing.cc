@@ -1,4 +1,5 @@
 // Steps that outgrow the library's tables.
+#include <array>
 #include <tuple>
 
 #include "tests/jobs/kit.h"
@@ -28,6 +29,24 @@ void use_every_flow(const Rank& solo) {
 Steps outgrowing_steps(const Rank& self) {
   return {
       {"solos", [&](Text count) { each_solo(self, count, [](const Rank&) {}); }},
+      {"two_at_once",
+       [&](Text) {
+         std::array solos{self, self};
+         ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+         config.blocking = 0;
+         for (Rank& solo : solos) {
+           ncclUniqueId id;
+           check(ncclGetUniqueId(&id));
+           const ncclResult_t result = ncclCommInitRankConfig(&solo.comm, 1, id, 0, &config);
+           check(result == ncclInProgress ? ncclSuccess : result);
+         }
+         for (const Rank& solo : solos) solo.await(ncclInProgress);
+         const auto until = std::chrono::steady_clock::now() + std::chrono::seconds(3);
+         while (std::chrono::steady_clock::now() < until) {
+           solos[0].all_reduce();
+           solos[0].synchronize();
+         }
+       }},
       {"captured_solos",
        [&](Text count) {
          each_solo(self, count, [](const Rank& solo) {

@@ -35,6 +35,11 @@ def test_a_rank_that_waits_past_the_table_is_not_blamed(story):
     assert job.wait_for_reports() == ["unknown"]
 
 
+def test_two_creations_in_progress_past_the_table_raise_no_alarm(story):
+    job = story("solos:1030 two_at_once", env={"JOB_NONBLOCKING": "1", "SIM_LAUNCH_DELAY_MS": "20"})
+    assert job.finish().reports() == []
+
+
 def test_splits_past_the_table_warn_too(story):
     job = story("solos:1020 split:a split:b split:c split:d sum sync", env=PATIENT).finish()
     expect_one_warning_per_rank(job, "1024 communicators")
