@@ -23,7 +23,10 @@ std::vector<Difference> find_differences(const Report& report) {
     facts["NCCL version"][nccl_version_text(snapshot.nccl_version)].push_back(rank.label);
     if (snapshot.driver_version != 0)
       facts["CUDA driver"][cuda_version_text(snapshot.driver_version)].push_back(rank.label);
-    if (!snapshot.detail || !snapshot.knows().settings) continue;
+    // NCCL may not have loaded its configuration files yet.
+    const bool starting = std::ranges::all_of(
+        snapshot.memberships, [](const Membership& member) { return member.state == MemberState::Creating; });
+    if (!snapshot.detail || !snapshot.knows().settings || starting) continue;
     with_settings.push_back(rank.label);
     for (const std::string& setting : snapshot.detail->settings) {
       const size_t equals = setting.find('=');

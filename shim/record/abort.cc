@@ -22,7 +22,7 @@ void Abort::freeze(Communicator& communicator) {
 }
 
 void Abort::begin(Communicator& communicator, bool for_good) {
-  freeze(communicator);
+  if (communicator.state() != MemberState::Aborted) freeze(communicator);
   records_.communicators.each([&](Communicator& other) {
     if (other.family != communicator.family || other.state() != MemberState::Ready) return;
     if (for_good || records_.ring.abort(other.index)) freeze(other);

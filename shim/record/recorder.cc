@@ -40,7 +40,6 @@ void Recorder::before(const Request& request, const Caller& caller, int depth) {
     if (stands_in && (call == Call::CommDestroy || call == Call::CommAbort))
       records_.communicators.unbind_from_stand_in(request.communicator);
     const bool aborting = communicator_ != nullptr && !stands_in &&
-                          communicator_->state() != MemberState::Aborted &&
                           (call == Call::CommAbort || call == Call::CommRevoke || request.aborts_parent);
     if (aborting) abort_.begin(*communicator_, call == Call::CommAbort);
     // Completing may wait for a stream, and nothing may come between an abort and NCCL.

@@ -149,7 +149,8 @@ void follow_start_up(Runtime& runtime) {
   auto seen = runtime.stage.load(std::memory_order_relaxed);
   if (seen >= stage || !runtime.stage.compare_exchange_strong(seen, stage)) return;
   on_exit(stop_using_cuda, nullptr);
-  note_settings(runtime.storage.view().header(), runtime.settings_prefix);
+  // Not sooner: one of NCCL's threads could be changing the environment.
+  if (stage == Runtime::Stage::Ready) note_settings(runtime.storage.view().header(), runtime.settings_prefix);
 }
 
 Recorder* this_threads_recorder(const Request& request) {
