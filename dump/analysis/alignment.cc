@@ -217,8 +217,14 @@ bool find_mismatch(const Job& job, const CheckpointPool& pool, bool overdue, Rep
   const auto consider = [&](const Job::Communicator& communicator, Sequence& sequence) {
     std::optional<Dispute> dispute = compare(job, pool, sequence, overdue);
     if (dispute && communicator.may_be_mixed &&
-        may_be_spelling(dispute->mismatch, overdue && !communicator.mixed))
+        may_be_spelling(dispute->mismatch, overdue && !communicator.mixed)) {
+      for (const Side& side : dispute->mismatch.sides) {
+        if (communicator.mixed || side.example.snapshot->detail) continue;
+        report.unchecked = communicator.id;
+        report.unchecked_sides.push_back(side.example.snapshot);
+      }
       return;
+    }
     if (dispute && (!earliest || dispute->age > earliest->age)) earliest = std::move(dispute);
   };
   for (const Job::Communicator& communicator : job.communicators) {

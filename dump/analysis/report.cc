@@ -1,6 +1,7 @@
 #include "dump/analysis/report.h"
 
 #include <algorithm>
+#include <functional>
 #include <unordered_set>
 
 namespace hangtrace {
@@ -36,6 +37,7 @@ std::vector<const Snapshot*> Report::of_interest() const {
   take(waits, [](const RankOperation& wait) { return wait.rank.snapshot; });
   take(chain, [](const Link& link) { return link.example.rank.snapshot; });
   take(orders, [](const Order& order) { return order.first.rank.snapshot; });
+  take(unchecked_sides, std::identity{});
   if (!chain.empty()) wanted.push_back(chain.back().example.rank.snapshot);
   if (mismatch) take(mismatch->sides, [](const Side& side) { return side.example.snapshot; });
   std::ranges::sort(wanted);

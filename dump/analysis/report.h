@@ -136,6 +136,10 @@ struct Report {
   std::vector<Order> orders;
   std::optional<Mismatch> mismatch;
   std::optional<Omission> omission;
+  // Ranks differ in this communicator, and only their histories can tell a mismatch from two spellings of one
+  // call.
+  uint64_t unchecked = 0;
+  std::vector<const Snapshot*> unchecked_sides;
   bool provisional = false;  // a later look may well say something else
 
   uint64_t job = 0;             // stays the same while the job runs

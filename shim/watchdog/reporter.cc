@@ -131,7 +131,9 @@ bool Reporter::deserves_a_report(const Report& now) {
   const Episode& episode = notice_.episode;
   const uint64_t blame = blame_of(now);
   if (suspicion_.first != blame) suspicion_ = {blame, Clock::now()};
-  if (now.verdict == Verdict::Healthy || Clock::now() < rest_until_) return false;
+  if (Clock::now() < rest_until_) return false;
+  if (now.verdict == Verdict::Healthy)
+    return now.unchecked != 0 && !episode.open && checked_.insert(now.unchecked).second;
   const Duration lasted = Clock::now() - suspicion_.second;
   const bool may_hear_more =
       now.ranks.size() < now.ranks_expected && std::max(peers_.calm_for(), lasted) < stale_after(timeout_);
@@ -254,7 +256,8 @@ void Reporter::consider_aborting(bool hung) {
 // A lower rank that has come back takes over, and judges afresh.
 void Reporter::reconsider_aborting(bool hung) {
   const Episode& episode = notice_.episode;
-  if ((leads_ && hung && episode.open && !episode.collecting) || !actions_.countdown.call_off()) return;
+  if (!leads_ || !hung || !episode.open || episode.collecting) actions_.countdown.call_off();
+  if (actions_.countdown.left()) return;
   lost_at_abort_.reset();
   abort_due_.reset();
   print("hangtrace: abort: called off, because the job has moved on\n");
@@ -280,7 +283,8 @@ Duration Reporter::survey(Snapshot own) {
   const Snapshot identity{.instance = own.instance, .pid = own.pid};
   peers_.refresh(std::move(own), episode.collecting ? episode.round : 0);
   const Report& now = peers_.judge(false);
-  if (!aborting) lost_at_abort_.reset();
+  // Another reporter's notice has called it off.
+  if (!aborting && lost_at_abort_) reconsider_aborting(false);
   if (lost_at_abort_ && count_lost(now) > *lost_at_abort_) {
     publish();
     return timeout_ / 128;

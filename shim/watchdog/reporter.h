@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "shim/watchdog/actions.h"
 #include "shim/watchdog/peers.h"
@@ -57,6 +58,7 @@ class Reporter {
   Notice notice_;
   std::optional<Notice> inherited_;
   std::vector<std::string> notice_names_;
+  std::set<uint64_t> checked_;  // communicators whose Report::unchecked has had its round
   Clock::time_point collect_until_;
   std::optional<std::pair<Clock::time_point, Clock::time_point>> abort_due_;  // first and last seen to be
   std::optional<size_t> lost_at_abort_;               // ranks; set if this process gave the order

@@ -31,11 +31,11 @@ def test_a_rank_that_leaves_an_alltoall_out_is_still_a_mismatch(story):
     expect_hang(story(*steps, env=EXPANDS), "mismatch", [1])
 
 
-def test_so_is_another_type_in_a_plain_collective(story):
+def test_so_is_another_type_in_a_plain_collective_while_the_job_runs(story):
     job = story(
-        *(f"{WHOLE} {BY_HAND} {last} sync" for last in ("sum", "sum:int", "sum")), env=EXPANDS
-    ).finish()
-    assert (job.analyze()["verdict"], job.analyze()["culprits"]) == ("mismatch", [1])
+        *(f"{WHOLE} {BY_HAND} {last} sync wait:end" for last in ("sum", "sum:int", "sum")), env=EXPANDS
+    )
+    expect_hang(job, "mismatch", [1])
 
 
 def test_the_lines_in_a_log_say_enough_to_tell(story, tmp_path):
