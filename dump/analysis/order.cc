@@ -12,6 +12,10 @@ namespace {
 // that all ranks share.
 constexpr uint32_t kFirstToSortGroups = 22600;
 
+bool launches_in_turn(const Snapshot& snapshot) {
+  return snapshot.nccl_version != 0 && snapshot.nccl_version < kFirstToSortGroups;
+}
+
 // One rank has reached `second` after `first`.
 struct Succession {
   uint32_t rank;
@@ -27,7 +31,8 @@ void add_successions(const Job& job, const Launches& launches, uint32_t rank,
   std::vector<const Operation*> reached;
   for (const uint32_t index : launches.of_rank(rank)) {
     const Launch& launch = launches[index];
-    if (launch.order != 0 && !launch.on_host && !launch.queued && !launch.blind && launch.settled)
+    if ((launch.order != 0 || launches_in_turn(*process.snapshot)) && !launch.on_host && !launch.queued &&
+        !launch.blind && launch.settled)
       reached.insert(reached.end(), launch.operations.begin(), launch.operations.end());
   }
   std::ranges::sort(reached, {}, &Operation::id);
@@ -38,6 +43,9 @@ void add_successions(const Job& job, const Launches& launches, uint32_t rank,
         process.communicator_of[process.snapshot->channels[operation->channel].membership];
     if (std::ranges::count(seen, communicator) != 0) continue;
     if (previous != nullptr) found.push_back({rank, seen.back(), communicator, previous, operation});
+    // A replay's order is not known, so it may be either.
+    if (previous != nullptr && operation->id == 0)
+      found.push_back({rank, communicator, seen.back(), operation, previous});
     seen.push_back(communicator);
     previous = operation;
   }
@@ -49,9 +57,9 @@ bool is_serial(const Job& job, const Succession& step) {
     const CallTraits& call = traits(operation->arguments.call);
     return call.flow == Flow::Collective && !call.rooted;
   };
-  const uint32_t version = job.snapshot_of(step.rank).nccl_version;
-  return version != 0 && version < kFirstToSortGroups && step.first->launch == step.second->launch &&
-         step.first->stream == step.second->stream && needs_all(step.first) && needs_all(step.second);
+  return launches_in_turn(job.snapshot_of(step.rank)) && step.first->id != 0 &&
+         step.first->launch == step.second->launch && step.first->stream == step.second->stream &&
+         needs_all(step.first) && needs_all(step.second);
 }
 
 void add_cycles(const Job& job, const std::vector<Succession>& steps, bool deadlocks,
@@ -71,6 +79,7 @@ void add_cycles(const Job& job, const std::vector<Succession>& steps, bool deadl
     if (index == cycle_of.end()) continue;
     OrderCycle& cycle = cycles[index->second];
     if (!std::ranges::binary_search(cycle.communicators, step.to)) continue;
+    if (step.second->id == 0) continue;
     const RankInfo rank = job.info(step.rank);
     const auto [order, added] = order_of.try_emplace({step.from, step.to}, cycle.orders.size());
     if (added) cycle.orders.push_back({{}, {rank, *step.first}, {rank, *step.second}});

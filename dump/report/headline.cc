@@ -95,7 +95,8 @@ std::string accusation(const Report& report) {
       return fmt::format("{} wait for each other, because their groups use communicators in different orders",
                          who);
     case Cause::OrderDiffers:
-      return fmt::format("{} is stuck, and ranks have used communicators in different orders", stuck);
+      return fmt::format("{} is stuck, and ranks {} used communicators in different orders", stuck,
+                         report.orders.empty() ? "may have" : "have");
     case Cause::Disagrees:
     case Cause::NoMajority:
       if (!report.mismatch) break;

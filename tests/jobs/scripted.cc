@@ -58,6 +58,16 @@ void scripted(const Rank& alone) {
        [&](Text) {
          check(ncclAllReduce(self.input, self.output, kCount, ncclFloat32, ncclSum, self.comm, self.stream));
        }},
+      {"begin_capture",
+       [&](Text) { check(cuStreamBeginCapture(self.stream, CU_STREAM_CAPTURE_MODE_GLOBAL)); }},
+      {"replay_capture",
+       [&](Text) {
+         CUgraph graph = nullptr;
+         CUgraphExec executable = nullptr;
+         check(cuStreamEndCapture(self.stream, &graph));
+         check(cuGraphInstantiateWithFlags(&executable, graph, 0));
+         check(cuGraphLaunch(executable, self.stream));
+       }},
       {"capture", [&](Text) { const Graph graph(self.stream, [&] { self.all_reduce(); }); }},
       {"alltoall",
        [&](Text) {

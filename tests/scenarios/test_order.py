@@ -28,3 +28,8 @@ def test_on_two_streams_only_the_same_order_points_at_the_network(story, other, 
 def test_a_group_in_the_same_order_that_is_stuck_is_transport(story):
     steps = f"stop_network group {AB} end_group sync"
     expect_hang(story(steps, steps, first=FIRST, env={"SIM_NCCL_VERSION": "22501"}), "transport", [])
+
+
+def test_opposite_order_in_a_replayed_group_is_unknown(story):
+    steps = [f"begin_capture group {order} end_group replay_capture sync" for order in (AB, BA)]
+    expect_hang(story(*steps, first=FIRST, env={"SIM_NCCL_VERSION": "22501"}), "unknown", [])
