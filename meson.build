@@ -34,6 +34,8 @@ nccl_headers = declare_dependency(
   dependencies: cuda_headers,
 )
 
+sanitized = ' '.join(get_option('cpp_args')).contains('-fsanitize')
+
 # Ninja would not see that a unit's generated source has just been written again.
 generated = ['unity=off']
 

@@ -4,9 +4,9 @@ subdir('inspector')
 inspector = executable(
   'hangtrace',
   command_line,
-  override_options: ['optimization=1'],
+  override_options: sanitized ? ['optimization=0'] : ['optimization=1'],
   dependencies: inspector_parts,
-  link_args: ['-static-libstdc++', '-static-libgcc', '-Wl,--gc-sections', '-Wl,--disable-new-dtags'],
+  link_args: ['-Wl,--gc-sections', '-Wl,--disable-new-dtags', sanitized ? [] : ['-static-libstdc++', '-static-libgcc']],
   # An old-style search path, which also serves the libraries that elfutils needs.
   install_rpath: '$ORIGIN/..' / get_option('libdir') / 'hangtrace',
   install: true,

@@ -61,7 +61,12 @@ foreach name, sources : {
 }
   # These work on a few ranks, however large the job is.
   light = name in ['history', 'terminal', 'verbs_diff', 'verbs_doctor', 'verbs_export', 'verbs_show']
-  inspector_libraries += static_library(name, sources, dependencies: dump, override_options: light ? ['optimization=1'] : [])
+  options = light ? ['optimization=1'] : []
+  # Optimising a sanitizer's checks takes longer than its tests run. The fuzzer does need the speed.
+  if sanitized and name != 'flight_recorder'
+    options = ['optimization=0']
+  endif
+  inspector_libraries += static_library(name, sources, dependencies: dump, override_options: options)
 endforeach
 # Everything but the command line, for unit tests.
 inspector_parts = declare_dependency(link_with: inspector_libraries, dependencies: [dump, threads, dl, zlib])
