@@ -31,3 +31,9 @@ def test_live_files_say_what_they_said(build, tmp_path, version, name):
     assert done.stderr == ""
     expected = json.loads((HERE / version / f"{name}.json").read_text())
     assert known_part(json.loads(done.stdout), expected) == expected
+
+
+def test_lines_with_a_trailer_say_what_they_said(build):
+    """Only the trailer shows that rank 1 had answered an AlltoAll with sends and receives."""
+    report = json.loads(build.hangtrace("analyze", "--json", HERE / "1/with-trailer.log").stdout)
+    assert (report["verdict"], report["culprits"]) == ("missing", [1])

@@ -22,8 +22,8 @@ void scripted(const Rank& alone) {
          self = one_of_two.join("pair" + lower);
        }},
       {"solo",
-       [&](Text) {
-         const int device = self.rank;
+       [&](Text ordinal) {
+         const int device = ordinal.empty() ? self.rank : std::stoi(ordinal);
          ncclComm_t own = nullptr;
          check(ncclCommInitAll(&own, 1, &device));
        }},

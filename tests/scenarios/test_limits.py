@@ -56,3 +56,9 @@ def test_streams_past_their_marks_warn_and_the_culprit_is_still_named(story):
     assert job.wait_for_reports() == ["missing"]
     assert limits(job) == {"streams": [0]}
     assert [len(rank.warnings()) for rank in job.ranks] == [1, 0]
+
+
+def test_a_gpu_past_those_with_marks_warns(story):
+    job = story("solo:15 solo:16 solo:16").finish()
+    expect_one_warning_per_rank(job, "first 16")
+    assert list(limits(job)) == ["gpus"]

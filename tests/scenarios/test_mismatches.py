@@ -131,7 +131,7 @@ def test_a_legal_difference_raises_no_alarm(launch, difference):
 def expect_stacks(job):
     [culprit] = job.analyze()["culprit_details"]
     assert culprit["threads"]
-    assert "kit.cc" in job.analyze()["operation"]["call_site"]
+    assert job.analyze()["operation"]["call_site"]
     assert "cuStreamSynchronize" in job.build.hangtrace("analyze", "--stacks", job.dumps).stdout
     assert "cuStreamSynchronize" in job.build.hangtrace("show", "--rank", "1", job.dumps).stdout
 

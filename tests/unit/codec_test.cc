@@ -182,10 +182,10 @@ TEST(Codec, EveryFieldComesBack) {
   EXPECT_EQ(values_in(read_dump(file_holding(encode(snapshot)), Want::Detail)), values_in(snapshot));
 }
 
-// The two files are never rewritten. Members that are added later only come between the listed values.
-TEST(Codec, ADumpOfVersionOneOpensWhole) {
-  const std::string dump = read_file(FORMATS_FOLDER "/1/every-field.dump", kMaxDumpSize).value();
-  std::ifstream listed(FORMATS_FOLDER "/1/every-field.values");
+// A sample's two files are never rewritten. Members that are added later only come between the listed values.
+void expect_to_open_whole(const std::string& sample, size_t count) {
+  const std::string dump = read_file(FORMATS_FOLDER + sample + ".dump", kMaxDumpSize).value();
+  std::ifstream listed(FORMATS_FOLDER + sample + ".values");
   const std::vector<std::string> values = values_in(decode(dump));
   auto next = values.begin();
   size_t found = 0;
@@ -193,8 +193,12 @@ TEST(Codec, ADumpOfVersionOneOpensWhole) {
     next = std::find(next, values.end(), value);
     ASSERT_NE(next, values.end()) << "value " << found << ": " << value;
   }
-  EXPECT_EQ(found, 329U);
+  EXPECT_EQ(found, count);
 }
+
+TEST(Codec, ADumpOfVersionOneOpensWhole) { expect_to_open_whole("/1/every-field", 329); }
+
+TEST(Codec, SoDoesOneWithTheFieldsForLimitsAbortsAndCaptures) { expect_to_open_whole("/1/more-fields", 335); }
 
 TEST(Codec, ZeroComesBackWhereTheDefaultIsSomethingElseAndInsideLists) {
   Snapshot snapshot{.launcher_rank = 0, .timeout = Duration(1), .detail = std::make_shared<Detail>()};

@@ -67,6 +67,17 @@ Verdict verdict_of(std::string_view text) {
   return analyze(pointers(log.snapshots)).back().verdict;
 }
 
+TEST(Line, CarriesTheFieldsThatCameAfterTheFirstRelease) {
+  for (Snapshot rank : {idle_rank(1, 7), stuck_rank(1, 7)}) {
+    rank.limits = 5;
+    rank.channels[0].captures = 2;
+    rank.channels[0].expanded = 3;
+    const Snapshot read = scan(line_of(rank)).snapshots.at(0);
+    EXPECT_EQ(std::tie(read.limits, read.channels.at(0).captures, read.channels.at(0).expanded),
+              std::tuple(5U, 2U, 3U));
+  }
+}
+
 TEST(Line, SaysItInWordsAndHoldsWhatTheAnalysisNeeds) {
   const Snapshot rank = stuck_rank(2, 90211);
   const std::string line = line_of(rank);

@@ -10,7 +10,7 @@
 
 namespace hangtrace::sim::cuda {
 
-constexpr int kDevices = 8;
+constexpr int kDevices = 17;  // one more than get marks
 
 struct Stream;
 using StreamPtr = std::shared_ptr<Stream>;
