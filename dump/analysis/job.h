@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <unordered_set>
 #include <vector>
 
 #include "dump/analysis/report.h"
@@ -71,6 +72,8 @@ class Job {
   [[nodiscard]] std::vector<GlobalRank> expected_at(const Communicator& communicator,
                                                     std::span<const int32_t> places) const;
   [[nodiscard]] std::optional<uint32_t> rank_labelled(GlobalRank label) const;
+  // Of the mixed communicators, as their members know them.
+  [[nodiscard]] std::unordered_set<uint64_t> mixed_ids() const;
 
   std::vector<Process> processes;
   std::vector<Rank> ranks;

@@ -35,4 +35,13 @@ void Job::find_mixing() {
   }
 }
 
+std::unordered_set<uint64_t> Job::mixed_ids() const {
+  std::unordered_set<uint64_t> ids;
+  for (const Communicator& communicator : communicators) {
+    if (!communicator.mixed) continue;
+    for (const Member& member : communicator.members) ids.insert(membership(member).id);
+  }
+  return ids;
+}
+
 }  // namespace hangtrace

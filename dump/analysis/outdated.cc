@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "dump/analysis/grouping.h"
+#include "dump/analysis/job.h"
 #include "dump/format/summary.h"
 
 namespace hangtrace {
@@ -21,9 +22,9 @@ bool is_counted(const Snapshot& snapshot, const Channel& channel) {
 // By sequence, the position that every member must have reached.
 using Floors = std::unordered_map<uint64_t, uint64_t>;
 
-void raise(Floors& floors, const Snapshot& snapshot) {
+void raise(Floors& floors, const Snapshot& snapshot, const std::unordered_set<uint64_t>& mixed) {
   const auto raise_to = [&](const Channel& channel, uint64_t position) {
-    if (!is_counted(snapshot, channel)) return;
+    if (!is_counted(snapshot, channel) || mixed.contains(snapshot.memberships[channel.membership].id)) return;
     uint64_t& floor = floors[sequence_of(snapshot, channel)];
     floor = std::max(floor, position);
   };
@@ -81,10 +82,13 @@ std::vector<const Snapshot*> forget_outdated(std::span<Snapshot* const> snapshot
   if (std::ranges::none_of(snapshots, is_line)) return outdated;
   for (const std::vector<ProcessSnapshots>& job : group_into_jobs(snapshots)) {
     if (std::ranges::none_of(job, is_line, &ProcessSnapshots::latest)) continue;
+    std::vector<const Snapshot*> latest(job.size());
+    std::ranges::transform(job, latest.begin(), &ProcessSnapshots::latest);
+    const std::unordered_set<uint64_t> mixed = Job(latest, 0).mixed_ids();
     Floors floors;
     bool stuck = false;
     for (const ProcessSnapshots& process : job) {
-      raise(floors, *process.latest);
+      raise(floors, *process.latest, mixed);
       stuck = stuck || (is_line(process.latest) && is_overdue(*process.latest));
     }
     for (const ProcessSnapshots& process : job) {

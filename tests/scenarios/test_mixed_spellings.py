@@ -45,6 +45,8 @@ def test_the_lines_in_a_log_say_enough_to_tell(story, tmp_path):
     job.wait_until(
         lambda: "stuck:" in job.live_text() and "idle:" in job.live_text(), "a line from each rank"
     )
+    job.kill()
+    job.remove_live_files()
     (tmp_path / "log").write_text(job.live_text())
     report = job.analyze(tmp_path / "log")
     assert (report["verdict"], report["culprits"]) == ("missing", [1])

@@ -81,8 +81,7 @@ class Timings::Reader {
     for (const Membership& membership : snapshot.memberships) {
       members_.push_back({.rank = rank_on(membership.device)});
       clocks_[members_.back().rank].has_graphs |= membership.captured && membership.size > 1;
-      clocks_[members_.back().rank].is_mixed |=
-          timings_.mixed_.contains(timings_.identities_.canonical(membership.id));
+      clocks_[members_.back().rank].is_mixed |= timings_.mixed_.contains(membership.id);
     }
     for (const Shape& shape : snapshot.detail->shapes) {
       if (shape.first == 0) continue;
@@ -283,13 +282,10 @@ Timings::Timings(const Report& job, SiteText site_text, size_t samples)
     : job_(job),
       site_text_(std::move(site_text)),
       samples_each_(samples / std::max<size_t>(job.ranks.size(), 1)),
-      identities_(snapshots_of(job)) {
+      identities_(snapshots_of(job)),
+      mixed_(Job(job.snapshots(), 0).mixed_ids()) {
   for (uint32_t rank = 0; rank < job.ranks.size(); ++rank)
     ranks_.emplace(job.ranks[rank].snapshot->instance, rank);
-  const Job linked(job.snapshots(), 0);
-  for (const Job::Communicator& communicator : linked.communicators) {
-    if (communicator.mixed) mixed_.insert(communicator.id);
-  }
 }
 
 void Timings::add(const Snapshot& snapshot) {

@@ -87,7 +87,7 @@ class Timings {
   SiteText site_text_;
   size_t samples_each_;
   Identities identities_;
-  std::unordered_set<uint64_t> mixed_;                 // the communicators that are
+  std::unordered_set<uint64_t> mixed_;                 // see Job::Communicator
   std::unordered_multimap<uint64_t, uint32_t> ranks_;  // by instance
   std::map<Kind, uint32_t> kind_numbers_;
   std::unordered_map<uint64_t, uint32_t> sites_by_key_;
