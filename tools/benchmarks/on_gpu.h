@@ -56,7 +56,8 @@ class Kernels {
   }
 
   void mark(device::Mark mark, Launch how = Launch::Dependent) const { run(mark_, 1, &mark, how); }
-  void count(device::Count count, unsigned threads) const { run(count_, threads, &count, Launch::Dependent); }
+  // As in a graph.
+  void count(device::Count count, unsigned threads) const { run(count_, threads, &count, Launch::Plain); }
   // Does nothing, and like a job's own kernels lets no other start early.
   void ordinary() const {
     device::Count nothing{.closing = true, .last = false};

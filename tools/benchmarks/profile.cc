@@ -63,7 +63,7 @@ class Profile {
       return exchange_.replayed(between(before, after));
     };
     const Work plain = [&] { kernels_.mark({}, Kernels::Launch::Plain); };
-    const Work dependent = [&] { kernels_.mark({}); };
+    const Work storing = mark(Kernels::Launch::Plain);
     const Work ordinary = [&] { kernels_.ordinary(); };
     const Work ordinary_then_open = [&, open = count(pinned_, false)] {
       ordinary();
@@ -71,8 +71,8 @@ class Profile {
     };
     alternate({{"graph_plain", replayed(nothing, nothing)},
                {"graph_empty", replayed(plain, plain)},
-               {"graph_dependent", replayed(dependent, dependent)},
-               {"graph_stores", replayed(mark(), mark())},
+
+               {"graph_stores", replayed(storing, storing)},
                {"graph_counters", replayed(count(on_gpu_, false), count(on_gpu_, true))},
                {"graph_whole", replayed(count(pinned_, false), count(pinned_, true))},
                {"spaced_plain", replayed(ordinary, nothing)},
@@ -93,8 +93,8 @@ class Profile {
     };
   }
 
-  [[nodiscard]] Work mark() const {
-    return [this] { kernels_.mark({&on_gpu_->entry, &pinned_->entry, &pinned_->progress, 1, 1}); };
+  [[nodiscard]] Work mark(Kernels::Launch how = Kernels::Launch::Dependent) const {
+    return [this, how] { kernels_.mark({&on_gpu_->entry, &pinned_->entry, &pinned_->progress, 1, 1}, how); };
   }
 
   [[nodiscard]] Work count(Written* written, bool closing) const {

@@ -44,7 +44,6 @@ def profile_rows(setup: Setup) -> Iterator[Row]:
         ("... only two events", "eager", "events"),
         ("... only two kernel marks", "eager", "kernels"),
         ("In a graph, between two empty kernels", "graph", "empty"),
-        ("... with dependent launch", "graph", "dependent"),
         ("... and stores to pinned memory", "graph", "stores"),
         ("... and counting, with no stores to pinned memory", "graph", "counters"),
         ("... and both, as marks do", "graph", "whole"),
