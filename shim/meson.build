@@ -31,7 +31,7 @@ shim = shared_library(
   'hangtrace',
   'dlsym.cc',
   'nccl/callers.cc', 'nccl/exports.cc', 'nccl/lookups.cc', 'nccl/source.cc', 'nccl/symbols.cc',
-  'runtime/runtime.cc',
+  'runtime/assertion.cc', 'runtime/runtime.cc',
   dependencies: shim_parts,
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [
@@ -40,6 +40,7 @@ shim = shared_library(
     '-Wl,--exclude-libs,ALL',
     '-Wl,--version-script,' + exports,
     '-Wl,--gc-sections',
+    '-Wl,--wrap=__assert_fail',
     '-Wl,-Bsymbolic-functions',
     '-Wl,-z,now',
     '-Wl,-z,nodelete',

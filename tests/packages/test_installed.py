@@ -16,10 +16,13 @@ def test_it_takes_25_mib_at_most():
 
 
 def test_the_library_holds_no_assertion_that_could_abort_the_job():
-    library = (PREFIX / "lib/libhangtrace.so").read_bytes()
+    library = PREFIX / "lib/libhangtrace.so"
     assert [
-        text for text in (b"__glibcxx_assert_fail", b"this->size()\0", b"__assert_fail") if text in library
+        text for text in (b"__glibcxx_assert_fail", b"this->size()\0") if text in library.read_bytes()
     ] == []
+    assert "__assert_fail" not in subprocess.check_output(
+        ["readelf", "--wide", "--dyn-syms", library], text=True
+    )
 
 
 def test_it_reports_a_hang(launch):
