@@ -9,35 +9,61 @@ else
 endif
 hiredis = cxx.find_library('hiredis', static: true, has_headers: 'hiredis/hiredis.h')
 
+# It is loaded only for rediss://.
+shared_module(
+  'hangtrace-tls',
+  'store/tls/library.cc',
+  include_directories: root,
+  dependencies: [
+    cxx.find_library('ssl', static: true, has_headers: 'openssl/ssl.h'),
+    cxx.find_library('crypto', static: true),
+    # Some distributions build OpenSSL with these.
+    cxx.find_library('z', static: true, required: false),
+    cxx.find_library('zstd', static: true, required: false),
+    threads,
+    dl,
+  ],
+  gnu_symbol_visibility: 'inlineshidden',
+  cpp_args: '-fno-exceptions',
+  link_args: ['-Wl,--exclude-libs,ALL', '-Wl,--gc-sections', '-Wl,-z,nodelete'],
+  install: true,
+  install_dir: get_option('libdir') / 'hangtrace',
+)
+
 dump_parts = []
 foreach name, sources : {
   'analysis': [
     'analysis/alignment.cc', 'analysis/analyze.cc', 'analysis/chain.cc', 'analysis/checkpoint_pool.cc',
-    'analysis/components.cc', 'analysis/ends.cc', 'analysis/episodes.cc', 'analysis/grouping.cc',
+    'analysis/components.cc', 'analysis/deaths.cc', 'analysis/ends.cc', 'analysis/episodes.cc', 'analysis/grouping.cc',
     'analysis/history.cc', 'analysis/job.cc', 'analysis/job_mixing.cc', 'analysis/launches.cc', 'analysis/moment.cc',
     'analysis/order.cc', 'analysis/outdated.cc', 'analysis/pinpoint.cc', 'analysis/report.cc',
     'analysis/restarts.cc', 'analysis/wait_graph.cc', 'analysis/wait_graph_meetings.cc',
   ],
   'base': ['base/duration.cc', 'base/files.cc'],
   'exchange': [
-    'exchange/folder.cc', 'exchange/folder_exchange.cc', 'exchange/notice.cc', 'exchange/store_exchange.cc',
+    'exchange/errands.cc', 'exchange/folder.cc', 'exchange/folder_exchange.cc', 'exchange/store_exchange.cc',
   ],
   'format': ['format/call.cc', 'format/codec.cc', 'format/names.cc', 'format/summary.cc'],
   'live': ['live/file.cc', 'live/reader.cc', 'live/scan.cc', 'live/sites.cc', 'live/tracks.cc'],
   'log': ['log/code.cc', 'log/excerpt.cc', 'log/lines.cc', 'log/scanner.cc'],
+  'protocol': [
+    'protocol/countdown.cc', 'protocol/findings.cc', 'protocol/notice.cc', 'protocol/protocol.cc',
+    'protocol/reporter.cc', 'protocol/reporter_abort.cc', 'protocol/reporter_episodes.cc', 'protocol/roster.cc',
+    'protocol/spokesman.cc', 'protocol/survey.cc',
+  ],
   'report': [
     'report/advice.cc', 'report/differences.cc', 'report/headline.cc', 'report/json.cc',
     'report/json_values.cc', 'report/places.cc', 'report/sources.cc', 'report/text.cc', 'report/threads.cc',
     'report/words.cc',
   ],
-  'store': ['store/address.cc', 'store/connection.cc', 'store/keys.cc', 'store/shorten.cc'],
+  'store': ['store/address.cc', 'store/connection.cc', 'store/encryption.cc', 'store/keys.cc', 'store/shorten.cc'],
   'settings': ['settings.cc'],
 }
   dump_parts += static_library(
     name,
     sources,
     include_directories: root,
-    dependencies: [fmt, hiredis],
+    dependencies: [fmt, hiredis, dl],
     gnu_symbol_visibility: 'inlineshidden',
   )
 endforeach

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "dump/base/duration.h"
+#include "dump/base/files.h"
 #include "dump/live/layout.h"
 
 namespace hangtrace {
@@ -103,6 +104,11 @@ constexpr Variable kVariables[] = {
        settings.store = store::parse_address(text);
        return settings.store.has_value();
      }},
+    {"STORE_CA", Kind::Path, "a file of certificates", "the system's",
+     [](std::string_view text, Settings& settings) {
+       settings.trust.file = absolute_path(std::string(text));
+       return true;
+     }},
     {"ON_HANG", Kind::Word, "report or abort", "report",
      [](std::string_view text, Settings& settings) {
        return choose(text, {{"report", false}, {"abort", true}}, settings.abort_on_hang);
@@ -168,9 +174,12 @@ Settings read_settings(const char* const* environment) {
   std::vector<std::string>& warnings = settings.warnings;
   std::optional<size_t> about_timeout;  // among the warnings
   bool has_timeout = false;
+  store::Trust usual_trust;
   for (; environment != nullptr && *environment != nullptr; ++environment) {
     const std::string_view entry = *environment;
     const size_t equals = entry.find('=');
+    if (entry.starts_with("SSL_CERT_FILE=")) usual_trust.file = entry.substr(equals + 1);
+    if (entry.starts_with("SSL_CERT_DIR=")) usual_trust.folder = entry.substr(equals + 1);
     if (lower_case(entry.substr(0, kPrefix.size())) != lower_case(kPrefix) ||
         equals == std::string_view::npos)
       continue;
@@ -197,6 +206,8 @@ Settings read_settings(const char* const* environment) {
     }
     if (variable != nullptr && variable->name == "TIMEOUT") about_timeout = warnings.size() - 1;
   }
+  if (settings.trust.file.empty()) settings.trust = usual_trust;
+  if (settings.store) settings.store->trust = settings.trust;
   if (about_timeout && !has_timeout && std::exchange(settings.abort_on_hang, false)) {
     std::string& warning = warnings[*about_timeout];
     warning += warning.ends_with('?') ? " Using 60s" : "";

@@ -17,6 +17,7 @@ struct Settings {
   bool dependent_launch = true;
   uint32_t entries = 8192;
   std::optional<store::Address> store;
+  store::Trust trust;  // which `store` has too
   bool abort_on_hang = false;
   std::string hook;  // empty for none
   Duration hook_timeout = std::chrono::seconds(30);

@@ -1,6 +1,6 @@
 shim_libraries = []
 foreach name, sources : {
-  'base': ['base/output.cc', 'base/real_dlsym.cc', 'base/standard_error.cc'],
+  'base': ['base/output.cc', 'base/process_status.cc', 'base/real_dlsym.cc', 'base/standard_error.cc'],
   'record': [
     'record/abort.cc', 'record/arena.cc', 'record/batch.cc', 'record/communicators.cc', 'record/creations.cc',
     'record/deferred.cc', 'record/identity.cc', 'record/launcher.cc', 'record/recorder.cc', 'record/ring.cc',
@@ -13,11 +13,10 @@ foreach name, sources : {
     'stacks/tasks.cc', 'stacks/threads.cc', 'stacks/unwind_library.cc', 'stacks/unwinder.cc',
   ],
   'watchdog': [
-    'watchdog/actions.cc', 'watchdog/countdown.cc', 'watchdog/folder_copy.cc', 'watchdog/hook.cc',
-    'watchdog/line_printer.cc',
-    'watchdog/line_rules.cc', 'watchdog/neighbours.cc', 'watchdog/participant.cc', 'watchdog/peers.cc',
-    'watchdog/prune.cc', 'watchdog/publisher.cc', 'watchdog/pulse.cc', 'watchdog/reporter.cc',
-    'watchdog/supervisor.cc', 'watchdog/watchdog.cc', 'watchdog/worker.cc',
+    'watchdog/actions.cc', 'watchdog/folder_copy.cc', 'watchdog/hook.cc', 'watchdog/life.cc',
+    'watchdog/line_printer.cc', 'watchdog/line_rules.cc', 'watchdog/local_node.cc', 'watchdog/neighbours.cc',
+    'watchdog/participant.cc', 'watchdog/prune.cc', 'watchdog/pulse.cc', 'watchdog/supervisor.cc',
+    'watchdog/watchdog.cc', 'watchdog/worker.cc',
   ],
 }
   shim_libraries += static_library(name, sources, dependencies: [device, threads], gnu_symbol_visibility: 'inlineshidden')
@@ -46,5 +45,6 @@ shim = shared_library(
     '-Wl,-z,nodelete',
   ],
   link_depends: exports,
+  build_rpath: '$ORIGIN/../dump',  # for libhangtrace-tls.so
   install: true,
 )

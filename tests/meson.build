@@ -12,6 +12,7 @@ if meson.is_cross_build()
 endif
 subdir('fuzz')
 subdir('property')
+subdir('protocol')
 subdir('probe')
 subdir('unit')
 subdir('stacks')

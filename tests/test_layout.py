@@ -40,6 +40,7 @@ def test_a_cycle_would_be_seen(tmp_path):
     [
         ("dump.*", "device|shim|tools|tests"),
         ("dump/analysis", "dump/(exchange|live|log|report|store)"),
+        ("dump/protocol", "dump/(base|exchange|live|log|store)"),
         ("device", "shim|tools|tests"),
         ("shim.*", "tools|tests"),
         ("shim/(base|record|runtime|stacks|watchdog)", "shim/nccl"),

@@ -9,6 +9,7 @@ inspector = executable(
   link_args: ['-Wl,--gc-sections', '-Wl,--disable-new-dtags', sanitized ? [] : ['-static-libstdc++', '-static-libgcc']],
   # An old-style search path, which also serves the libraries that elfutils needs.
   install_rpath: '$ORIGIN/..' / get_option('libdir') / 'hangtrace',
+  build_rpath: '$ORIGIN/../dump',
   install: true,
 )
 
@@ -42,9 +43,9 @@ executable(
 )
 
 executable(
-  'store_round',
-  'benchmarks/store_round.cc',
-  dependencies: [synthetic, shim_parts],
+  'crowd',
+  'benchmarks/crowd.cc',
+  dependencies: [synthetic, threads, dl],
   build_by_default: get_option('tests'),
 )
 

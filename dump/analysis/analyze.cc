@@ -18,7 +18,7 @@ void drop_overtaken(std::vector<ProcessSnapshots>& processes) {
     for (const Snapshot* witness : {process.latest, process.saved}) {
       if (witness == nullptr) continue;
       for (const Sighting& sighting : witness->sightings) {
-        if (sighting.working) overtaken.emplace(sighting.instance, sighting.pulse);
+        if (sighting.outdated) overtaken.emplace(sighting.instance, sighting.pulse);
       }
     }
   }

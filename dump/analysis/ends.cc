@@ -4,6 +4,7 @@
 #include <set>
 
 #include "dump/analysis/components.h"
+#include "dump/analysis/deaths.h"
 #include "dump/analysis/order.h"
 #include "dump/format/periods.h"
 
@@ -13,31 +14,6 @@ namespace {
 using Node = WaitGraph::Node;
 using Kind = WaitGraph::Kind;
 using Doubt = WaitGraph::Doubt;
-
-Verdict verdict_of(Cause cause) {
-  switch (cause) {
-    case Cause::NotCalled:
-    case Cause::NeverJoined:
-    case Cause::Exited:
-    case Cause::Left:
-    case Cause::Late:
-      return Verdict::Missing;
-    case Cause::Gone:
-      return Verdict::Dead;
-    case Cause::Silent:
-      return Verdict::Unresponsive;
-    case Cause::GpuBehind:
-    case Cause::GpuFault:
-      return Verdict::DeviceStall;
-    case Cause::Cycle:
-    case Cause::OppositeOrder:
-      return Verdict::Deadlock;
-    case Cause::NoProgress:
-      return Verdict::Transport;
-    default:
-      return Verdict::Unknown;
-  }
-}
 
 class Classifier {
  public:
@@ -220,7 +196,7 @@ class Classifier {
     });
   }
 
-  // A launcher kills the other ranks once one has failed, and ranks exit on the errors that a failure causes.
+  // The first to go need not be one that anybody waits for.
   void keep_first_to_go(std::vector<Ending>& endings) const {
     Duration needed = Duration::min();
     std::vector<uint32_t> nodes;
@@ -233,31 +209,29 @@ class Classifier {
     }
     if (nodes.empty()) return;
 
-    std::vector<uint32_t> first;
-    Duration earliest{};
+    std::vector<uint32_t> candidates;
     for (uint32_t rank = 0; rank < job_.ranks.size(); ++rank) {
       const RankInfo info = job_.info(rank);
-      const auto was_waiting = [&](uint32_t index) {
+      const auto only_waited = [&](uint32_t index) {
         return launches_[index].failed || launches_[index].waited >= settled_after(info.snapshot->timeout);
       };
-      const bool is_end = ends.contains(rank);
       if (!info.crashed() || info.since - needed > info.snapshot->timeout) continue;
-      if (!is_end &&
-          (info.since < needed + kTogether || std::ranges::any_of(launches_.of_rank(rank), was_waiting)))
-        continue;
-      first.push_back(rank);
-      earliest = std::max(earliest, info.since);
+      if (ends.contains(rank) || std::ranges::none_of(launches_.of_rank(rank), only_waited))
+        candidates.push_back(rank);
     }
-    std::erase_if(first, [&](uint32_t rank) { return job_.process_of(rank).since + kTogether < earliest; });
-    std::erase_if(endings, [](const Ending& ending) { return ending.is_crash(); });
-    for (const uint32_t rank : first) {
-      const Cause cause = job_.faulted(rank)                                 ? Cause::GpuFault
-                          : job_.process_of(rank).presence == Presence::Gone ? Cause::Gone
-                                                                             : Cause::Exited;
-      endings.push_back({verdict_of(cause),
-                         cause,
-                         {{job_.info(rank), cause}},
-                         rank == first[0] ? nodes : std::vector{nodes[0]}});
+    const std::vector<Culprit> first = first_to_go(job_, std::move(candidates));
+    const bool silent_too = first.back().cause == Cause::Silent;
+    std::erase_if(endings, [&](const Ending& ending) {
+      return ending.is_crash() || (silent_too && ending.cause == Cause::Silent);
+    });
+    const Verdict of_silence =
+        first.front().cause == Cause::Silent ? Verdict::Unresponsive : verdict_of(first.front().cause);
+    for (const Culprit& culprit : first) {
+      endings.push_back({.verdict = culprit.cause == Cause::Silent ? of_silence : verdict_of(culprit.cause),
+                         .cause = culprit.cause,
+                         .culprits = {culprit},
+                         .nodes = &culprit == first.data() ? nodes : std::vector{nodes[0]},
+                         .went_first = true});
     }
   }
 
@@ -271,6 +245,31 @@ class Classifier {
 };
 
 }  // namespace
+
+Verdict verdict_of(Cause cause) {
+  switch (cause) {
+    case Cause::NotCalled:
+    case Cause::NeverJoined:
+    case Cause::Exited:
+    case Cause::Left:
+    case Cause::Late:
+      return Verdict::Missing;
+    case Cause::Gone:
+      return Verdict::Dead;
+    case Cause::Silent:
+      return Verdict::Unresponsive;
+    case Cause::GpuBehind:
+    case Cause::GpuFault:
+      return Verdict::DeviceStall;
+    case Cause::Cycle:
+    case Cause::OppositeOrder:
+      return Verdict::Deadlock;
+    case Cause::NoProgress:
+      return Verdict::Transport;
+    default:
+      return Verdict::Unknown;
+  }
+}
 
 std::vector<Ending> classify_ends(const Job& job, const Launches& launches, const WaitGraph& graph) {
   return Classifier(job, launches, graph).classify();

@@ -12,11 +12,14 @@ struct Ending {
   std::vector<uint32_t> nodes;
   bool provisional = false;
   std::vector<Order> orders;
+  bool went_first = false;  // its culprit stands for every rank that has failed
 
   [[nodiscard]] bool is_crash() const {
     return (cause == Cause::Gone || cause == Cause::Exited) && culprits.front().rank.crashed();
   }
 };
+
+Verdict verdict_of(Cause cause);
 
 // Gravest first. Empty if what looked stuck has only just been joined by its last member.
 std::vector<Ending> classify_ends(const Job& job, const Launches& launches, const WaitGraph& graph);

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "dump/analysis/deaths.h"
 #include "dump/format/periods.h"
 
 namespace hangtrace {
@@ -54,6 +55,24 @@ bool waits_last(const Report& then, const Report& now, const Latest& latest) {
         waiter.presence == Presence::Silent || !wait.rank.snapshot->is_unfinished(wait.operation);
     return wait.rank.snapshot->round == then.round && !(unverified && now.verdict == Verdict::Healthy) &&
            still_waits(wait, waiter);
+  });
+}
+
+// A death may come to light after a later one has been reported, or after its node has been called silent. A
+// rank that was frozen, and killed in the end, is neither.
+bool corrects_the_loss(const Report& then, const Report& now) {
+  if (now.verdict != Verdict::Dead) return false;
+  if (then.verdict == Verdict::Dead) return !std::ranges::includes(now.culprit_ranks(), then.culprit_ranks());
+  std::unordered_map<uint64_t, Duration> silent;  // the last pulse, by instance
+  for (const Culprit& culprit : then.culprits) {
+    if (culprit.cause == Cause::Silent)
+      silent[culprit.rank.snapshot->instance] = culprit.rank.snapshot->pulse;
+  }
+  return std::ranges::any_of(now.culprits, [&](const Culprit& culprit) {
+    const Snapshot& dead = *culprit.rank.snapshot;
+    const auto heard = silent.find(dead.instance);
+    return heard != silent.end() && dead.died != Duration{} &&
+           (died_of_a_fault(dead) ? dead.pulse : dead.died) - heard->second < stale_after(dead.timeout);
   });
 }
 
@@ -127,7 +146,11 @@ Report reconcile(Report then, Report now) {
   then.ended = now.ended;
   then.terminated = now.terminated;
   // Whatever moved in the last moment, the report is why the job was ended.
-  if (now.cause == Cause::Terminated && then.verdict != Verdict::Healthy) return then;
+  const auto was_ended = [](const Culprit& culprit) {
+    return culprit.cause == Cause::NotCalled && culprit.rank.snapshot->terminated;
+  };
+  const bool ended_by_it = now.cause == Cause::Terminated || std::ranges::any_of(now.culprits, was_ended);
+  if (ended_by_it && then.verdict != Verdict::Healthy) return then;
   const bool lasts = then.verdict != Verdict::Healthy && waits_last(then, now, latest);
   if (then.verdict == Verdict::Mismatch || (then.mismatch && now.cause == Cause::NoMajority)) {
     if (lasts || now.verdict != Verdict::Mismatch || (now.waits.empty() && then.waits.empty())) return then;
@@ -138,13 +161,16 @@ Report reconcile(Report then, Report now) {
 
     return now;
   }
-  if (lasts && now.verdict != Verdict::Mismatch && !has_moved_on(then, now, latest)) return then;
+  const bool corrects = corrects_the_loss(then, now);
+  if (!corrects && lasts && now.verdict != Verdict::Mismatch && !has_moved_on(then, now, latest)) return then;
+  // It is the same death, whoever waits for it now.
+  if (!corrects && then.verdict == Verdict::Dead && now.verdict == Verdict::Dead && !lasts) return now;
   if (now.verdict == Verdict::Healthy && trouble_is_unheard(then, latest)) {
     then.verdict = Verdict::Unknown;
     then.cause = Cause::Unheard;
     return then;
   }
-  now.supersedes = lasts;
+  now.supersedes = lasts || corrects;
   if (then.verdict != Verdict::Healthy && then.verdict != Verdict::Unknown)
     now.earlier = {then.verdict, then.culprit_ranks()};
   return now;

@@ -12,12 +12,11 @@ namespace {
 using Processes = std::vector<ProcessSnapshots>;
 
 auto recency(const Snapshot& snapshot) {
-  return std::tuple(snapshot.exited, snapshot.pulse, snapshot.gone, snapshot.detail != nullptr,
+  // A process goes on pulsing for a moment after its last dump.
+  return std::tuple(snapshot.exited, snapshot.exited && snapshot.detail, snapshot.exited && !snapshot.partial,
+                    snapshot.pulse, snapshot.gone, snapshot.died != Duration{}, snapshot.detail != nullptr,
                     !snapshot.partial);
 }
-
-// Of two copies of a saved dump, one may have lost its detail on the way.
-auto worth(const Snapshot& saved) { return std::pair(saved.round, saved.detail != nullptr); }
 
 auto seniority(const Snapshot& snapshot) { return std::pair(snapshot.started_wall, snapshot.instance); }
 
@@ -28,8 +27,8 @@ Processes by_process(std::span<const Snapshot* const> snapshots) {
     const auto [entry, added] = index.try_emplace(snapshot->instance, processes.size());
     if (added) processes.push_back({snapshot});
     ProcessSnapshots& process = processes[entry->second];
-    if (recency(*snapshot) > recency(*process.latest)) process.latest = snapshot;
-    if (snapshot->round != 0 && (process.saved == nullptr || worth(*snapshot) > worth(*process.saved)))
+    if (is_newer(*snapshot, *process.latest)) process.latest = snapshot;
+    if (snapshot->round != 0 && (process.saved == nullptr || is_better_saved(*snapshot, *process.saved)))
       process.saved = snapshot;
   }
   std::erase_if(processes,
@@ -69,6 +68,15 @@ std::vector<Processes> linked_parts(const Processes& processes, const Identities
 }
 
 }  // namespace
+
+bool is_newer(const Snapshot& one, const Snapshot& other) noexcept { return recency(one) > recency(other); }
+
+bool is_better_saved(const Snapshot& one, const Snapshot& other) noexcept {
+  const auto worth = [](const Snapshot& saved) {
+    return std::tuple(saved.round, saved.sightings.size(), saved.detail != nullptr);
+  };
+  return worth(one) > worth(other);
+}
 
 Identities::Identities(std::span<const Snapshot* const> snapshots) {
   const auto has_grown = [](const Snapshot* snapshot) {

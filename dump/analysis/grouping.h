@@ -21,6 +21,11 @@ class Identities {
   std::unordered_map<uint64_t, const Membership*> known_;  // empty unless a communicator has grown
 };
 
+// Of two snapshots of one process. Of two from the same moment, that which says more counts as newer.
+bool is_newer(const Snapshot& one, const Snapshot& other) noexcept;
+// Of two copies of a saved dump, one may have lost its detail on the way, and a neighbour's has no sightings.
+bool is_better_saved(const Snapshot& one, const Snapshot& other) noexcept;
+
 struct ProcessSnapshots {
   const Snapshot* latest = nullptr;
   const Snapshot* saved = nullptr;  // for the newest report that it took part in

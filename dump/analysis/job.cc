@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
+#include "dump/analysis/deaths.h"
 #include "dump/analysis/grouping.h"
 #include "dump/format/periods.h"
 
@@ -81,7 +83,7 @@ Job::Job(std::span<const Snapshot* const> snapshots, uint32_t round) {
     find_ranks(static_cast<uint32_t>(processes.size() - 1));
   }
   link_communicators(snapshots);
-  judge_presence(round);
+  judge_presence(snapshots, round);
   label_ranks();
   find_mixing();
 }
@@ -136,12 +138,14 @@ void Job::link_communicators(std::span<const Snapshot* const> snapshots) {
 }
 
 // Nothing here reads a clock. A process has fallen behind if its last pulse is older than a neighbour's on
-// the same clock, or if a peer says so. In a job that was killed whole nobody has, so it is judged as it
-// stood.
-void Job::judge_presence(uint32_t round) {
+// the same clock, or if a peer says so or has waited for it since. In a job that was killed whole nobody has,
+// so it is judged as it stood.
+void Job::judge_presence(std::span<const Snapshot* const> snapshots, uint32_t round) {
   std::unordered_map<uint64_t, Duration> newest;
+  std::set<std::pair<uint64_t, uint64_t>> vanished;  // clocks and instances
   for (const Process& process : processes) {
     const Snapshot& snapshot = *process.snapshot;
+    if (snapshot.gone) vanished.emplace(snapshot.clock, snapshot.instance);
     if ((round == 0 || snapshot.round == round) && snapshot.knows().liveness)
       newest[snapshot.clock] = std::max(newest[snapshot.clock], snapshot.pulse);
   }
@@ -155,18 +159,26 @@ void Job::judge_presence(uint32_t round) {
     const Snapshot& witness = *process.snapshot;
     if (round != 0 && witness.round != round) continue;
     for (Sighting sighting : witness.sightings) {
-      if (sighting.working) continue;
+      if (sighting.outdated) continue;
       // A silence may have ended since the witness itself stopped looking.
-      if (!sighting.gone && lag(witness) > stale_after(witness.timeout)) continue;
+      if (!sighting.gone && round == 0 && lag(witness) > stale_after(witness.timeout)) continue;
       sighting.since += lag(witness);
+      // In a job that is killed whole, ranks see their neighbours go a moment before them.
+      if (sighting.gone && sighting.since <= kTogether && !witness.exited &&
+          std::ranges::none_of(witness.memberships, &Membership::error) &&
+          vanished.contains({witness.clock, sighting.instance}))
+        continue;
       Sighting& kept = sightings.try_emplace(sighting.instance, sighting).first->second;
       if (std::pair(sighting.gone, sighting.since) > std::pair(kept.gone, kept.since)) kept = sighting;
     }
   }
+  const std::unordered_map<uint64_t, Duration> waits = waits_for_the_vanished(snapshots);
   for (Process& process : processes) {
     const Snapshot& snapshot = *process.snapshot;
     const auto sighting = sightings.find(snapshot.instance);
     process.since = lag(snapshot);
+    if (const auto waited = waits.find(snapshot.instance); waited != waits.end())
+      process.since = std::max(process.since, waited->second);
     if (snapshot.exited) {
       process.presence = Presence::Exited;
     } else if (sighting != sightings.end() && !refutes(snapshot, sighting->second, round)) {
@@ -174,9 +186,9 @@ void Job::judge_presence(uint32_t round) {
       if (process.since <= kTogether) process.since = sighting->second.since;
       // The lag stops growing once its neighbours have exited, and the silence does not.
       if (!sighting->second.gone) process.since = std::max(process.since, sighting->second.since);
-    } else if (snapshot.gone && process.since > kTogether) {
+    } else if (snapshot.gone && (process.since > kTogether || died_of_a_fault(snapshot))) {
       process.presence = Presence::Gone;
-    } else if (process.since > stale_after(snapshot.timeout)) {
+    } else if (process.since > stale_after(snapshot.timeout) && (round == 0 || snapshot.round != round)) {
       process.presence = Presence::Silent;
     } else {
       process.since = {};

@@ -87,7 +87,7 @@ class Job {
   void link_communicators(std::span<const Snapshot* const> snapshots);
   void label_ranks();
   void find_mixing();
-  void judge_presence(uint32_t round);
+  void judge_presence(std::span<const Snapshot* const> snapshots, uint32_t round);
   [[nodiscard]] std::pair<const Communicator*, const Membership*> parent_of(
       const Communicator& communicator) const;
 

@@ -1,9 +1,12 @@
 #include "dump/analysis/moment.h"
 
 #include <algorithm>
+#include <csignal>
 
 #include "dump/analysis/alignment.h"
 #include "dump/analysis/chain.h"
+#include "dump/analysis/deaths.h"
+#include "dump/analysis/outdated.h"
 #include "dump/format/periods.h"
 
 namespace hangtrace {
@@ -50,7 +53,15 @@ class Judge {
     report.ended = job_.ended;
     report.terminated = std::ranges::any_of(
         job_.processes, [](const Job::Process& process) { return process.snapshot->terminated; });
-    if (report.terminated && report.verdict == Verdict::Healthy) {
+    // A rank that was ended just as it had moved on is not late.
+    const auto was_cut_short = [](const Culprit& culprit) {
+      return culprit.cause == Cause::NotCalled && culprit.rank.snapshot->terminated &&
+             (was_just_busy(*culprit.rank.snapshot) || culprit.rank.snapshot->longest_wait() != nullptr);
+    };
+    if (report.terminated &&
+        (report.verdict == Verdict::Healthy ||
+         (!report.culprits.empty() && std::ranges::all_of(report.culprits, was_cut_short)))) {
+      report.culprits.clear();
       report.verdict = Verdict::Unknown;
       report.cause = Cause::Terminated;
     }
@@ -143,7 +154,8 @@ class Judge {
   std::optional<Report> follow_failures() {
     std::optional<Report> report = follow_crash();
     if (!report) report = follow_errors();
-    if (report && report->verdict == Verdict::Dead && !job_.ended) widen(*report, running_roots());
+    if (!report) return name_unneeded_death();
+    if (report->verdict == Verdict::Dead && !job_.ended) widen(*report, running_roots());
     return report;
   }
 
@@ -167,7 +179,37 @@ class Judge {
              (launch.failed || (later && (launch.waited >= kTogether || killed_for_it)));
     };
     return follow(find_roots(outlived_it),
-                  [](const Ending& ending) { return ending.cause == Cause::GpuFault || ending.is_crash(); });
+                  [](const Ending& ending) { return ending.cause == Cause::GpuFault || ending.went_first; });
+  }
+
+  // A launcher may end the job before anybody is seen to wait for the rank. A job that runs on may have
+  // killed it on purpose.
+  std::optional<Report> name_unneeded_death() {
+    std::vector<uint32_t> crashed;
+    std::optional<uint32_t> failed;
+    for (uint32_t rank = 0; rank < job_.ranks.size(); ++rank) {
+      const RankInfo info = job_.info(rank);
+      if (!info.crashed()) continue;
+      crashed.push_back(rank);
+      const bool killed = info.snapshot->signal == SIGKILL &&
+                          (job_.ended || info.since < stale_after(info.snapshot->timeout));
+      if (died_of_a_fault(*info.snapshot) || (killed && !failed)) failed = rank;
+    }
+    if (!failed || was_survived(job_, *failed)) return std::nullopt;
+    std::erase_if(crashed, [&](uint32_t rank) {
+      return job_.process_of(rank).since - job_.process_of(*failed).since > job_.snapshot_of(rank).timeout;
+    });
+    Report report{Verdict::Dead, Cause::Gone, first_to_go(job_, std::move(crashed))};
+    std::ranges::stable_sort(report.culprits, {}, label_of);
+    if (std::ranges::count(report.culprits, Cause::Gone, &Culprit::cause) == 0) {
+      report.cause = report.culprits.front().cause;
+      report.verdict = verdict_of(report.cause);
+    }
+    if (report.verdict == Verdict::Unknown) std::swap(report.culprits, report.others);
+    // Those who need it take a moment to show.
+    const RankInfo info = job_.info(*failed);
+    report.provisional = !job_.ended && (!died_of_a_fault(*info.snapshot) || info.since < 2 * kTogether);
+    return report;
   }
 
   // An operation that NCCL gave up on stops waiting. Once a casualty would have shown, it was the network.

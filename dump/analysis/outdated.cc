@@ -5,6 +5,7 @@
 
 #include "dump/analysis/grouping.h"
 #include "dump/analysis/job.h"
+#include "dump/format/periods.h"
 #include "dump/format/summary.h"
 
 namespace hangtrace {
@@ -101,6 +102,38 @@ std::vector<const Snapshot*> forget_outdated(std::span<Snapshot* const> snapshot
     if (std::ranges::binary_search(outdated, snapshot)) forget_positions(*snapshot);
   }
   return outdated;
+}
+
+bool was_just_busy(const Snapshot& snapshot) {
+  return std::ranges::any_of(snapshot.channels,
+                             [&](const Channel& channel) { return channel.quiet < snapshot.timeout / 2; });
+}
+
+void doubt_old_heartbeats(Report& report, Duration now) {
+  const auto is_unheard = [&](const Culprit& culprit) {
+    const Snapshot* last = culprit.rank.snapshot;
+    return culprit.cause == Cause::NotCalled && last->knows().liveness && last->knows().ages &&
+           last->round == 0 && was_just_busy(*last) &&
+           report.waits.front().rank.snapshot->pulse_wall() - last->pulse_wall() > stale_after(last->timeout);
+  };
+  if (report.verdict == Verdict::Missing && !report.waits.empty() && !report.culprits.empty() &&
+      std::ranges::all_of(report.culprits, is_unheard)) {
+    report.verdict = Verdict::Unknown;
+    report.cause = Cause::Unheard;
+    report.others = std::exchange(report.culprits, {});
+  }
+  if (report.verdict != Verdict::Healthy || report.ended) return;
+  Duration youngest = Duration::max();
+  for (const RankInfo& rank : report.ranks) {
+    const Snapshot& snapshot = *rank.snapshot;
+    const Duration age = now - snapshot.pulse_wall();
+    if (!snapshot.knows().liveness || !snapshot.knows().ages || age <= too_old_after(snapshot.timeout))
+      return;
+    youngest = std::min(youngest, age);
+  }
+  report.verdict = Verdict::Unknown;
+  report.cause = Cause::Stale;
+  report.stale_for = youngest;
 }
 
 void doubt_health(Report& report) {

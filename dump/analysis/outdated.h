@@ -1,4 +1,5 @@
-// The lines of a log are printed at different times, and the one that takes a line back may be lost.
+// Evidence that no longer shows the job as it is. The lines of a log are printed at different times, the one
+// that takes a line back may be lost, and heartbeats may all have stopped.
 #pragma once
 
 #include <span>
@@ -15,5 +16,12 @@ std::vector<const Snapshot*> forget_outdated(std::span<Snapshot* const> snapshot
 // For input with a stuck line that cannot be read: no job that is judged from lines is then known to be
 // healthy.
 void doubt_health(Report& report);
+
+// Whether it had made a call within half the timeout.
+bool was_just_busy(const Snapshot& snapshot);
+
+// Heartbeats that have stopped cannot show that a job is healthy, nor that a rank is late. Where no process
+// has seen them stop, only a wall clock can tell: `now` counts from 1970.
+void doubt_old_heartbeats(Report& report, Duration now);
 
 }  // namespace hangtrace

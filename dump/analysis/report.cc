@@ -14,6 +14,12 @@ std::vector<GlobalRank> Report::culprit_ranks() const {
   return labels;
 }
 
+bool Report::is_undecided() const {
+  return verdict == Verdict::Dead && std::ranges::any_of(culprits, [&](const Culprit& culprit) {
+           return culprit.rank.snapshot->clock != culprits.front().rank.snapshot->clock;
+         });
+}
+
 std::vector<const Snapshot*> Report::snapshots() const {
   std::vector<const Snapshot*> all;
   std::unordered_set<const Snapshot*> seen(ranks.size());

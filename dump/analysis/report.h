@@ -80,6 +80,8 @@ enum class Cause : uint8_t {
   StillMoving,
   NoMajority,
   OrderDiffers,  // of communicators, which may or may not be why they are stuck
+  Victim,        // a rank has failed, but perhaps because of one that has not been heard since
+  Stale,         // the job is not known to have ended, and its heartbeats stopped long ago
   Terminated,    // hangtrace ended the job, and the dumps do not show the wait that it was ended for
 };
 
@@ -148,12 +150,15 @@ struct Report {
   uint32_t round = 0;  // if not 0, the verdict rests on the dumps saved for this report
   bool ended = false;
   bool terminated = false;  // HANGTRACE_ON_HANG=abort ended some of its processes
-                            // The last report, where the verdict no longer rests on it.
+  Duration stale_for{};     // with Cause::Stale
+  // The last report, where the verdict no longer rests on it.
   std::optional<std::pair<Verdict, std::vector<GlobalRank>>> earlier;
   bool supersedes = false;  // that report's waits go on, but the blame has moved
 
   [[nodiscard]] std::vector<GlobalRank> culprit_ranks() const;
 
+  // Whether the culprits are on several nodes, and only one of them is likely to have gone first.
+  [[nodiscard]] bool is_undecided() const;
   // One for each process.
   [[nodiscard]] std::vector<const Snapshot*> snapshots() const;
   // Whether the source of any rank's snapshot knows that.

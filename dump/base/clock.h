@@ -8,8 +8,7 @@ namespace hangtrace {
 
 using Clock = std::chrono::steady_clock;
 
-inline uint64_t now_ns() noexcept {
-  return static_cast<uint64_t>(std::chrono::nanoseconds(Clock::now().time_since_epoch()).count());
-}
+inline std::chrono::nanoseconds time_now() noexcept { return Clock::now().time_since_epoch(); }
+inline uint64_t now_ns() noexcept { return static_cast<uint64_t>(time_now().count()); }
 
 }  // namespace hangtrace

@@ -97,14 +97,12 @@ Descriptor open_private_folder(const std::string& path, bool create) {
   return folder;
 }
 
-Descriptor open_in(const Descriptor& folder, const std::string& name) {
-  return Descriptor(
-      folder ? openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1);
+Descriptor open_at(int folder, const std::string& name) {
+  return Descriptor(openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
 }
 
-Descriptor create_in(const Descriptor& folder, const std::string& name) {
-  constexpr int kFlags = O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC;
-  return Descriptor(folder ? openat(folder.get(), name.c_str(), kFlags, 0600) : -1);
+Descriptor create_at(int folder, const std::string& name) {
+  return Descriptor(openat(folder, name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_NOFOLLOW | O_CLOEXEC, 0600));
 }
 
 std::string absolute_path(const std::string& path) {

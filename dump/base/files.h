@@ -68,8 +68,11 @@ std::optional<std::vector<std::string>> list_folder(const Descriptor& folder);
 Descriptor open_private_folder(const std::string& path, bool create);
 
 // These follow no link, and set errno. A new file is for its owner alone.
-Descriptor open_in(const Descriptor& folder, const std::string& name);
-Descriptor create_in(const Descriptor& folder, const std::string& name);
+Descriptor open_at(int folder, const std::string& name);
+Descriptor create_at(int folder, const std::string& name);
+inline Descriptor open_in(const Descriptor& folder, const std::string& name) {
+  return folder ? open_at(folder.get(), name) : Descriptor();
+}
 
 // The path as it is meant now: the job may change its working directory later.
 std::string absolute_path(const std::string& path);

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "dump/format/codec.h"
 #include "dump/format/names.h"
+#include "dump/protocol/step.h"
 
 namespace hangtrace {
 
@@ -19,7 +19,7 @@ using Warn = void (*)(std::string_view text);
 // try afresh. Dumps go by their file names.
 class Exchange {
  public:
-  using Take = std::function<void(size_t index, Snapshot snapshot)>;
+  using Take = std::function<void(size_t index, Dump dump)>;
 
   Exchange() = default;
   Exchange(const Exchange&) = delete;
@@ -29,26 +29,31 @@ class Exchange {
   // As the inspector takes it.
   [[nodiscard]] virtual std::string where() const = 0;
 
-  // Readers see the old dump or the new, never a mixture. A process's first is its own.
-  virtual bool put(const Snapshot& snapshot) = 0;
-  // Names that include this job's dumps, as far as `follow` has led.
-  virtual std::vector<std::string> list() = 0;
-  // Looks for more members of these communicators. Returns whether `list` may now say more.
-  virtual bool follow(std::span<const uint64_t> /*communicators*/) { return false; }
+  // Whether a read may give what was there a while ago.
+  [[nodiscard]] virtual bool may_lag() const noexcept = 0;
+
+  // Readers see the old dump or the new, never a mixture.
+  virtual bool put(const Dump& dump) = 0;
+  virtual void remove(const std::string& name) = 0;
+  // A job has no name that all its processes know, but each knows its communicators. So a dump goes under its
+  // author's first one, its home, and a link leads there from another.
+  virtual void link(uint64_t home, std::span<const uint64_t> communicators) = 0;
+  // The dumps under these homes, and under the communicators and the homes that are linked to them.
+  virtual std::optional<std::vector<std::string>> list(std::span<const uint64_t> homes,
+                                                       std::span<const uint64_t> communicators) = 0;
   // Calls `take` for each dump that can be read.
   virtual void get(std::span<const std::string> names, Want want, const Take& take) = 0;
 
-  virtual void put_note(std::span<const std::string> names, std::string_view bytes) = 0;
+  virtual void put_notes(std::span<const Note> notes) = 0;
+  // A note that is not there is empty.
   virtual std::optional<std::string> get_note(const std::string& name) = 0;
   // True for only one of all who ask for the name. If that cannot be told, speaking twice beats silence.
   virtual bool claim(const std::string& name) = 0;
 
-  // How long to put off the next calls, so that a large job's do not all come at the same moment.
-  virtual Duration stagger() { return {}; }
   // No call follows for a while.
   virtual void pause() noexcept {}
-  // The process is exiting, so calls should not wait long.
-  virtual void hasten() noexcept {}
+  // The process is exiting, so no call should wait long after `delay` from now.
+  virtual void hasten(Duration /*delay*/) noexcept {}
 
   // Grows whenever a call fails. Others may then have failed too, and their silence proves nothing.
   [[nodiscard]] uint64_t failures() const noexcept { return failures_; }

@@ -12,6 +12,7 @@
 #include "dump/format/names.h"
 
 namespace hangtrace {
+
 Folder::Folder(const std::string& path, Warn warn, std::string_view loss)
     : is_default_(path.empty()),
       path_(absolute_path(is_default_ ? default_folder() : path)),
@@ -19,27 +20,51 @@ Folder::Folder(const std::string& path, Warn warn, std::string_view loss)
       warn_(warn),
       loss_(loss) {}
 
-Descriptor Folder::open(bool create) const {
-  if (is_default_) return open_private_folder(path_, create);
-  const auto attempt = [&] { return Descriptor(::open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)); };
-  if (Descriptor folder = attempt(); folder || !create || errno != ENOENT) return folder;
+template <class Act>
+auto Folder::inside(bool create, Act act) const {
+  if (!is_default_) return act(AT_FDCWD, path_ + "/");
+  const Descriptor folder = open_private_folder(path_, create);
+  return folder ? act(folder.get(), "") : decltype(act(0, ""))();
+}
+
+bool Folder::make_parents() const {
   for (size_t slash = 0; slash != std::string::npos;) {
     slash = path_.find('/', slash + 1);
     if (mkdir(path_.substr(0, slash).c_str(), 0700) != 0 && errno != EEXIST && slash == std::string::npos)
-      return Descriptor();
+      return false;
   }
-  return attempt();
+  return true;
+}
+
+std::optional<std::vector<std::string>> Folder::list() const {
+  const Descriptor folder = open(".");
+  return folder ? list_folder(folder) : std::nullopt;
+}
+
+Descriptor Folder::open(const std::string& name) const {
+  return inside(false, [&](int folder, const std::string& prefix) { return open_at(folder, prefix + name); });
+}
+
+Descriptor Folder::create(const std::string& name) const {
+  return inside(true, [&](int folder, const std::string& prefix) {
+    Descriptor file = create_at(folder, prefix + name);
+    return file || errno != ENOENT || !make_parents() ? std::move(file) : create_at(folder, prefix + name);
+  });
+}
+
+void Folder::remove(const std::string& name) const {
+  inside(false,
+         [&](int folder, const std::string& prefix) { return unlinkat(folder, (prefix + name).c_str(), 0); });
 }
 
 bool Folder::write(const std::string& name, std::string_view bytes) {
-  const Descriptor folder = open(true);
-  const auto write_draft = [&] {
-    Descriptor file = create_in(folder, draft_);
-    return file && write_all(file.get(), bytes) && file.close();
+  const auto rename = [&](int folder, const std::string& prefix) {
+    return renameat(folder, (prefix + draft_).c_str(), folder, (prefix + name).c_str()) == 0;
   };
-  if (write_draft() && renameat(folder.get(), draft_.c_str(), folder.get(), name.c_str()) == 0) return true;
+  Descriptor file = create(draft_);
+  if (file && write_all(file.get(), bytes) && file.close() && inside(false, rename)) return true;
   const int error = errno;
-  if (folder) unlinkat(folder.get(), draft_.c_str(), 0);
+  remove(draft_);
   if (!std::exchange(warned_, true))
     warn_(fmt::format("cannot write to HANGTRACE_DIR, {} ({}); {}", path_, std::strerror(error), loss_));
   return false;

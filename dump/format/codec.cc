@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kMagic = "HTDUMP\r\n";
 constexpr uint32_t kVersion = 1;
+constexpr size_t kMaxSnapshots = 1 << 16;
 
 struct Preamble {
   char magic[8];
@@ -83,11 +84,11 @@ void check_detail(const Snapshot& snapshot) {
   require(std::ranges::is_sorted(detail.sites, {}, &Site::id), "bad call sites");
 }
 
-}  // namespace
+// What a Dump adds to the fields of its author's Snapshot and Detail. A reader that does not know them sees
+// the author alone.
+enum Field : uint32_t { kNeighbour = 100, kBeat = 101, kRoundHeard = 102, kDetailIndex = 103 };
 
-std::string encode(const Snapshot& snapshot) {
-  const std::string state = wire::serialize(snapshot);
-  const std::string detail = snapshot.detail ? wire::serialize(*snapshot.detail) : std::string();
+std::string seal(const std::string& state, const std::string& detail) {
   Preamble preamble{.version = kVersion,
                     .state_size = static_cast<uint32_t>(state.size()),
                     .detail_size = static_cast<uint32_t>(detail.size()),
@@ -97,21 +98,88 @@ std::string encode(const Snapshot& snapshot) {
   return std::string(reinterpret_cast<const char*>(&preamble), sizeof preamble) + state + detail;
 }
 
-Snapshot decode(std::string_view bytes, Want want) {
-  const Preamble preamble = read_preamble(bytes);
-  Snapshot snapshot;
-  wire::parse(section(bytes, sizeof preamble, preamble.state_size, preamble.state_hash), snapshot);
-  check_state(snapshot);
-  if (want == Want::State || preamble.detail_size == 0) return snapshot;
-  snapshot.detail = std::make_shared<Detail>();
-  wire::parse(
-      section(bytes, sizeof preamble + preamble.state_size, preamble.detail_size, preamble.detail_hash),
-      *snapshot.detail);
-  check_detail(snapshot);
-  return snapshot;
+std::string detail_bytes(const Snapshot& snapshot) {
+  return snapshot.detail ? wire::serialize(*snapshot.detail) : std::string();
 }
 
-Snapshot read_dump(const Descriptor& file, Want want, std::string start) {
+void parse_states(std::string_view bytes, Dump& dump) {
+  Snapshot author;
+  dump.snapshots.emplace_back();
+  wire::for_each_field(bytes, [&](protozero::pbf_reader& in) {
+    switch (in.tag()) {
+      case kNeighbour:
+        if (dump.snapshots.size() >= kMaxSnapshots) throw FormatError("corrupt: a list is too long");
+        return wire::get(in, dump.snapshots);
+      case kBeat:
+        return wire::get(in, dump.beat);
+      case kRoundHeard:
+        return wire::get(in, dump.round_heard);
+      default:
+        return wire::get_member(in, author);
+    }
+  });
+  dump.snapshots.front() = std::move(author);
+  std::ranges::for_each(dump.snapshots, check_state);
+}
+
+void parse_details(std::string_view bytes, Dump& dump) {
+  size_t index = 0;
+  const auto detail_of = [&](size_t owner) -> Detail& {
+    require(owner < dump.snapshots.size(), "bad neighbour");
+    std::shared_ptr<Detail>& detail = dump.snapshots[owner].detail;
+    return *(detail ? detail : detail = std::make_shared<Detail>());
+  };
+  wire::for_each_field(bytes, [&](protozero::pbf_reader& in) {
+    switch (in.tag()) {
+      case kDetailIndex:
+        return wire::get(in, index);
+      case kNeighbour:
+        return wire::get(in, detail_of(index));
+      default:
+        return wire::get_member(in, detail_of(0));
+    }
+  });
+  for (const Snapshot& snapshot : dump.snapshots) {
+    if (snapshot.detail) check_detail(snapshot);
+  }
+}
+
+}  // namespace
+
+std::string encode(const Snapshot& snapshot) {
+  return seal(wire::serialize(snapshot), detail_bytes(snapshot));
+}
+
+std::string encode(const Dump& dump) {
+  std::string state = wire::serialize(dump.author());
+  std::string detail = detail_bytes(dump.author());
+  protozero::pbf_writer states(state);
+  protozero::pbf_writer details(detail);
+  wire::put(states, kBeat, dump.beat);
+  wire::put(states, kRoundHeard, dump.round_heard);
+  for (size_t index = 1; index < dump.snapshots.size(); ++index) {
+    const Snapshot& neighbour = dump.snapshots[index];
+    wire::put(states, kNeighbour, neighbour);
+    if (!neighbour.detail) continue;
+    wire::put(details, kDetailIndex, index);
+    wire::put(details, kNeighbour, *neighbour.detail);
+  }
+  return seal(state, detail);
+}
+
+Dump decode(std::string_view bytes, Want want) {
+  const Preamble preamble = read_preamble(bytes);
+  Dump dump;
+  parse_states(section(bytes, sizeof preamble, preamble.state_size, preamble.state_hash), dump);
+  if (want == Want::Detail) {
+    const size_t start = sizeof preamble + preamble.state_size;
+    if (preamble.detail_size != 0)
+      parse_details(section(bytes, start, preamble.detail_size, preamble.detail_hash), dump);
+  }
+  return dump;
+}
+
+Dump read_dump(const Descriptor& file, Want want, std::string start) {
   std::string bytes = std::move(start);
   const auto read_to = [&](size_t end) {
     if (!read_up_to(file, end, bytes)) throw FormatError(std::strerror(errno));
@@ -122,13 +190,13 @@ Snapshot read_dump(const Descriptor& file, Want want, std::string start) {
   return decode(bytes, want);
 }
 
-std::optional<Snapshot> try_to_decode(std::string_view bytes, Want want) try {
+std::optional<Dump> try_to_decode(std::string_view bytes, Want want) try {
   return decode(bytes, want);
 } catch (const FormatError&) {
   return std::nullopt;
 }
 
-std::optional<Snapshot> try_to_read(const Descriptor& file, Want want) try {
+std::optional<Dump> try_to_read(const Descriptor& file, Want want) try {
   return file ? std::optional(read_dump(file, want)) : std::nullopt;
 } catch (const FormatError&) {
   return std::nullopt;

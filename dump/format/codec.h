@@ -19,17 +19,18 @@ class FormatError : public std::runtime_error {
 
 constexpr size_t kMaxDumpSize = size_t{256} << 20;
 
+std::string encode(const Dump& dump);
 std::string encode(const Snapshot& snapshot);
 
 // These throw FormatError. The detail comes last in a dump, so a reader that does not want it stops early.
 enum class Want : uint8_t { State, Detail };
-Snapshot decode(std::string_view bytes, Want want = Want::Detail);
+Dump decode(std::string_view bytes, Want want = Want::Detail);
 // Blocks as the file does. `start` is what has been read from it already.
-Snapshot read_dump(const Descriptor& file, Want want, std::string start = {});
+Dump read_dump(const Descriptor& file, Want want, std::string start = {});
 
 // These give nothing in place of throwing.
-std::optional<Snapshot> try_to_decode(std::string_view bytes, Want want);
-std::optional<Snapshot> try_to_read(const Descriptor& file, Want want);
+std::optional<Dump> try_to_decode(std::string_view bytes, Want want);
+std::optional<Dump> try_to_read(const Descriptor& file, Want want);
 
 // Whether the bytes could be the start of a dump.
 bool begins_as_a_dump(std::string_view bytes) noexcept;

@@ -14,6 +14,11 @@ constexpr Duration stale_after(Duration timeout) noexcept {
   return std::max<Duration>(timeout / 2, std::chrono::seconds(1));
 }
 
+// By a reader's wall clock, which may differ from the writer's by a few seconds.
+constexpr Duration too_old_after(Duration timeout) noexcept {
+  return timeout + std::max<Duration>(timeout, std::chrono::seconds(3));
+}
+
 // A wait this old is more than a moment of a running job.
 constexpr Duration settled_after(Duration timeout) noexcept { return timeout / 8; }
 

@@ -104,7 +104,16 @@ struct Schema<Sighting> {
     visit(2, value.gone);
     visit(3, value.since);
     visit(4, value.pulse);
-    visit(5, value.working);
+    visit(5, value.outdated);
+  }
+};
+
+template <>
+struct Schema<LastMeeting> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.communicator);
+    visit(2, value.position);
+    visit(3, value.ago);
   }
 };
 
@@ -216,6 +225,9 @@ struct Schema<Snapshot> {
     visit_bit(31, value.source, Source::FlightRecorder, visit);
     visit(32, value.terminated);
     visit(33, value.limits);
+    visit(34, value.died);
+    visit(35, value.signal);
+    visit(36, value.last_meetings);
   }
 };
 

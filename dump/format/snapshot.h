@@ -105,8 +105,18 @@ struct Sighting {
   uint64_t instance = 0;
   bool gone = false;  // otherwise its heartbeat stopped
   Duration since{};
-  Duration pulse{};      // the last that was heard of it, on its own clock
-  bool working = false;  // operations that need it have finished since, so only its heartbeats are lost
+  Duration pulse{};  // the last that was heard of it, on its own clock
+  // Its heartbeat is too old to go by, but it may well run: operations that need it have finished since, or
+  // the witness cannot be sure of seeing new ones.
+  bool outdated = false;
+};
+
+// The last collective that a process finished on a communicator, if all members finish it together. That
+// moment is common to them, whatever their clocks say.
+struct LastMeeting {
+  uint64_t communicator = 0;
+  uint64_t position = 0;
+  Duration ago{};
 };
 
 // What the threads that drive the job were doing, where stacks were taken.
@@ -191,11 +201,13 @@ struct Snapshot {
   uint64_t clock = 0;  // `started` and `pulse` compare only between snapshots that agree on this
   Duration started{};
   Duration pulse{};         // the last sign of life, which all ages count back from
-  Duration started_wall{};  // since 1970; it orders jobs and decides no verdict
+  Duration died{};          // when a neighbour was told of its death, if one was
+  Duration started_wall{};  // since 1970; it orders jobs, and never ranks
 
   uint32_t round = 0;  // not 0 in a dump that was saved for a report
   bool exited = false;
-  int32_t exit_status = 0;
+  int32_t exit_status = 0;  // also that of an _exit, if a neighbour saw it
+  uint32_t signal = 0;      // that killed it, likewise
   bool terminated = false;  // by HANGTRACE_ON_HANG=abort, so the status is not its own
   bool gone = false;        // set by a reader that found the process vanished
   bool partial = false;     // channels or pending operations were left out
@@ -212,11 +224,13 @@ struct Snapshot {
   // communicator's launches in order, so the later ones are only queued.
   std::vector<Operation> pending;
   std::vector<Sighting> sightings;
+  std::vector<LastMeeting> last_meetings;  // only of a process that has ended
   std::shared_ptr<Detail> detail;
 
   [[nodiscard]] const Membership& membership_of(const Operation& operation) const {
     return memberships[channels[operation.channel].membership];
   }
+  [[nodiscard]] Duration pulse_wall() const noexcept { return started_wall + (pulse - started); }
   [[nodiscard]] const Knowledge& knows() const noexcept { return kKnowledge[row_of(source)]; }
 
   // Of a pending operation. With no marks, one that has returned may well have finished.
@@ -241,6 +255,20 @@ struct Snapshot {
     const auto largest = std::ranges::max_element(memberships, {}, &Membership::size);
     return largest != memberships.end() ? &*largest : nullptr;
   }
+};
+
+// What one file holds: the snapshot of its author, and then those of the neighbours that it speaks for.
+struct Dump {
+  std::vector<Snapshot> snapshots;
+  uint64_t beat = 0;         // counts its author's heartbeats that have arrived; 0 if it is not one
+  uint32_t round_heard = 0;  // the last request for dumps that its author knew of
+
+  static Dump of(Snapshot snapshot) {
+    Dump dump;
+    dump.snapshots.push_back(std::move(snapshot));
+    return dump;
+  }
+  [[nodiscard]] const Snapshot& author() const { return snapshots.front(); }
 };
 
 }  // namespace hangtrace

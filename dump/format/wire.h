@@ -101,22 +101,29 @@ std::string serialize(const T& value) {
   return bytes;
 }
 
-// Skips fields that it does not know. Throws FormatError.
-template <class T>
-void parse(std::string_view bytes, T& value) try {
-  protozero::pbf_reader in(bytes.data(), bytes.size());
-  while (in.next()) {
-    const uint32_t wanted = in.tag();
-    bool known = false;
-    Schema<T>::fields(value, [&](uint32_t number, auto& member) {
-      if (number != wanted) return;
-      get(in, member);
-      known = true;
-    });
-    if (!known) in.skip();
-  }
+// `take` has to read or skip the field that it is given. Throws FormatError.
+void for_each_field(std::string_view bytes, auto&& take) try {
+  for (protozero::pbf_reader in(bytes.data(), bytes.size()); in.next();) take(in);
 } catch (const protozero::exception& error) {
   throw FormatError(std::string("corrupt: ") + error.what());
+}
+
+// Skips a field that it does not know.
+template <class T>
+void get_member(protozero::pbf_reader& in, T& value) {
+  const uint32_t wanted = in.tag();
+  bool known = false;
+  Schema<T>::fields(value, [&](uint32_t number, auto& member) {
+    if (number != wanted) return;
+    get(in, member);
+    known = true;
+  });
+  if (!known) in.skip();
+}
+
+template <class T>
+void parse(std::string_view bytes, T& value) {
+  for_each_field(bytes, [&](protozero::pbf_reader& in) { get_member(in, value); });
 }
 
 }  // namespace hangtrace::wire

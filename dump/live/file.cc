@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "dump/format/names.h"
@@ -16,14 +17,14 @@ bool is_held(const Descriptor& file) noexcept {
   return fcntl(file.get(), F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
-File::File(Descriptor file) : file_(std::move(file)) {
+File::File(const Descriptor& file) : held_(is_held(file)) {
   struct {
     char magic[8];
     uint32_t version;
     uint32_t entries;
   } start{};
   struct stat status{};
-  if (pread(file_.get(), &start, sizeof start, 0) != sizeof start || fstat(file_.get(), &status) != 0 ||
+  if (pread(file.get(), &start, sizeof start, 0) != sizeof start || fstat(file.get(), &status) != 0 ||
       kMagic != std::string_view(start.magic, sizeof start.magic)) {
     throw FormatError("not a live file");
   }
@@ -31,29 +32,49 @@ File::File(Descriptor file) : file_(std::move(file)) {
     throw FormatError("format version " + std::to_string(start.version) + " needs a newer hangtrace");
   }
   if (start.entries > kMaxEntries) throw FormatError("corrupt: too many entries");
-  const size_t size = View::size(start.entries);
-  if (static_cast<size_t>(status.st_size) < size) throw FormatError("truncated");
-  mapping_ = Mapping(mmap(nullptr, size, PROT_READ, MAP_SHARED, file_.get(), 0), size);
+  const size_t records = View::size(start.entries);
+  if (static_cast<size_t>(status.st_size) < records) throw FormatError("truncated");
+  const size_t size =
+      records + (static_cast<size_t>(status.st_size) >= records + kMailboxSize ? kMailboxSize : 0);
+  mapping_ = Mapping(mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0), size);
   if (!mapping_) throw FormatError("cannot be mapped");
+  madvise(mapping_.get(), size, MADV_DONTFORK);
   view_ = View(mapping_.get(), start.entries);
+  if (size > records) mailbox_ = &mailbox_of(view_);
   if (static_cast<int64_t>(view_.header().timeout) <= 0) throw FormatError("corrupt: no timeout");
 }
 
 std::optional<File> File::find(uint32_t pid, uint64_t instance) try {
-  Descriptor file = open_in(open_private_folder(live_folder(), false), live_name(pid, instance));
+  const Descriptor file = open_in(open_private_folder(live_folder(), false), live_name(pid, instance));
   if (!file) return std::nullopt;
-  return File(std::move(file));
+  return File(file);
 } catch (const FormatError&) {
   return std::nullopt;
 }
 
-Duration File::pulse() const noexcept { return Duration(static_cast<int64_t>(view_.header().pulse.get())); }
+std::optional<File> File::open_neighbour(const Descriptor& folder, const std::string& name) try {
+  const Descriptor descriptor(
+      openat(folder.get(), name.c_str(), O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  if (!descriptor) return std::nullopt;
+  File file(descriptor);
+  const bool ready = file.mailbox_ != nullptr && file.mailbox_->ready.get() != 0;
+  if (!ready || mprotect(file.mailbox_, kMailboxSize, PROT_READ | PROT_WRITE) != 0) return std::nullopt;
+  return file;
+} catch (const FormatError&) {
+  return std::nullopt;
+}
 
 Snapshot File::read(Depth depth) const {
   // Asked first, so that a process which exits cleanly in between is not taken for gone.
-  const bool vanished = !held();
-  Snapshot snapshot = live::read(view_, depth);
-  snapshot.gone = vanished && !snapshot.exited;
+  const bool ended = !held();
+  Snapshot snapshot = live::read(view_, depth, ended);
+  snapshot.gone = ended && !snapshot.exited;
+  if (snapshot.gone && mailbox_ != nullptr) {
+    snapshot.died = Duration(static_cast<int64_t>(mailbox_->died.get() % (uint64_t{3} << 60)));
+    const auto status = static_cast<int>(mailbox_->wait_status.get());
+    snapshot.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    snapshot.exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
+  }
   if (view_.header().pinned_elsewhere.get() != 0) {
     for (Membership& member : snapshot.memberships) member.uncounted = member.uncounted || member.captured;
   }

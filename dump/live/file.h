@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "dump/format/codec.h"
+#include "dump/live/mailbox.h"
 #include "dump/live/reader.h"
 
 namespace hangtrace::live {
@@ -20,20 +21,24 @@ constexpr Depth depth_for(Want want) noexcept { return want == Want::State ? Dep
 // Safe from any thread. It never waits for the writer.
 class File {
  public:
-  // Throws FormatError.
-  explicit File(Descriptor file);
+  // Throws FormatError. It keeps no descriptor.
+  explicit File(const Descriptor& file);
   // Empty if the process is on another machine, has ended cleanly or has no live file.
   static std::optional<File> find(uint32_t pid, uint64_t instance);
+  // With a mailbox that can be written. Empty if it has none, or none yet.
+  static std::optional<File> open_neighbour(const Descriptor& folder, const std::string& name);
 
-  [[nodiscard]] bool held() const noexcept { return is_held(file_); }
-  [[nodiscard]] Duration pulse() const noexcept;
-  [[nodiscard]] bool exited() const noexcept { return view_.header().exited.get() != 0; }
+  [[nodiscard]] bool held() const noexcept {
+    return held_ && (mailbox_ == nullptr || !mailbox_->has_ended());
+  }
+  [[nodiscard]] const View& view() const noexcept { return view_; }
   [[nodiscard]] Snapshot read(Depth depth) const;
 
  private:
-  Descriptor file_;
   Mapping mapping_;
   View view_;
+  Mailbox* mailbox_ = nullptr;
+  bool held_;
 };
 
 }  // namespace hangtrace::live

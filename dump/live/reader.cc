@@ -57,6 +57,8 @@ Snapshot describe_process(const Scan& scan) {
   for (const ScannedCommunicator& communicator : scan.communicators) {
     snapshot.memberships.push_back(communicator.membership);
   }
+  // Its own watchdog may not have noted that yet.
+  if (snapshot.home == 0 && !snapshot.memberships.empty()) snapshot.home = snapshot.memberships.front().id;
   return snapshot;
 }
 
@@ -65,7 +67,7 @@ class Reader {
   explicit Reader(const View& view)
       : scan_(view), snapshot_(describe_process(scan_)), lane_finished_(scan_.lanes.size()) {}
 
-  Snapshot read(Depth depth) && {
+  Snapshot read(Depth depth, bool vanished) && {
     start_channels();
     for (const ScannedOperation& scanned : scan_.operations) note_progress(scanned);
     select_pending();
@@ -76,6 +78,7 @@ class Reader {
       const auto twice = std::ranges::unique(channel.checkpoints, {}, &Checkpoint::position);
       channel.checkpoints.erase(twice.begin(), twice.end());
     }
+    if (vanished || snapshot_.exited) add_last_meetings();
     if (depth == Depth::Full) add_detail();
     if (depth == Depth::Summary) summarize(snapshot_);
     return std::move(snapshot_);
@@ -287,6 +290,18 @@ class Reader {
     }
   }
 
+  // A lane knows only when its last operation finished.
+  void add_last_meetings() {
+    for (const ScannedOperation& scanned : scan_.operations) {
+      const ScannedLane* marks = lane(scanned);
+      if (marks == nullptr || lane_finished_[scanned.fields.lane] != scanned.stamp.id ||
+          !is_finished_by_all(convert(scanned)))
+        continue;
+      snapshot_.last_meetings.push_back(
+          {owner(scanned).membership.id, scanned.fields.position, scan_.since(marks->finish_moved)});
+    }
+  }
+
   [[nodiscard]] Duration gpu_time(uint64_t launch) const {
     const RingEntry* marks = scan_.view.ring() + 2 * (launch % scan_.view.slots());
     const RingEntry opening = peek(marks[0]);
@@ -329,6 +344,13 @@ class Reader {
 
 }  // namespace
 
-Snapshot read(const View& view, Depth depth) { return Reader(view).read(depth); }
+Snapshot read(const View& view, Depth depth, bool vanished) { return Reader(view).read(depth, vanished); }
+
+std::vector<Membership> read_memberships(const View& view) {
+  std::vector<Membership> memberships;
+  for (ScannedCommunicator& scanned : scan_communicators(view))
+    memberships.push_back(std::move(scanned.membership));
+  return memberships;
+}
 
 }  // namespace hangtrace::live

@@ -14,6 +14,9 @@ enum class Depth : uint8_t {
 
 // Takes no lock and never blocks, so the writer may be running, frozen or dead. Whatever is half-written
 // is left out. The snapshot is as of the writer's last sign of life.
-Snapshot read(const View& view, Depth depth);
+Snapshot read(const View& view, Depth depth, bool vanished = false);
+
+// Its communicators alone, which costs little.
+std::vector<Membership> read_memberships(const View& view);
 
 }  // namespace hangtrace::live

@@ -22,14 +22,17 @@ std::optional<Checkpoint> unseal(const TrackEntry& shared) {
 // The order matters. Counters are read before the records that they count, and progress after those, so a
 // position is never seen without its operation and nothing looks more stuck than it is.
 Scan::Scan(const View& file)
-    : view(file), now(file.header().pulse.get()), timeout(static_cast<int64_t>(file.header().timeout)) {
-  scan_communicators();
+    : view(file),
+      now(file.header().pulse.get()),
+      timeout(static_cast<int64_t>(file.header().timeout)),
+      communicators(scan_communicators(file)) {
   scan_channels();
   scan_operations();
   scan_lanes();
 }
 
-void Scan::scan_communicators() {
+std::vector<ScannedCommunicator> scan_communicators(const View& view) {
+  std::vector<ScannedCommunicator> communicators;
   for (uint32_t slot = 0; slot < used(view.header().communicators, kCommunicators); ++slot) {
     const CommunicatorRecord& record = view.tables().communicators[slot];
     const uint64_t serial = record.serial.get();
@@ -57,6 +60,7 @@ void Scan::scan_communicators() {
     if (sane && record.serial.get() == serial) communicators.push_back(scanned);
   }
   std::ranges::sort(communicators, {}, &ScannedCommunicator::serial);
+  return communicators;
 }
 
 void Scan::scan_channels() {

@@ -44,6 +44,9 @@ struct ScannedOperation {
   uint32_t channel;  // an index into Scan::channels
 };
 
+// Oldest first.
+std::vector<ScannedCommunicator> scan_communicators(const View& view);
+
 struct Scan {
   explicit Scan(const View& file);
 
@@ -64,7 +67,6 @@ struct Scan {
   std::vector<ScannedOperation> operations;  // oldest first
 
  private:
-  void scan_communicators();
   void scan_channels();
   void scan_operations();
   void scan_lanes();

@@ -185,6 +185,7 @@ void unpack(std::string_view& bytes, T& value, bool present = true) {
 
 CodeTrailer take_trailer(Snapshot& state) {
   CodeTrailer trailer{std::exchange(state.limits, 0)};
+  state.last_meetings.clear();
   for (uint32_t index = 0; index < state.channels.size(); ++index) {
     Channel& channel = state.channels[index];
     if (channel.captures != 0 || channel.expanded != 0)
@@ -234,7 +235,7 @@ Snapshot from_code(std::string_view code) {
   for (Device& device : snapshot.devices) device.uuid = unpack_uuid(device.uuid);
   snapshot.source = Source::LogLine;
   // A dump's reader checks the values that the analysis trusts.
-  return decode(encode(snapshot));
+  return decode(encode(snapshot)).author();
 }
 
 }  // namespace hangtrace

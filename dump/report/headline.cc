@@ -64,6 +64,9 @@ std::string accusation(const Report& report) {
   const std::string needed =
       !report.chain.empty() && report.chain.back().absent.empty() ? stuck : needed_call(report);
   const Cause cause = report.culprits.empty() ? report.cause : report.culprits.front().cause;
+  if (report.is_undecided()) return fmt::format("one of {} went first, and nothing tells which", who);
+  if (report.chain.empty() && cause == Cause::Gone)
+    return fmt::format("{} vanished, and the job has not carried on without {}", who, one ? "it" : "them");
   switch (cause) {
     case Cause::NotCalled:
       if (replays(report.culprits.front().rank, report))
@@ -109,6 +112,12 @@ std::string accusation(const Report& report) {
                          ranks_text(report.mismatch->sides[0].ranks), disagreement(*report.mismatch));
     case Cause::NoProgress:
       return fmt::format("every rank's GPU reached {}, and it does not finish", stuck);
+    case Cause::Victim:
+      return fmt::format("{} gave up on its peers, and not all of those have been heard since",
+                         ranks_text({&report.others.front().rank.label, 1}));
+    case Cause::Stale:
+      return fmt::format("no rank has been heard for {}, and the job is not known to have ended",
+                         duration_text(report.stale_for));
     case Cause::Terminated:
       return "hangtrace ended the job, and the dumps do not show what was stuck";
     default:
@@ -170,6 +179,13 @@ std::string what_is_lacking(const Report& report) {
              "you suspect the network";
     case Cause::Terminated:
       return "the .hang files of the report that the job was ended for; the job's log has that report";
+    case Cause::Victim:
+      return "newer dumps from the other nodes, where a rank may have failed first; their live files have "
+             "them";
+    case Cause::Stale:
+      return "newer dumps: the job was killed or is frozen, or its heartbeats no longer get here; run this "
+             "on its nodes, "
+             "which have its live files, or check this machine's clock";
     case Cause::NoMajority:
       return "the histories of enough ranks to tell which side is the minority";
     default:

@@ -12,9 +12,9 @@ namespace hangtrace {
 namespace {
 
 Json describe(const RankInfo& rank) {
-  Json json{{"rank", rank.label},   {"host", nullptr},         {"pid", nullptr},
-            {"gpu", nullptr},       {"gpu_uuid", nullptr},     {"nccl_version", nullptr},
-            {"state", "no-record"}, {"threads", Json::array()}};
+  Json json{{"rank", rank.label},   {"host", nullptr},     {"pid", nullptr},
+            {"gpu", nullptr},       {"gpu_uuid", nullptr}, {"nccl_version", nullptr},
+            {"state", "no-record"}, {"signal", nullptr},   {"threads", Json::array()}};
   if (rank.snapshot == nullptr) return json;
 
   if (rank.snapshot->knows().process)
@@ -25,6 +25,7 @@ Json describe(const RankInfo& rank) {
   for (const Thread* thread : telling_threads(rank))
     json["threads"].push_back(thread_text(*rank.snapshot->detail, *thread));
   json["state"] = name(rank.presence);
+  if (rank.snapshot->signal != 0) json["signal"] = signal_name(rank.snapshot->signal);
   return json;
 }
 
@@ -96,6 +97,10 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
     if (const auto ranks = ranks_past(chosen, words.limit); !ranks.empty())
       json["limits"].push_back({{"name", words.name}, {"ranks", ranks}});
   }
+  json["undecided"] = chosen.is_undecided();
+  json["corrects"] = chosen.supersedes && chosen.earlier ? Json{{"verdict", name(chosen.earlier->first)},
+                                                                {"culprits", chosen.earlier->second}}
+                                                         : Json();
   json["lacking"] = text_or_null(what_is_lacking(chosen));
   json["flight_recorder"] = source_of(chosen) == Source::FlightRecorder;
   for (const Report& job : jobs) json["jobs"].push_back(overview(job));

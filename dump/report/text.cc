@@ -267,8 +267,9 @@ class Writer {
   void write_limits() {
     if (report_.earlier) {
       const auto& [verdict, culprits] = *report_.earlier;
-      row("earlier", fmt::format("a report of {}{}", name(verdict),
-                                 culprits.empty() ? "" : ", naming " + ranks_text(culprits)));
+      row(report_.supersedes ? "corrects" : "earlier",
+          fmt::format("a report of {}{}", name(verdict),
+                      culprits.empty() ? "" : ", naming " + ranks_text(culprits)));
     }
     if (report_.terminated) row("ended", "by hangtrace, because HANGTRACE_ON_HANG is abort");
     const std::string lacking = what_is_lacking(report_);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <ctime>
 #include <utility>
 
@@ -130,10 +131,21 @@ std::string arguments_text(const Arguments& arguments) {
   return text;
 }
 
+std::string signal_name(uint32_t signal) {
+  static constexpr std::pair<uint32_t, const char*> kNames[] = {
+      {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
+      {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
+      {SIGSEGV, "SIGSEGV"}, {SIGPIPE, "SIGPIPE"}, {SIGTERM, "SIGTERM"}};
+  const auto* known = std::ranges::find(kNames, signal, &std::pair<uint32_t, const char*>::first);
+  return known != std::end(kNames) ? known->second : fmt::format("signal {}", signal);
+}
+
 std::string absence_text(const RankInfo& rank) {
   switch (rank.presence) {
     case Presence::Gone:
-      return "gone";
+      if (rank.snapshot->signal != 0) return "gone, killed by " + signal_name(rank.snapshot->signal);
+      return rank.snapshot->exit_status != 0 ? fmt::format("gone, with status {}", rank.snapshot->exit_status)
+                                             : "gone";
     case Presence::Silent:
       return "no heartbeat";
     case Presence::Exited:

@@ -47,4 +47,6 @@ std::vector<GlobalRank> ranks_past(const Report& report, Limit limit);
 // The ranks that are not heard from. Empty if their numbers cannot be told.
 std::vector<GlobalRank> unheard_ranks(const Report& report);
 
+std::string signal_name(uint32_t signal);
+
 }  // namespace hangtrace

@@ -9,6 +9,7 @@ namespace hangtrace::store {
 namespace {
 
 constexpr std::string_view kScheme = "redis://";
+constexpr std::string_view kEncryptedScheme = "rediss://";
 constexpr size_t kAbsent = std::string_view::npos;
 
 template <class Number>
@@ -41,7 +42,8 @@ bool is_host(std::string_view text, std::string_view punctuation) {
 }  // namespace
 
 std::string Address::text() const {
-  return fmt::format("{}{}:{}{}", kScheme, host.find(':') != kAbsent ? "[" + host + "]" : host, port,
+  return fmt::format("{}{}:{}{}", encrypted ? kEncryptedScheme : kScheme,
+                     host.find(':') != kAbsent ? "[" + host + "]" : host, port,
                      database != 0 ? fmt::format("/{}", database) : "");
 }
 
@@ -54,9 +56,13 @@ std::optional<Address> parse_address(std::string_view text) {
   const auto is_same_letter = [](char typed, char lower) {
     return typed == lower || (is_letter(typed) && (typed | 0x20) == lower);
   };
-  if (!std::ranges::equal(text.substr(0, kScheme.size()), kScheme, is_same_letter)) return std::nullopt;
-  text.remove_prefix(kScheme.size());
-  Address address;
+  const auto take = [&](std::string_view scheme) {
+    const bool found = std::ranges::equal(text.substr(0, scheme.size()), scheme, is_same_letter);
+    if (found) text.remove_prefix(scheme.size());
+    return found;
+  };
+  Address address{.encrypted = take(kEncryptedScheme)};
+  if (!address.encrypted && !take(kScheme)) return std::nullopt;
   if (const size_t at = text.rfind('@'); at != kAbsent) {
     const std::string_view credentials = text.substr(0, at);
     const size_t colon = credentials.find(':');

@@ -1,4 +1,4 @@
-// Where a Redis or Valkey server is: redis://[USER:PASSWORD@]HOST[:PORT][/DB]
+// Where a Redis or Valkey server is: redis[s]://[USER:PASSWORD@]HOST[:PORT][/DB]
 #pragma once
 
 #include <cstdint>
@@ -8,7 +8,13 @@
 
 namespace hangtrace::store {
 
-constexpr std::string_view kAddressForm = "redis://[USER:PASSWORD@]HOST:PORT[/DB]";
+constexpr std::string_view kAddressForm = "redis[s]://[USER:PASSWORD@]HOST:PORT[/DB]";
+
+// The certificates that a server's must lead to. If both are empty, they are the system's.
+struct Trust {
+  std::string file;
+  std::string folder;
+};
 
 struct Address {
   std::string user;
@@ -16,6 +22,8 @@ struct Address {
   std::string host;
   uint16_t port = 6379;
   uint32_t database = 0;
+  bool encrypted = false;
+  Trust trust;
 
   // Without the user and the password, so it may be printed.
   [[nodiscard]] std::string text() const;

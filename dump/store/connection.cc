@@ -162,29 +162,36 @@ void Connection::log_in() {
 std::vector<Reply> Connection::converse(std::span<const Command> commands) {
   const Clock::time_point deadline = Clock::now() + kPatiencesPerCall * patience_;
   const std::string request = format(commands);
-  std::string_view unsent = request;
+  std::string_view plain = request;
+  std::string encrypted;
+  std::string_view unsent = encryption_ ? "" : std::exchange(plain, {});
   std::vector<Reply> replies;
   Parser parser;
   std::array<char, 1 << 16> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init): recv fills it.
   while (replies.size() < commands.size()) {
     if (Clock::now() > std::min(deadline, cutoff_.load())) throw Error("it does not answer in time");
+    if (encryption_ && unsent.empty()) unsent = encrypted = encryption_->encrypt(plain);
     await(unsent.empty() ? POLLIN : POLLIN | POLLOUT, std::min(deadline, Clock::now() + patience_));
     const ssize_t got = recv(socket_.get(), buffer.data(), buffer.size(), 0);
     check(got >= 0);
     if (got == 0) throw Error("it closed the connection");
-    if (got > 0) parser.feed({buffer.data(), static_cast<size_t>(got)}, replies);
+    const std::string_view received(buffer.data(), static_cast<size_t>(std::max<ssize_t>(got, 0)));
+    if (got > 0)
+      encryption_ ? parser.feed(encryption_->decrypt(received), replies) : parser.feed(received, replies);
     if (unsent.empty()) continue;
     const ssize_t sent = send(socket_.get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
     check(sent >= 0);
     unsent.remove_prefix(static_cast<size_t>(std::max<ssize_t>(sent, 0)));
   }
-  if (replies.size() != commands.size() || !unsent.empty()) throw Error("it does not answer as Redis does");
+  if (replies.size() != commands.size() || !unsent.empty() || !plain.empty())
+    throw Error("it does not answer as Redis does");
   return replies;
 }
 
 std::vector<Reply> Connection::run(std::span<const Command> commands) try {
   if (commands.empty()) return {};
   if (!socket_) {
+    if (address_.encrypted) (encryption_ ? *encryption_ : encryption_.emplace(address_)).begin_connection();
     connect();
     log_in();
   }

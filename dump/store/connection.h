@@ -12,7 +12,7 @@
 
 #include "dump/base/clock.h"
 #include "dump/base/files.h"
-#include "dump/store/address.h"
+#include "dump/store/encryption.h"
 
 namespace hangtrace::store {
 
@@ -66,6 +66,7 @@ class Connection {
   Clock::duration patience_;
   std::atomic<Clock::time_point> cutoff_{Clock::time_point::max()};
   std::vector<Endpoint> endpoints_;
+  std::optional<Encryption> encryption_;
   Descriptor socket_;
 };
 

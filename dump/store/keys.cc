@@ -16,8 +16,8 @@ using namespace std::chrono_literals;
 constexpr std::string_view kPrefix = "hangtrace:";
 constexpr Duration kDumpLifetime = 24h;
 // Per pipeline, which bounds the memory that the server and the reader hold for it.
-constexpr size_t kStatesAtOnce = 2048;
-constexpr size_t kDetailsAtOnce = 32;
+constexpr size_t kStatesAtOnce = 512;
+constexpr size_t kDetailsAtOnce = 8;
 
 std::string dumps_key(uint64_t home, Want want) {
   return fmt::format("{}{:016x}:{}", kPrefix, home, want == Want::State ? "state" : "detail");
@@ -49,16 +49,24 @@ std::string note_key(std::string_view name) {
   return key;
 }
 
-std::vector<Command> put_dump(const Snapshot& snapshot) {
-  const std::string name = file_name(snapshot);
-  const std::string states = dumps_key(snapshot.home, Want::State);
-  const std::string details = dumps_key(snapshot.home, Want::Detail);
-  const Duration lifetime = std::max(kDumpLifetime, 4 * snapshot.timeout);
-  if (!snapshot.detail)
-    return {{"HSET", states, name, encode(snapshot)}, expire(states, lifetime), {"HDEL", details, name}};
-  Snapshot part = shortened(snapshot);
+std::vector<Command> remove_dump(const DumpKey& key) {
+  return {{"HDEL", dumps_key(key.home, Want::State), key.name},
+          {"HDEL", dumps_key(key.home, Want::Detail), key.name}};
+}
+
+std::vector<Command> put_dump(const Dump& dump) {
+  const Snapshot& author = dump.author();
+  const std::string name = file_name(author);
+  const std::string states = dumps_key(author.home, Want::State);
+  const std::string details = dumps_key(author.home, Want::Detail);
+  const Duration lifetime = std::max(kDumpLifetime, 4 * author.timeout);
+  if (std::ranges::none_of(dump.snapshots,
+                           [](const Snapshot& snapshot) { return snapshot.detail != nullptr; }))
+    return {{"HSET", states, name, encode(dump)}, expire(states, lifetime), {"HDEL", details, name}};
+  Dump part = dump;
+  std::ranges::transform(dump.snapshots, part.snapshots.begin(), shortened);
   std::string whole = encode(part);
-  part.detail.reset();
+  for (Snapshot& snapshot : part.snapshots) snapshot.detail.reset();
   // Whoever sees the state may ask for the detail at once.
   return {{"HSET", details, name, std::move(whole)},
           expire(details, lifetime),
@@ -90,10 +98,12 @@ std::vector<uint64_t> all_homes(Connection& connection) {
   return distinct(std::move(homes));
 }
 
-std::vector<uint64_t> linked_homes(Connection& connection, std::span<const uint64_t> communicators) {
+std::vector<uint64_t> linked_homes(Connection& connection, std::span<const uint64_t> known,
+                                   std::span<const uint64_t> communicators) {
   std::vector<Command> commands;
   for (const uint64_t communicator : communicators) commands.push_back({"SMEMBERS", links_key(communicator)});
-  std::vector<uint64_t> homes(communicators.begin(), communicators.end());
+  std::vector<uint64_t> homes(known.begin(), known.end());
+  homes.insert(homes.end(), communicators.begin(), communicators.end());
   for (const Reply& reply : connection.run(commands)) {
     for (const Reply& home : reply.elements) add_home(home.text.value_or(""), homes);
   }

@@ -1,7 +1,4 @@
 // How dumps lie in the store. docs/format.md describes the keys.
-//
-// A job has no name that all its processes know, but each knows its communicators. So a process keeps its
-// dumps under its first one, its home, and leaves a link to that home under each of the others.
 #pragma once
 
 #include <functional>
@@ -20,13 +17,16 @@ struct DumpKey {
 std::string links_key(uint64_t communicator);
 std::string note_key(std::string_view name);
 
-// The commands that store a dump, cut to its share of the store. The first answers 1 if the store lacked it.
-std::vector<Command> put_dump(const Snapshot& snapshot);
+// The commands that store a dump, cut to its share of the store.
+std::vector<Command> put_dump(const Dump& dump);
+std::vector<Command> remove_dump(const DumpKey& key);
 std::vector<Command> link(uint64_t home, std::span<const uint64_t> communicators, Duration lifetime);
 
 // The rest throw Error.
 std::vector<uint64_t> all_homes(Connection& connection);
-std::vector<uint64_t> linked_homes(Connection& connection, std::span<const uint64_t> communicators);
+// These homes and communicators, and the homes that the communicators are linked to.
+std::vector<uint64_t> linked_homes(Connection& connection, std::span<const uint64_t> known,
+                                   std::span<const uint64_t> communicators);
 std::vector<DumpKey> list(Connection& connection, std::span<const uint64_t> homes);
 // Calls `take` with the index and the bytes of each dump that is there. With Want::Detail, a heartbeat is
 // not.

@@ -22,10 +22,16 @@ namespace {
 constexpr uint64_t kMaxLeftovers = uint64_t{512} << 20;
 constexpr Duration kMaxLeftoverAge = std::chrono::days(7);
 
+// With the dump that its process saved beside it.
+void remove_from(const Descriptor& folder, const std::string& name) {
+  unlinkat(folder.get(), name.substr(0, name.rfind('.')).append(kHangSuffix).c_str(), 0);
+  unlinkat(folder.get(), name.c_str(), 0);
+}
+
 }  // namespace
 
 Storage::Storage(const Settings& settings, const CallSource::Description& library) {
-  const size_t size = live::View::size(settings.entries);
+  const size_t size = live::View::size(settings.entries) + live::kMailboxSize;
   const uint64_t instance = random_id();
   const std::string problem = map_file(instance, size);
   if (!mapping_) {
@@ -79,7 +85,7 @@ std::string Storage::map_file(uint64_t instance, size_t size) {
 
 void Storage::remove_file() const noexcept try {
   const Descriptor folder = open_private_folder(live_folder(), false);
-  if (folder && !name_.empty()) unlinkat(folder.get(), name_.c_str(), 0);
+  if (folder && !name_.empty()) remove_from(folder, name_);
 } catch (const std::bad_alloc&) {
   // A later job sweeps it up.
 }
@@ -113,7 +119,7 @@ void sweep_leftovers() {
   uint64_t total = 0;
   for (const Leftover& leftover : leftovers) {
     total += leftover.size;
-    if (total > room || leftover.age > kMaxLeftoverAge) unlinkat(folder.get(), leftover.name.c_str(), 0);
+    if (total > room || leftover.age > kMaxLeftoverAge) remove_from(folder, leftover.name);
   }
 }
 

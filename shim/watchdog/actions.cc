@@ -15,7 +15,8 @@ constexpr size_t kMaxWaitingHooks = 16;
 
 }  // namespace
 
-Actions::Actions(const Settings& settings) : countdown(settings.abort_on_hang) {
+Actions::Actions(const Settings& settings)
+    : wants_abort_(settings.abort_on_hang), countdown_(settings.timeout) {
   if (!settings.hook.empty()) hook_.emplace(settings.hook, settings.hook_timeout, environ);
 }
 
@@ -26,6 +27,27 @@ bool Actions::start() {
   };
   has_thread_ = hook_ && worker_.start("hangtrace-hook", step);
   return has_thread_ || !hook_;
+}
+
+void Actions::obey(const std::optional<AbortOrder>& order) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (wants_abort_) countdown_.obey(order, time_now());
+}
+
+bool Actions::count_down(uint64_t progress) noexcept {
+  const std::lock_guard lock(mutex_);
+  countdown_.note_progress(progress, time_now());
+  return countdown_.commit(time_now());
+}
+
+Countdown Actions::countdown() const noexcept {
+  const std::lock_guard lock(mutex_);
+  return countdown_;
+}
+
+std::optional<Duration> Actions::time_left() const noexcept {
+  const std::optional<AbortOrder> order = countdown().order();
+  return order ? std::optional(std::max(order->end - time_now(), Duration{})) : std::nullopt;
 }
 
 void Actions::run_hook(const Report& report) {

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "dump/analysis/report.h"
+#include "dump/protocol/countdown.h"
 #include "dump/settings.h"
-#include "shim/watchdog/countdown.h"
 #include "shim/watchdog/hook.h"
 #include "shim/watchdog/worker.h"
 
@@ -25,16 +25,22 @@ class Actions {
   void run_hook(const Report& report);
 
   // Whether the user wants it, and no hook is at work: the end of the job may take the hook with it.
-  [[nodiscard]] bool may_abort() const noexcept { return countdown.wanted() && unfinished_hooks_ == 0; }
-
-  Countdown countdown;
+  [[nodiscard]] bool may_abort() const noexcept { return wants_abort_ && unfinished_hooks_ == 0; }
+  // Does nothing unless the user wants an abort.
+  void obey(const std::optional<AbortOrder>& order) noexcept;
+  // Returns whether the time has come to end the process.
+  bool count_down(uint64_t progress) noexcept;
+  [[nodiscard]] Countdown countdown() const noexcept;
+  [[nodiscard]] std::optional<Duration> time_left() const noexcept;
 
  private:
   void run_next_hook();
 
+  const bool wants_abort_;
   std::optional<Hook> hook_;
   Worker worker_;
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  Countdown countdown_;
   std::deque<std::string> inputs_;
   std::atomic<bool> has_thread_{false};
   std::atomic<bool> started_{true};  // the hook that was last taken from the queue

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dump/base/clock.h"
-#include "shim/watchdog/contact.h"
+#include "dump/protocol/contact.h"
 #include "shim/watchdog/line_rules.h"
 #include "shim/watchdog/pulse.h"
 

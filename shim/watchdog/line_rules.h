@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "dump/format/snapshot.h"
-#include "shim/watchdog/contact.h"
+#include "dump/protocol/contact.h"
 
 namespace hangtrace {
 

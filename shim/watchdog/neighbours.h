@@ -1,31 +1,64 @@
-// Speaks for processes on this machine that cannot speak for themselves.
+// The other processes of this job on this machine, as their live files show them.
 #pragma once
 
-#include <unordered_map>
+#include <map>
+#include <memory>
+#include <mutex>
 
-#include "dump/exchange/exchange.h"
-#include "dump/exchange/notice.h"
 #include "dump/live/file.h"
+#include "dump/protocol/step.h"
 
 namespace hangtrace {
 
+// A neighbour is linked to this process by communicators, directly or through other neighbours, and has the
+// same clock and exchange. It stays one for good, also once it has ended or its file has been removed. Only
+// `watch` and `stop_watching` may be called from another thread, and only `watch` blocks.
 class Neighbours {
  public:
-  struct News {
-    Snapshot snapshot;                 // from its live file
-    std::optional<Sighting> sighting;  // if it is gone or frozen
-  };
+  explicit Neighbours(live::View own) : own_(own) {}
 
-  Neighbours(Exchange& exchange, uint64_t clock) : exchange_(exchange), clock_(clock) {}
+  // Looks for new ones.
+  void search(const std::vector<Membership>& own);
+  // Sets `self`, `neighbours` and `relay`.
+  void describe(Input& in);
+  [[nodiscard]] const live::File& file(uint64_t instance) const { return known_.at(instance)->file; }
+  [[nodiscard]] size_t size() const noexcept { return known_.size(); }
 
-  // Nothing if the process has no live file here, or is running and `even_if_running` is not set. The dump
-  // of one that is gone or frozen is saved for it, once, and again for each `round` that is not 0.
-  std::optional<News> look_for(ProcessId process, uint32_t round, bool even_if_running);
+  // To this process too.
+  void deliver(const Relay& relay) const;
+  void ring() const;
+
+  // Each process waits for the end of the next, so that each death has a witness. It may return early.
+  enum class Watch : uint8_t { Nobody, Running, Ended };
+  Watch watch();
+  void stop_watching();
 
  private:
-  Exchange& exchange_;
-  uint64_t clock_;
-  std::unordered_map<uint64_t, uint64_t> salvaged_;  // by instance: what its last saved dump was of
+  struct Known {
+    live::File file;
+    live::Mailbox& mailbox;
+    bool witnessed = false;
+  };
+  // A live file that is not linked to this job, so far.
+  struct Stranger {
+    std::optional<live::File> file;  // while its process runs
+    std::vector<uint64_t> communicators;
+    bool listed = false;
+  };
+
+  void note_strangers(const Descriptor& folder);
+  void note_deaths();
+  [[nodiscard]] Known* next_in_the_ring() const;
+
+  live::View own_;
+  std::map<std::string, Stranger> strangers_;  // by name
+  mutable std::mutex mutex_;                   // for changes to the rest
+  std::map<uint64_t, std::unique_ptr<Known>> known_;
+  Known* watched_ = nullptr;
+  bool stopped_ = false;
 };
+
+// What a spokesman last told the process. Safe from any thread.
+Relay read_relay(const live::Mailbox& mailbox) noexcept;
 
 }  // namespace hangtrace

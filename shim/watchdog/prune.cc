@@ -1,19 +1,18 @@
 #include "shim/watchdog/prune.h"
 
 #include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "dump/analysis/grouping.h"
 #include "dump/format/codec.h"
 #include "dump/format/names.h"
 #include "dump/live/file.h"
+#include "shim/base/process_status.h"
 
 namespace hangtrace {
 namespace {
@@ -78,15 +77,9 @@ std::vector<Entry> list_own_files(const Descriptor& folder) {
 
 // Whether a process has had this id for at least so long, and is thus no later heir to it.
 bool has_lived_for(uint32_t pid, Duration age) {
-  const std::string status = read_file(fmt::format("/proc/{}/stat", pid), 4096).value_or("");
-  constexpr int kSpacesBeforeStartTime = 20;
-  size_t at = status.rfind(')');
-  for (int i = 0; i < kSpacesBeforeStartTime && at != std::string::npos; ++i) at = status.find(' ', at + 1);
-  if (at == std::string::npos) return false;
-  int64_t ticks = 0;
+  const auto ticks = static_cast<int64_t>(ProcessStatus(std::to_string(pid)).start_ticks);
   timespec uptime{};
-  std::from_chars(status.data() + at + 1, status.data() + status.size(), ticks);
-  return clock_gettime(CLOCK_BOOTTIME, &uptime) == 0 &&
+  return ticks != 0 && clock_gettime(CLOCK_BOOTTIME, &uptime) == 0 &&
          duration_of(uptime) - ticks * (Duration(1s) / sysconf(_SC_CLK_TCK)) >= age;
 }
 
@@ -102,24 +95,19 @@ Worth worth_of(const Snapshot& latest, Duration silence, Duration doubt) {
   return std::ranges::all_of(latest.memberships, destroyed) ? Worth::Clean : Worth::Troubled;
 }
 
-// A notice's name starts with the id of a communicator, and a claim's with the instance of a process.
-uint64_t owner_of_note(const std::string& name) {
-  uint64_t id = 0;
-  std::from_chars(name.data(), name.data() + name.size(), id, 16);
-  return id;
-}
-
 std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<Entry>& entries,
                                   Duration doubt) {
-  std::map<const Entry*, Snapshot> states;
+  std::map<const Entry*, Dump> states;
   std::vector<const Snapshot*> snapshots;
   std::unordered_map<const Snapshot*, Duration> ages;
   for (const Entry& entry : entries) {
-    std::optional<Snapshot> state =
+    std::optional<Dump> state =
         entry.is_dump() ? try_to_read(open_in(folder, entry.name), Want::State) : std::nullopt;
     if (!state) continue;
-    snapshots.push_back(&(states[&entry] = std::move(*state)));
-    ages[snapshots.back()] = entry.age;
+    for (const Snapshot& snapshot : (states[&entry] = std::move(*state)).snapshots) {
+      snapshots.push_back(&snapshot);
+      ages[&snapshot] = entry.age;
+    }
   }
 
   std::vector<Bundle> bundles;
@@ -140,9 +128,9 @@ std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<En
 
   for (const Entry& entry : entries) {
     const auto state = states.find(&entry);
-    const auto owner = state != states.end() ? owners.find(state->second.instance)
+    const auto owner = state != states.end() ? owners.find(state->second.author().instance)
                        : entry.is_dump()     ? owners.end()
-                                             : owners.find(owner_of_note(entry.name));
+                                             : owners.find(owner_in(entry.name));
     if (owner != owners.end()) {
       bundles[owner->second].add(entry, Worth::Clean);
     } else {

@@ -52,12 +52,7 @@ uint64_t Pulse::progress() const noexcept {
 
 Snapshot Pulse::snapshot(live::Depth depth) {
   beat();
-  Snapshot snapshot = live::read(view_, depth);
-  if (snapshot.home == 0 && !snapshot.memberships.empty()) {
-    view_.header().home.swap(0, snapshot.memberships.front().id);
-    snapshot.home = view_.header().home.get();
-  }
-  return snapshot;
+  return live::read(view_, depth);
 }
 
 }  // namespace hangtrace

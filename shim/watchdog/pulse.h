@@ -17,6 +17,7 @@ class Pulse {
   [[nodiscard]] uint64_t progress() const noexcept;
   // This process as it is now.
   Snapshot snapshot(live::Depth depth);
+  [[nodiscard]] live::View view() const noexcept { return view_; }
   [[nodiscard]] const live::Header& header() const noexcept { return view_.header(); }
 
  private:

@@ -10,6 +10,7 @@
 #include "dump/format/periods.h"
 #include "shim/base/output.h"
 #include "shim/stacks/threads.h"
+#include "shim/watchdog/life.h"
 #include "shim/watchdog/prune.h"
 
 namespace hangtrace {
@@ -20,6 +21,7 @@ using namespace std::chrono_literals;
 constexpr Duration kExitBound = 2s;
 constexpr Duration kLongestPastTheEnd = 4s;  // for the last dump
 constexpr Duration kSlowestQuery = 250ms;
+constexpr Duration kPulseInACountdown = 25ms;
 
 }  // namespace
 
@@ -27,6 +29,7 @@ Watchdog::Watchdog(const Storage& storage, device::Devices& devices, const Setti
     : storage_(storage),
       devices_(devices),
       settings_(settings),
+      mailbox_(live::mailbox_of(storage.view())),
       pulse_(storage.view()),
       actions_(settings),
       exchange_(make_exchange()),
@@ -35,8 +38,8 @@ Watchdog::Watchdog(const Storage& storage, device::Devices& devices, const Setti
 
 std::unique_ptr<Exchange> Watchdog::make_exchange() {
   if (!settings_.store) return std::make_unique<FolderExchange>(settings_.folder, warn);
-  const auto keep_copy = [&copy = folder_copy_.emplace(settings_.folder)](const Snapshot& snapshot) {
-    copy.put(file_name(snapshot), encode(snapshot));
+  const auto keep_copy = [&copy = folder_copy_.emplace(settings_.folder)](const Dump& dump) {
+    copy.put(file_name(dump.author()), encode(dump));
   };
   return std::make_unique<StoreExchange>(*settings_.store, settings_.timeout, warn, keep_copy);
 }
@@ -50,6 +53,17 @@ void Watchdog::start() {
   const auto last_dump = [this] {
     last_dump_ = participant_.finish() ? LastDump::Published : LastDump::Made;
   };
+  const auto take_part = [this] {
+    const size_t known = participant_.neighbours().size();
+    const Duration rest = participant_.step();
+    if (participant_.neighbours().size() != known) witness_worker_.wake();
+    return rest;
+  };
+  const auto witness = [this]() -> Duration {
+    const Neighbours::Watch seen = participant_.neighbours().watch();
+    if (seen == Neighbours::Watch::Ended) exchange_worker_.wake();
+    return seen == Neighbours::Watch::Nobody ? 1h : 0h;
+  };
   const auto prune = [path = default_folder()] {
     prune_folder(path);
     return 24h;
@@ -60,8 +74,8 @@ void Watchdog::start() {
                              warn_of_limits();
                              line_printer_.finish();
                            }) &&
-                       exchange_worker_.start(
-                           "hangtrace-peers", [this] { return participant_.step(); }, last_dump) &&
+                       exchange_worker_.start("hangtrace-peers", take_part, last_dump) &&
+                       witness_worker_.start("hangtrace-watch", witness) &&
                        (settings_.marks == Marks::Off ||
                         event_worker_.start("hangtrace-gpu", query, [this] { query_events(); })) &&
                        (!folder_copy_ || folder_copy_->start()) && actions_.start() &&
@@ -70,7 +84,7 @@ void Watchdog::start() {
 }
 
 void Watchdog::wake() noexcept {
-  participant_.hurry();
+  mailbox_.news.add(1);
   exchange_worker_.wake();
 }
 
@@ -94,13 +108,13 @@ void Watchdog::consider_aborting_alone(bool has_just_spoken) {
   const Operation* wait = own.longest_wait();
   const bool stuck = wait != nullptr && wait->waited >= settings_.timeout;
   abort_alone_at_.reset();
-  if (!stuck || actions_.countdown.left()) return;
+  if (!stuck || actions_.time_left()) return;
   if (participant_.contact() == Contact::Reported) {
     abort_alone_at_ = Clock::now() + stale_after(settings_.timeout);
     return;
   }
-  actions_.countdown.start(0s);
-  if (!actions_.countdown.commit()) return;
+  actions_.obey(AbortOrder{time_now(), true});
+  if (!actions_.count_down(pulse_.progress())) return;
   print(fmt::format("hangtrace: abort: no reporter can be reached; ending this process with exit code {}\n",
                     kAbortStatus));
   abort_process();
@@ -117,21 +131,25 @@ void Watchdog::warn_of_limits() {
 
 Duration Watchdog::keep_pulse() {
   pulse_.beat();
+  if (!std::exchange(has_begun_, true)) {
+    begin_life(mailbox_);
+    sweep_leftovers();
+  }
   warn_of_limits();
-  if (!std::exchange(swept_, true)) sweep_leftovers();
   consider_aborting_alone(line_printer_.step(participant_.contact()));
-  Countdown& countdown = actions_.countdown;
+  if (std::exchange(bell_, mailbox_.bell.get()) != bell_) exchange_worker_.wake();
+  if (!settings_.abort_on_hang) return pulse_period(settings_.timeout);
   // The reporter must hear of progress in time to call the abort off.
-  if (const uint64_t progress = countdown.left() ? pulse_.progress() : 0;
-      std::exchange(progress_, progress) != progress)
-    wake();
-  if (countdown.commit()) abort_process();
-  return std::min(countdown.longest_rest(), pulse_period(settings_.timeout));
+  const bool moved = std::exchange(progress_, pulse_.progress()) != progress_;
+  if (moved && actions_.time_left()) wake();
+  if (actions_.count_down(progress_)) abort_process();
+  return std::min(pulse_period(settings_.timeout),
+                  actions_.time_left() ? kPulseInACountdown : Duration::max());
 }
 
 void Watchdog::abort_process() noexcept {
   save_last_dump(live::kTerminated | kAbortStatus);
-  std::this_thread::sleep_for(actions_.countdown.left().value_or(0s));
+  std::this_thread::sleep_for(actions_.time_left().value_or(0s));
   finish_output(Clock::now() + 250ms);
   // No handler runs: those of CUDA and of the frameworks would wait for what is stuck.
   _exit(kAbortStatus);
@@ -140,9 +158,8 @@ void Watchdog::abort_process() noexcept {
 void Watchdog::begin_exit(int status) noexcept {
   // The job may be failing on the errors that the end of its other ranks causes. Or it has got to its own
   // end, and the abort is about to be called off.
-  const Countdown& countdown = actions_.countdown;
-  const Clock::time_point bound = Clock::now() + countdown.left().value_or(0s) + kLongestPastTheEnd;
-  while (countdown.left() && Clock::now() < bound) std::this_thread::sleep_for(10ms);
+  const Clock::time_point bound = Clock::now() + actions_.time_left().value_or(0s) + kLongestPastTheEnd;
+  while (actions_.time_left() && Clock::now() < bound) std::this_thread::sleep_for(10ms);
   exit_status_ = status;
   event_worker_.stop(Clock::now() + 250ms);
   devices_.retire();
@@ -151,7 +168,8 @@ void Watchdog::begin_exit(int status) noexcept {
 void Watchdog::save_last_dump(uint64_t how) noexcept {
   storage_.view().header().exited.set(live::kExited | how);
   const Clock::time_point deadline = Clock::now() + kExitBound;
-  exchange_->hasten();
+  exchange_->hasten(participant_.periods().exit_spread);
+  participant_.neighbours().stop_watching();
   exchange_worker_.stop(deadline);
   const LastDump last_dump = last_dump_;
   const bool copied = folder_copy_ && folder_copy_->stop(deadline);
@@ -164,6 +182,7 @@ void Watchdog::finish_exit() noexcept {
   const Clock::time_point deadline = Clock::now() + 250ms;
   pulse_worker_.stop(deadline);
   prune_worker_.stop(deadline);
+  witness_worker_.stop(Clock::now() + 10ms);
   finish_output(deadline);
 }
 

@@ -9,8 +9,9 @@
 
 namespace hangtrace {
 
-// Whatever can block for good has a thread of its own: the exchange, CUDA's events, and where they are used,
-// the folder beside a store, pruning and the hook. One more keeps the pulse, and reads only memory.
+// Whatever can block for good has a thread of its own: the exchange, a neighbour's end, CUDA's events, and
+// where they are used, the folder beside a store, pruning and the hook. One more keeps the pulse, and reads
+// only memory.
 class Watchdog {
  public:
   Watchdog(const Storage& storage, device::Devices& devices, const Settings& settings);
@@ -39,6 +40,7 @@ class Watchdog {
   const Storage& storage_;
   device::Devices& devices_;
   const Settings& settings_;
+  live::Mailbox& mailbox_;
   Pulse pulse_;
   Actions actions_;
   std::optional<FolderCopy> folder_copy_;
@@ -47,14 +49,16 @@ class Watchdog {
   LinePrinter line_printer_;
   Worker pulse_worker_;
   Worker exchange_worker_;
+  Worker witness_worker_;
   Worker event_worker_;
   Worker prune_worker_;
   std::atomic<int> exit_status_{0};
   enum class LastDump : uint8_t { None, Made, Published };
   std::atomic<LastDump> last_dump_{LastDump::None};
-  bool swept_ = false;
+  bool has_begun_ = false;
+  uint64_t bell_ = 0;
   uint64_t warned_limits_ = 0;
-  uint64_t progress_ = 0;  // during a countdown
+  uint64_t progress_ = 0;
   std::optional<Clock::time_point> abort_alone_at_;
 };
 

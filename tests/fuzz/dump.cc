@@ -17,9 +17,9 @@ std::string sealed(std::string_view state, std::string_view detail) {
 void consume(std::string_view input) {
   const std::vector<std::string_view> parts = split(input);
   std::vector<Snapshot> snapshots;
-  if (parts.size() == 1) snapshots.push_back(decode(input));
+  if (parts.size() == 1) snapshots = decode(input).snapshots;
   for (size_t i = 0; i + 1 < parts.size(); i += 2)
-    snapshots.push_back(decode(sealed(parts[i], parts[i + 1])));
+    std::ranges::move(decode(sealed(parts[i], parts[i + 1])).snapshots, std::back_inserter(snapshots));
   judge(snapshots);
 }
 

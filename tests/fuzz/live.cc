@@ -19,7 +19,7 @@ void consume(std::string_view input) {
                static_cast<off_t>(index * kWordSize % size)) < 0)
       std::abort();
   }
-  const live::File opened(std::move(file));
+  const live::File opened(file);
   judge({opened.read(live::Depth::Full)});
   judge({opened.read(live::Depth::Summary)});
 }

@@ -1,7 +1,7 @@
 // The short texts that a job's processes read: their variables, one in each part, and the reporter's notice.
 #include "dump/settings.h"
 
-#include "dump/exchange/notice.h"
+#include "dump/protocol/notice.h"
 #include "shim/record/launcher.h"
 #include "tests/fuzz/judge.h"
 

@@ -173,10 +173,12 @@ class Job:
         on_gpu: bool = False,
         program: str | Path = "job",
         patience: float = PATIENCE,
+        apart: bool = False,
     ) -> None:
         """Starts the ranks of a job, which go as far as "start". Rank N uses device N, or shares one.
 
         `env_of` adds to the environment of single processes, and `launcher_of` goes before their command.
+        With `apart`, each process is a node by itself, because each spells the exchange in its own way.
         """
         shared = {
             **clean_environment(),
@@ -202,6 +204,10 @@ class Job:
             # NCCL lets ranks share a GPU only if it takes them for different hosts.
             own = {"RANK": str(rank), **({"NCCL_HOSTID": f"host{rank}"} if on_gpu else {})}
             own.update(env_of.get(rank, {}))
+            if apart:
+                own["HANGTRACE_DIR"] = own.get("HANGTRACE_DIR", str(self.dumps)) + "/." * rank
+                store = shared.get("HANGTRACE_STORE", "")
+                own["HANGTRACE_STORE"] = store.replace("127.0.0.1", f"127.0.0.{'0' * rank}1")
             words = [*launcher_of.get(rank, ()), *command]
             self.ranks.append(Rank(words, {**shared, **own}, self.folder / f"rank{rank}"))
 
@@ -306,6 +312,7 @@ class Job:
         for rank in self.ranks:
             for file in rank.live_files():
                 file.unlink(missing_ok=True)
+                file.with_suffix(".hang").unlink(missing_ok=True)
 
     def transcript(self) -> str:
         return "".join(

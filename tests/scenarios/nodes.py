@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -27,6 +29,13 @@ def why_not() -> str:
 
 def faketime_library() -> str:
     return str(next(Path("/usr/lib").glob("*/faketime/libfaketime.so.1")))
+
+
+def strike(job, number: signal.Signals, *ranks: int) -> None:
+    """A rank in a node's namespaces is the child of the process that entered them."""
+    for rank in ranks:
+        job.ranks[rank].may_fail = True
+        os.killpg(job.ranks[rank].process.pid, number)
 
 
 class Namespaces:
@@ -67,7 +76,8 @@ class Cluster:
             f"ip address add {STORE_ADDRESS}/24 dev hub; "
             "ip link set dev hub up; ip link set dev lo up"
         )
-        self.store = self._keep(Store(folder, STORE_ADDRESS, self.switch.enter)).start()
+        self.store = self._keep(Store(folder, STORE_ADDRESS, self.switch.enter))
+        self.store.start("--enable-debug-command", "local")
 
     def add_node(self, clock_ahead: int = 0) -> Namespaces:
         number = len(self.nodes)
@@ -91,6 +101,12 @@ class Cluster:
         for number, node in enumerate(self.nodes):
             (into / f"node{number}").mkdir(parents=True)
             node.run(f"cp '{self.dumps}'/*.* '{into}/node{number}'")
+        return into
+
+    def gather_live_files(self, into: Path) -> Path:
+        into.mkdir()
+        for node in self.nodes:
+            node.run(f"cp /dev/shm/hangtrace-*/*.live '{into}'")
         return into
 
     def close(self) -> None:

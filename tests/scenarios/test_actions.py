@@ -47,7 +47,8 @@ def test_abort_ends_every_rank_and_leaves_the_verdict(launch, name, verdict, cul
     job = launch(name, culprit=1, env=ABORT).start()
     assert job.wait_for_exits() == [STATUS] * 3
     assert job.reports() == [verdict, "abort"]
-    assert len(list(job.dumps.glob("*.hang"))) == 3
+    assert len(list(job.dumps.glob("*.hang"))) == 1
+    assert job.build.hangtrace("analyze", *job.dumps.glob("*.hang")).stdout.count("3 of 3") == 1
     assert [file for rank in job.ranks for file in rank.live_files()] == []
     expect_verdict(job, verdict, culprits)
 
@@ -161,7 +162,7 @@ def test_a_job_that_gets_to_its_own_end_during_the_countdown_exits_as_it_would(s
 
 
 def test_the_status_of_an_abort_is_not_taken_for_the_culprits_own(launch):
-    job = launch("late_rank", culprit=1, env=ABORT).start()
+    job = launch("late_rank", culprit=1, env=ABORT, apart=True).start()
     job.wait_for_exits()
     for file in job.dumps.glob("*.hang"):
         file.unlink()
@@ -238,7 +239,7 @@ def test_the_hook_gets_each_report_once_with_the_culprits_host_and_gpu(launch, h
         found["pid"],
     )
     assert given["gpu_uuid"].startswith("GPU-")
-    assert len((tmp_path / "saved").read_text().split()) == 3
+    assert len((tmp_path / "saved").read_text().split()) == 1
     assert [rank.warnings() for rank in job.ranks] == [[]] * 3
 
 

@@ -42,16 +42,16 @@ def test_a_rank_that_is_struck_at_full_speed_is_named(launch, victim, number, ve
 @victims
 @pytest.mark.parametrize("number", [SIGKILL, SIGSTOP])
 def test_a_silent_rank_that_cannot_be_checked_is_unresponsive(launch, victim, number):
-    job = launch("idle").start()
+    job = launch("idle", apart=True).start()
     job.wait_at("request")
-    # As between nodes, only heartbeats are then seen.
+    let_timeouts_pass(1)
     job.remove_live_files()
     strike_before_the_request(job, number, victim)
     expect_hang(job, "unresponsive", [victim])
 
 
 def test_a_culprit_whose_heartbeat_is_late_at_the_timeout_is_not_called_alive(story):
-    job = story("sum sync", "wait:end", env={"HANGTRACE_TIMEOUT": "4"})
+    job = story("sum sync", "wait:end", env={"HANGTRACE_TIMEOUT": "4"}, apart=True)
     job.remove_live_files()
     time.sleep(2.5)
     job.send(SIGSTOP, 1)

@@ -1,7 +1,6 @@
 """Jobs on nodes that share only a store. Each node has two ranks."""
 
 import contextlib
-import os
 import signal
 import time
 from collections.abc import Mapping
@@ -10,7 +9,7 @@ import pytest
 
 from scenarios.checks import expect_live_culprits, let_timeouts_pass
 from scenarios.harness import REPORT
-from scenarios.nodes import Cluster, faketime_library, why_not
+from scenarios.nodes import Cluster, faketime_library, strike, why_not
 
 pytestmark = pytest.mark.skipif(bool(why_not()), reason=why_not())
 
@@ -49,12 +48,6 @@ def on_nodes(cluster, story, build):
 
 def with_late(*late: int) -> list[str]:
     return [IS_LATE if rank in late else WAITS for rank in range(6)]
-
-
-def strike(job, number: signal.Signals, *ranks: int) -> None:
-    for rank in ranks:
-        job.ranks[rank].may_fail = True
-        os.killpg(job.ranks[rank].process.pid, number)
 
 
 def expect_in_store(job, cluster, verdict: str, culprits: list[int], heard: int = 6) -> dict:

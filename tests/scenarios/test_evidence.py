@@ -59,7 +59,7 @@ def test_transport_says_that_a_communicator_never_worked(launch):
 
 @pytest.mark.parametrize("name", ["late_rank", "different_operation", "stalled_stream", "stopped_network"])
 def test_the_verdict_is_unknown_without_the_culprits_dump(launch, name):
-    report = withhold(launch(name, culprit=1).start(), 1)
+    report = withhold(launch(name, culprit=1, apart=True).start(), 1)
     assert (report["verdict"], report["culprits"]) == ("unknown", [])
     assert "dumps" in report["lacking"]
 
@@ -69,12 +69,12 @@ def test_the_verdict_is_unknown_without_the_culprits_dump(launch, name):
     [("late_rank", "missing"), ("different_operation", "mismatch"), ("stalled_stream", "device-stall")],
 )
 def test_a_waiters_dump_is_not_needed_to_name_the_culprit(launch, name, verdict):
-    report = withhold(launch(name, 5, culprit=1).start(), 0)
+    report = withhold(launch(name, 5, culprit=1, apart=True).start(), 0)
     assert (report["verdict"], report["culprits"]) == (verdict, [1])
 
 
 def test_one_against_one_names_nobody_while_the_third_dump_is_lacking(launch):
-    report = withhold(launch("different_operation", culprit=1).start(), 2)
+    report = withhold(launch("different_operation", culprit=1, apart=True).start(), 2)
     assert (report["verdict"], report["culprits"]) == ("unknown", [])
 
 
@@ -153,7 +153,7 @@ def test_stuck_ranks_speak_for_themselves_when_the_folder_is_unwritable(launch, 
 
 
 def test_a_hang_is_reported_once_when_only_heartbeats_can_be_written(launch):
-    job = launch("late_rank", culprit=1)
+    job = launch("late_rank", culprit=1, apart=True)
     job.wait_until(lambda: len(list(job.dumps.glob("*.dump"))) == 3, "a heartbeat from every rank")
     # No file can take the name of a folder.
     for heartbeat in job.dumps.glob("*.dump"):

@@ -83,7 +83,7 @@ def test_an_ambiguous_prefix_lists_the_jobs_that_have_it(build, tmp_path):
 
 
 def test_the_id_is_the_live_reports_and_any_one_dump_gives_it(build, launch):
-    job = launch("late_rank", culprit=1).start()
+    job = launch("late_rank", culprit=1, apart=True).start()
     job.wait_for_reports()
     [listed] = jobs_in(build, job.dumps)
     assert (listed["verdict"], listed["state"]) == ("missing", "running")

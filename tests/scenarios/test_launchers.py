@@ -20,13 +20,13 @@ SBATCH = {
 SRUN = {**SBATCH, "SLURM_STEP_ID": "2", "SLURM_STEP_NUM_TASKS": "3"}
 
 
-def hang_under(launch, shared: dict[str, str], variable: str | None = None, numbers=(1, 2, 0)):
+def hang_under(launch, shared: dict[str, str], variable: str | None = None, numbers=(1, 2, 0), **options):
     """NCCL's rank 1 is late. The launcher gives NCCL's ranks these numbers."""
     env_of = {}
     for rank in range(RANKS):
         # The job reads a sign, and the library takes such a RANK for unset.
         env_of[rank] = {"RANK": f"+{rank}", **({variable: str(numbers[rank])} if variable else {})}
-    return launch("late_rank", RANKS, culprit=1, env=shared, env_of=env_of).start()
+    return launch("late_rank", RANKS, culprit=1, env=shared, env_of=env_of, **options).start()
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,7 @@ def test_without_numbers_of_their_own_ranks_have_nccls(launch, shared):
 
 
 def test_a_launcher_that_counts_fewer_ranks_than_there_are_is_not_believed(launch):
-    job = hang_under(launch, {"PMI_SIZE": "2"}, "PMI_RANK", numbers=(0, 0, 1))
+    job = hang_under(launch, {"PMI_SIZE": "2"}, "PMI_RANK", numbers=(0, 0, 1), apart=True)
     expect_hang(job, "missing", [1])
     # Without the first of the two that share a number, the rest look well numbered.
     job.remove_live_files()

@@ -198,7 +198,8 @@ def test_restarts_in_one_log_do_not_mix(cut_off, tmp_path, env):
 def test_lines_stand_in_for_the_dumps_of_ranks_that_were_cut_off(launch, tmp_path):
     (tmp_path / "file").touch()
     job = launch("late_rank", culprit=1, env_of={1: {"HANGTRACE_DIR": str(tmp_path / "file" / "x")}}).start()
-    job.wait_until(lambda: len(list(job.dumps.glob("*.hang"))) == 2, "the dumps of the ranks that wait")
+    job.wait_until(lambda: len(list(job.dumps.glob("*.hang"))) == 1, "the dumps of the ranks that wait")
+    job.remove_live_files()
     wait_for_lines(job, [], [1])
     done = job.build.hangtrace("analyze", "--json", job.dumps, end_and_log(job, [1]))
     report = json.loads(done.stdout)

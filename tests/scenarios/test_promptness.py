@@ -40,11 +40,9 @@ def test_a_stalled_folder_stops_neither_the_job_nor_its_exit(launch, stalling, t
 
 
 def test_stuck_ranks_speak_while_the_folder_stalls_and_the_report_follows(launch, stalling, tmp_path):
-    job = launch("late_rank", 4, culprit=2, env=stalling)
+    job = launch("late_rank", 4, culprit=2, env=stalling, apart=True)
     job.wait_at("start")
     let_timeouts_pass(0.5)
-    # As between nodes, only heartbeats are then seen.
-    job.remove_live_files()
     (tmp_path / "dumps.stalled").touch()
     job.start().wait_until(lambda: job.reports().count("stuck") >= 3, "a line from each stuck rank")
     let_timeouts_pass(1)
@@ -56,10 +54,9 @@ def test_stuck_ranks_speak_while_the_folder_stalls_and_the_report_follows(launch
 
 
 def test_the_next_rank_reports_when_only_the_lowest_is_stalled(launch, stalling, tmp_path):
-    (tmp_path / "dumps").mkdir()
-    (tmp_path / "own").symlink_to("dumps")
-    job = launch("late_rank", culprit=2, env=stalling, env_of={0: {"HANGTRACE_DIR": str(tmp_path / "own")}})
-    job.wait_until(lambda: len(list(job.dumps.glob("*.dump"))) == 3, "a heartbeat from every rank")
-    (tmp_path / "own.stalled").touch()
+    job = launch("late_rank", culprit=2, env_of={0: stalling})
+    job.wait_at("start")
+    let_timeouts_pass(1)
+    job.dumps.with_suffix(".stalled").touch()
     assert job.start().wait_for_verdicts() == ["missing"]
     assert "hangtrace: missing: rank 2 " in job.ranks[1].stderr()

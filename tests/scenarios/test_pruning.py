@@ -7,6 +7,8 @@ from signal import SIGCONT, SIGSTOP
 
 import pytest
 
+from scenarios.checks import let_timeouts_pass
+
 MONTH = 30 * 24 * 3600
 
 
@@ -42,7 +44,8 @@ def test_old_jobs_go_and_a_frozen_one_stays(launch, folder, by_default):
     hung.kill()
     frozen = launch("idle", env=by_default).start()
     frozen.wait_at("request")
-    frozen.wait_until(lambda: len(files_of(frozen, folder)) >= 3, "heartbeats")
+    frozen.wait_until(lambda: files_of(frozen, folder), "a heartbeat")
+    let_timeouts_pass(0.5)
     frozen.send(SIGSTOP)
     frozen.wait_until(lambda: all(map(is_stopped, frozen.ranks)), "the freeze")
     make_old(folder)

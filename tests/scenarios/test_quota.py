@@ -8,7 +8,7 @@ def on_the_server(build):
 
 
 def test_a_dump_that_does_not_fit_leaves_the_last_good_one(launch, build):
-    job = launch("idle", env=on_the_server(build)).start()
+    job = launch("idle", env=on_the_server(build), apart=True).start()
     job.wait_until(lambda: len(list(job.dumps.glob("*.dump"))) == 3, "a dump from each rank")
     job.dumps.with_suffix(".quota").write_text("0")
     job.wait_until(lambda: all(rank.warnings() for rank in job.ranks), "a warning from each rank")
@@ -20,7 +20,7 @@ def test_a_dump_that_does_not_fit_leaves_the_last_good_one(launch, build):
 
 def test_abort_does_not_say_that_dumps_are_saved_when_only_heartbeats_fit(story, build):
     env = {**on_the_server(build), "HANGTRACE_ON_HANG": "abort"}
-    job = story("wait:go sum sync", "wait:never", env=env)
+    job = story("wait:go sum sync", "wait:never", env=env, apart=True)
     job.dumps.with_suffix(".quota").write_text("1000")
     job.release("go", 0)
     assert job.wait_for_exits() == [75, 75]

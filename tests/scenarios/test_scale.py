@@ -79,7 +79,7 @@ def test_a_copy_that_was_cut_short_does_not_hide_the_whole_one(build, dumps, dam
     for file in (dumps / damaged).iterdir():
         file.write_bytes(file.read_bytes()[:-100])
     report = report_of(build, dumps)
-    assert (finding(report), report["ranks_heard"], len(report["skipped"])) == (planted, 16, 32)
+    assert (finding(report), report["ranks_heard"], len(report["skipped"])) == (planted, 16, 4)
     assert "loader.py:88" in report["culprit_details"][0]["threads"][0]
 
 

@@ -20,10 +20,10 @@ PASSWORD = "s3cr@t/pass:word"
 ESCAPED = "s3cr%40t%2Fpass%3Aword"
 
 
-def apart(url: str, tmp_path, ranks: int = 3) -> dict:
-    """Launch options for ranks that share the store and no folder."""
+def in_store(url: str, tmp_path, ranks: int = 3) -> dict:
+    """Launch options for ranks that share the store, and neither a folder nor a node."""
     env_of = {rank: {"HANGTRACE_DIR": str(tmp_path / "nodes" / str(rank))} for rank in range(ranks)}
-    return {"env": {"HANGTRACE_STORE": url}, "env_of": env_of}
+    return {"env": {"HANGTRACE_STORE": url}, "env_of": env_of, "apart": True}
 
 
 def expect_in(job, where, verdict: str, culprits: list[int]) -> dict:
@@ -44,7 +44,7 @@ def expect_in(job, where, verdict: str, culprits: list[int]) -> dict:
 def test_the_verdict_is_the_same_live_in_the_store_and_in_the_folders(
     launch, store, tmp_path, name, verdict, culprits
 ):
-    job = launch(name, culprit=1, **apart(store.url, tmp_path)).start()
+    job = launch(name, culprit=1, **in_store(store.url, tmp_path)).start()
     assert job.wait_for_reports() == [verdict]
     let_timeouts_pass(1.5)
     job.kill()
@@ -61,7 +61,7 @@ def test_the_verdict_is_the_same_live_in_the_store_and_in_the_folders(
 
 
 def test_a_job_that_ends_well_is_healthy_and_all_its_keys_expire(launch, store, tmp_path):
-    job = launch("late_rank", culprit=1, **apart(store.url + "/3", tmp_path)).start()
+    job = launch("late_rank", culprit=1, **in_store(store.url + "/3", tmp_path)).start()
     for episode in (1, 2):
         job.wait_for_reports(2 * episode - 1)
         job.release("load_batch", 1)
@@ -78,7 +78,9 @@ def test_a_job_that_ends_well_is_healthy_and_all_its_keys_expire(launch, store, 
 
 
 def test_two_jobs_in_one_store_do_not_mix(launch, store, tmp_path):
-    jobs = [launch("late_rank", culprit=culprit, **apart(store.url, tmp_path)).start() for culprit in (1, 2)]
+    jobs = [
+        launch("late_rank", culprit=culprit, **in_store(store.url, tmp_path)).start() for culprit in (1, 2)
+    ]
     for culprit, job in enumerate(jobs, 1):
         assert job.wait_for_reports() == ["missing"]
         expect_live_culprits(job, [culprit])
@@ -92,7 +94,7 @@ def test_ranks_whose_first_communicators_differ_find_each_other(story, store, tm
         *steps,
         first="solo wait:alone join:world sum sync wait:start ",
         start=False,
-        **apart(store.url, tmp_path),
+        **in_store(store.url, tmp_path),
     )
     job.wait_until(lambda: len(store.command("KEYS", "hangtrace:*:state")) == 3, "a home for each rank")
     job.release("alone")
@@ -110,7 +112,7 @@ def test_a_password_is_used_and_shown_nowhere(launch, store, tmp_path, user):
     store.command("ACL", "SETUSER", "tracer", "on", f">{PASSWORD}", "~hangtrace:*", "+@read", "+@write")
     store.require("another" if user else PASSWORD)
     url = store.url.replace("//", f"//{user}:{ESCAPED}@")
-    job = launch("late_rank", culprit=1, **apart(url, tmp_path)).start()
+    job = launch("late_rank", culprit=1, **in_store(url, tmp_path)).start()
     assert job.wait_for_reports() == ["missing"]
     expect_in(job, url, "missing", [1])
     text = job.build.hangtrace("analyze", url)
@@ -180,11 +182,9 @@ faults = pytest.mark.parametrize(("strike", "mend"), FAULTS.values(), ids=FAULTS
 
 @faults
 def test_a_hang_during_an_outage_is_reported_once_the_store_is_back(launch, store, tmp_path, strike, mend):
-    job = launch("late_rank", 4, culprit=2, **apart(store.url, tmp_path, 4))
+    job = launch("late_rank", 4, culprit=2, **in_store(store.url, tmp_path, 4))
     job.wait_at("start")
     let_timeouts_pass(0.5)
-    # As between nodes, only heartbeats are then seen.
-    job.remove_live_files()
     strike(store)
     job.start().wait_until(lambda: job.reports().count("stuck") >= 3, "a line from each stuck rank")
     job.wait_until(lambda: job.analyze(tmp_path / "nodes")["culprits"] == [2], "the verdict from the folders")
@@ -195,12 +195,12 @@ def test_a_hang_during_an_outage_is_reported_once_the_store_is_back(launch, stor
     let_timeouts_pass(1.5)
     assert job.verdicts() == ["missing"]
     expect_live_culprits(job, [2])
-    expect_one_warning_per_rank(job, store.url)
+    expect_one_warning_per_rank(job, f":{store.port}")
 
 
 @faults
 def test_an_outage_neither_delays_a_healthy_job_nor_raises_an_alarm(launch, store, tmp_path, strike, mend):
-    job = launch("idle", **apart(store.url, tmp_path)).start()
+    job = launch("idle", **in_store(store.url, tmp_path)).start()
     job.wait_at("request")
     strike(store)
     job.wait_until(lambda: all(rank.warnings() for rank in job.ranks), "a warning from every rank")
@@ -210,16 +210,14 @@ def test_an_outage_neither_delays_a_healthy_job_nor_raises_an_alarm(launch, stor
     job.finish()
     assert time.monotonic() - began < 1.9  # the bound on an exit is 2 s
     assert job.verdicts() == []
-    expect_one_warning_per_rank(job, store.url)
+    expect_one_warning_per_rank(job, f":{store.port}")
     assert expect_in(job, tmp_path / "nodes", "healthy", [])["ended"]
 
 
 def test_a_slow_store_delays_the_report_but_does_not_change_it(launch, store, tmp_path):
     with store.slowed(seconds=0.15) as url:
-        job = launch("late_rank", 4, culprit=2, **apart(url, tmp_path, 4))
+        job = launch("late_rank", 4, culprit=2, **in_store(url, tmp_path, 4))
         job.wait_at("start")
-        # As between nodes, only heartbeats are then seen.
-        job.remove_live_files()
         assert job.start().wait_for_verdicts() == ["missing"]
         expect_live_culprits(job, [2])
         job.kill()

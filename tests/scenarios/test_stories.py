@@ -106,7 +106,7 @@ def test_another_culprit_at_a_routine_call_site_gets_a_whole_report(story):
 
 
 def test_the_culprits_dumps_alone_do_not_say_that_all_is_well(story):
-    job = story("sum sync", "wait:never", "sum sync")
+    job = story("sum sync", "wait:never", "sum sync", apart=True)
     job.wait_for_reports()
     job.kill()
     job.remove_live_files()

@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 
 import pytest
 
@@ -90,6 +91,8 @@ def test_a_burst_beyond_the_budget_is_said_to_be_untimed(launch):
 def test_heartbeats_alone_are_said_to_hold_no_history(launch):
     job = run(launch, "sum sync", "sleep:5 sum sync")
     job.wait_until(lambda: job.analyze()["ranks_heard"] == 2, "heartbeats")
+    # The witness of a death would save the dead rank's history.
+    job.send(signal.SIGSTOP)
     job.kill()
     job.remove_live_files()
     found = stragglers(job)

@@ -33,7 +33,8 @@ MEMBERS(Channel, membership, flow, peer, issued, finished, quiet, blind, replaye
         captures, expanded)
 MEMBERS(Operation, id, launch, channel, position, arguments, stream, thread, site, host, gpu, aborted, result,
         age, waited, host_time, gpu_time)
-MEMBERS(Sighting, instance, gone, since, pulse, working)
+MEMBERS(Sighting, instance, gone, since, pulse, outdated)
+MEMBERS(LastMeeting, communicator, position, ago)
 MEMBERS(Module, path, build_id)
 MEMBERS(Frame, in_module, offset, function, file, line)
 MEMBERS(Stack, native, python)
@@ -42,9 +43,9 @@ MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack)
 MEMBERS(Shape, channel, arguments, site, first)
 MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command)
 MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, launcher_size, nccl_version,
-        driver_version, timeout, marks, clock, started, pulse, started_wall, round, exited, exit_status,
-        terminated, gone, partial, lost, cut_off, limits, source, activity, devices, memberships, channels,
-        pending, sightings, detail)
+        driver_version, timeout, marks, clock, started, pulse, died, started_wall, round, exited, exit_status,
+        signal, terminated, gone, partial, lost, cut_off, limits, source, activity, devices, memberships,
+        channels, pending, sightings, last_meetings, detail)
 
 auto members(Arguments& value) {
   auto& [count, peer, call, type, reduction, padding] = value;
@@ -178,15 +179,15 @@ Descriptor file_holding(std::string_view bytes) {
 
 TEST(Codec, EveryFieldComesBack) {
   const Snapshot snapshot = full_snapshot();
-  EXPECT_EQ(values_in(decode(encode(snapshot))), values_in(snapshot));
-  EXPECT_EQ(values_in(read_dump(file_holding(encode(snapshot)), Want::Detail)), values_in(snapshot));
+  EXPECT_EQ(values_in(decode(encode(snapshot)).author()), values_in(snapshot));
+  EXPECT_EQ(values_in(read_dump(file_holding(encode(snapshot)), Want::Detail).author()), values_in(snapshot));
 }
 
 // A sample's two files are never rewritten. Members that are added later only come between the listed values.
 void expect_to_open_whole(const std::string& sample, size_t count) {
   const std::string dump = read_file(FORMATS_FOLDER + sample + ".dump", kMaxDumpSize).value();
   std::ifstream listed(FORMATS_FOLDER + sample + ".values");
-  const std::vector<std::string> values = values_in(decode(dump));
+  const std::vector<std::string> values = values_in(decode(dump).author());
   auto next = values.begin();
   size_t found = 0;
   for (std::string value; std::getline(listed, value); ++next, ++found) {
@@ -200,18 +201,38 @@ TEST(Codec, ADumpOfVersionOneOpensWhole) { expect_to_open_whole("/1/every-field"
 
 TEST(Codec, SoDoesOneWithTheFieldsForLimitsAbortsAndCaptures) { expect_to_open_whole("/1/more-fields", 335); }
 
+Dump node_dump() {
+  Dump dump{{full_snapshot(), full_snapshot(), full_snapshot()}, 7, 3};
+  dump.snapshots[1].detail.reset();
+  dump.snapshots[2].detail->command = "the third";
+  return dump;
+}
+
+TEST(Codec, EachProcessOfANodeComesBackWithItsOwnDetail) {
+  const Dump written = node_dump();
+  const Dump read = decode(encode(written));
+  EXPECT_EQ(std::pair(read.beat, read.round_heard), std::pair(written.beat, written.round_heard));
+  ASSERT_EQ(read.snapshots.size(), 3U);
+  for (size_t i = 0; i < 3; ++i) EXPECT_EQ(values_in(read.snapshots[i]), values_in(written.snapshots[i]));
+}
+
+TEST(Codec, RefusesTheDetailOfANeighbourThatIsNotThere) {
+  const std::string index_five = "\xb8\x06\x05";
+  EXPECT_EQ(refusal(dump_of(kTimeoutOfOneNanosecond, index_five + "\xa2\x06\x00"s)), "corrupt: bad neighbour");
+}
+
 TEST(Codec, ZeroComesBackWhereTheDefaultIsSomethingElseAndInsideLists) {
   Snapshot snapshot{.launcher_rank = 0, .timeout = Duration(1), .detail = std::make_shared<Detail>()};
   snapshot.memberships = {{.size = 4, .device = 0, .excluded = {0, 2}}};
   snapshot.channels.resize(2);
   snapshot.detail->settings = {"", "NCCL_DEBUG=INFO"};
-  EXPECT_EQ(values_in(decode(encode(snapshot))), values_in(snapshot));
+  EXPECT_EQ(values_in(decode(encode(snapshot)).author()), values_in(snapshot));
 }
 
 TEST(Codec, AHeartbeatComesBackWithoutDetail) {
   Snapshot snapshot = full_snapshot();
   snapshot.detail.reset();
-  EXPECT_EQ(values_in(decode(encode(snapshot))), values_in(snapshot));
+  EXPECT_EQ(values_in(decode(encode(snapshot)).author()), values_in(snapshot));
 }
 
 TEST(Codec, RefusesADumpCutAtAnyLength) {
@@ -235,7 +256,8 @@ TEST(Codec, AFlippedBitInThePreambleNeverGivesAnotherSnapshot) {
   for (size_t bit = 0; bit < 8 * kPreambleSize; ++bit) {
     std::string dump = encode(snapshot);
     dump[bit / 8] ^= 1 << bit % 8;
-    EXPECT_TRUE(refusal(dump) != "accepted" || values_in(decode(dump)) == values_in(snapshot)) << bit;
+    EXPECT_TRUE(refusal(dump) != "accepted" || values_in(decode(dump).author()) == values_in(snapshot))
+        << bit;
   }
 }
 
@@ -298,7 +320,7 @@ TEST(Codec, SkipsUnknownFieldsAtEveryDepth) {
   const std::string state =
       (unknown + "\xb2\x01" + static_cast<char>(device.size()) + device + "\x12\x04n042")
           .append(kTimeoutOfOneNanosecond);
-  const Snapshot snapshot = decode(dump_of(state, unknown + "\x3a\x06python"));
+  const Snapshot snapshot = decode(dump_of(state, unknown + "\x3a\x06python")).author();
   EXPECT_EQ(snapshot.host, "n042");
   ASSERT_EQ(snapshot.devices.size(), 1U);
   EXPECT_EQ(snapshot.devices[0].uuid, "GPU");
@@ -310,10 +332,10 @@ TEST(Codec, AReaderThatWantsTheStateStopsBeforeTheDetail) {
   Snapshot snapshot = full_snapshot();
   const std::string dump = encode(snapshot);
   snapshot.detail.reset();
-  EXPECT_EQ(values_in(decode(dump.substr(0, end_of_state(dump)), Want::State)), values_in(snapshot));
+  EXPECT_EQ(values_in(decode(dump.substr(0, end_of_state(dump)), Want::State).author()), values_in(snapshot));
 
   const Descriptor file = file_holding(dump);
-  EXPECT_EQ(values_in(read_dump(file, Want::State)), values_in(snapshot));
+  EXPECT_EQ(values_in(read_dump(file, Want::State).author()), values_in(snapshot));
   EXPECT_EQ(lseek(file.get(), 0, SEEK_CUR), static_cast<off_t>(end_of_state(dump)));
 }
 

@@ -101,7 +101,8 @@ class InMemory : public inspector::Origin {
   void read(std::span<const size_t> dumps, Want want, const Take& take) override {
     if (want == Want::Detail) details_read_ += dumps.size();
     for (const size_t dump : dumps)
-      take(dump, inspector::Reading::of(decode(encode(job_.saved(static_cast<int32_t>(dump))), want)));
+      take(dump,
+           inspector::Reading::of(decode(encode(job_.saved(static_cast<int32_t>(dump))), want).author()));
   }
 
  private:

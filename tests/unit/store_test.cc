@@ -16,6 +16,11 @@ TEST(StoreAddress, HasDefaultsForAllButTheHost) {
   EXPECT_EQ(parsed("redis://[::1]:7000").host, "::1");
 }
 
+TEST(StoreAddress, AsksForTlsByItsScheme) {
+  EXPECT_TRUE(parse_address("rediss://cache").value().encrypted);
+  EXPECT_FALSE(parse_address("redis://cache").value().encrypted);
+}
+
 TEST(StoreAddress, TakesAPasswordEscapedOrNot) {
   for (const char* text : {"redis://me:a%40b%2Fc:100%25@cache:1/2", "redis://me:a@b/c:100%@cache:1/2"}) {
     const Address address = parsed(text);
@@ -30,9 +35,9 @@ TEST(StoreAddress, TakesAPasswordEscapedOrNot) {
 
 TEST(StoreAddress, RefusesWhatItCannotUse) {
   for (const char* text :
-       {"", "cache:6379", "rediss://cache", "redis://", "redis://:1", "redis://cache:", "redis://cache:0",
-        "redis://cache:65536", "redis://cache:1/x", "redis://cache:1/-1", "redis://::1", "redis://a b",
-        "redis://[]", "redis://cache?password=word"}) {
+       {"", "cache:6379", "redisss://cache", "rediss://redis://cache", "redis://", "redis://:1",
+        "redis://cache:", "redis://cache:0", "redis://cache:65536", "redis://cache:1/x", "redis://cache:1/-1",
+        "redis://::1", "redis://a b", "redis://[]", "redis://cache?password=word"}) {
     EXPECT_FALSE(parse_address(text)) << text;
   }
 }

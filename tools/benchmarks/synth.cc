@@ -1,4 +1,4 @@
-// Writes a synthetic job's dumps into a folder, as its ranks would have.
+// Writes a synthetic job's dumps into a folder, as its nodes would have.
 #include <fcntl.h>
 #include <fmt/format.h>
 
@@ -18,10 +18,11 @@ namespace {
 constexpr int32_t kMaxRanks = 1 << 20;
 constexpr Duration kLater = std::chrono::seconds(5);  // from the saved dumps to the last heartbeats
 
-void write(const std::filesystem::path& folder, const Snapshot& snapshot, std::string_view suffix) {
-  const std::string path = folder / dump_stem(snapshot).append(suffix);
+void write(const std::filesystem::path& folder, const Dump& dump) {
+  if (dump.snapshots.empty()) return;
+  const std::string path = folder / file_name(dump.author());
   const Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
-  if (!file || !write_all(file.get(), encode(snapshot)))
+  if (!file || !write_all(file.get(), encode(dump)))
     throw std::system_error(errno, std::generic_category(), path);
 }
 
@@ -33,10 +34,16 @@ void write_job(const Plan& plan, const Job& job, const std::filesystem::path& fo
     snapshot.started_wall += now - kLater - kRunningFor - kStart;
     return snapshot;
   };
-  for (int32_t rank = 0; rank < plan.ranks; ++rank) {
-    if (!job.has_record(rank)) continue;
-    write(folder, dated(job.heartbeat(rank, kLater)), kDumpSuffix);
-    if (plan.fault != Fault::None) write(folder, dated(job.saved(rank)), kHangSuffix);
+  for (int32_t first = 0; first < plan.ranks; first += kRanksPerNode) {
+    Dump heartbeat;
+    Dump saved;
+    for (int32_t rank = first; rank < std::min(first + kRanksPerNode, plan.ranks); ++rank) {
+      if (!job.has_record(rank)) continue;
+      heartbeat.snapshots.push_back(dated(job.heartbeat(rank, kLater)));
+      if (plan.fault != Fault::None) saved.snapshots.push_back(dated(job.saved(rank)));
+    }
+    write(folder, heartbeat);
+    write(folder, saved);
   }
 }
 

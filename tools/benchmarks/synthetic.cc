@@ -14,11 +14,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int32_t kRanksPerNode = 8;
 constexpr uint64_t kStepsInHistory = 4;
 constexpr uint64_t kRecentCheckpoints = 4;
-constexpr Duration kTimeout = 60s;
-constexpr Duration kStuckFor = 62s;  // when the dumps are saved
 constexpr Duration kStepTime = 4s;
 constexpr Duration kRestOfStep = 3s;  // ranks that get to the end of the step begin to wait this much later
 constexpr uint8_t kFloat32 = 7;
@@ -56,10 +53,13 @@ class Job::Writer {
         casualty_(planted_ &&
                   (fault_ == Fault::Dead || fault_ == Fault::Unresponsive || fault_ == Fault::Outage)),
         stuck_for_(kStuckFor + later),
-        age_(casualty_ ? 0s
-                       : stuck_for_ - (fault_ <= Fault::DeviceStall && stop_ == Loss ? kRestOfStep : 0s)) {}
+        age_(casualty_
+                 ? 0s
+                 : std::max<Duration>(
+                       stuck_for_ - (fault_ <= Fault::DeviceStall && stop_ == Loss ? kRestOfStep : 0s), 0s)) {
+  }
 
-  Snapshot write(bool with_detail) && {
+  Snapshot write(bool with_detail, bool sightings) && {
     describe_process();
     if (with_detail) snapshot_.detail = std::make_shared<Detail>();
     create(World);
@@ -71,7 +71,7 @@ class Job::Writer {
     }
     if (fault_ == Fault::Unmarked) forget_marks();
     for (Channel& channel : snapshot_.channels) add_checkpoints(channel);
-    add_sightings();
+    if (sightings) add_sightings();
     if (with_detail && !casualty_) snapshot_.activity = host_stops() ? Activity::Blocked : Activity::InCuda;
     if (with_detail)
       add_program(*snapshot_.detail, snapshot_.pid, host_stops() ? Doing::Loading : Doing::Synchronizing);
@@ -349,14 +349,14 @@ bool Job::is_planted(int32_t rank) const {
 
 bool Job::has_record(int32_t rank) const { return plan_.fault != Fault::NoShow || !is_planted(rank); }
 
-Snapshot Job::heartbeat(int32_t rank, Duration later) const {
-  Snapshot snapshot = Writer(*this, rank, later).write(false);
+Snapshot Job::heartbeat(int32_t rank, Duration later, bool sightings) const {
+  Snapshot snapshot = Writer(*this, rank, later).write(false, sightings);
   summarize(snapshot);
   return snapshot;
 }
 
-Snapshot Job::saved(int32_t rank) const {
-  Snapshot snapshot = Writer(*this, rank, {}).write(true);
+Snapshot Job::saved(int32_t rank, Duration later, bool sightings) const {
+  Snapshot snapshot = Writer(*this, rank, later).write(true, sightings);
   snapshot.round = 1;
   return snapshot;
 }

@@ -37,6 +37,9 @@ constexpr std::array<std::string_view, 13> kFaultNames{
 // The first node starts at kStart, since 1970, and the dumps are saved kRunningFor later.
 constexpr Duration kStart = std::chrono::seconds(1'750'000'000);
 constexpr Duration kRunningFor = std::chrono::hours(48);
+constexpr Duration kStuckFor = std::chrono::seconds(62);  // by then
+constexpr Duration kTimeout = std::chrono::seconds(60);
+constexpr int32_t kRanksPerNode = 8;
 
 struct Plan {
   int32_t ranks = 2;  // at least 2
@@ -52,10 +55,10 @@ class Job {
   explicit Job(const Plan& plan);
 
   // What a rank publishes, `later` after the job saved its dumps. Its `home` is the communicator of all
-  // ranks.
-  [[nodiscard]] Snapshot heartbeat(int32_t rank, Duration later = {}) const;
+  // ranks. With `sightings`, the reporter has noted whom it has lost.
+  [[nodiscard]] Snapshot heartbeat(int32_t rank, Duration later = {}, bool sightings = true) const;
   // What it saved for the first report, with history, call sites and stacks.
-  [[nodiscard]] Snapshot saved(int32_t rank) const;
+  [[nodiscard]] Snapshot saved(int32_t rank, Duration later = {}, bool sightings = true) const;
   [[nodiscard]] bool has_record(int32_t rank) const;
 
   // What the analysis has to find.

@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../scripts/build.sh"
 toolchain=$deps/toolchain
 triplet=x86_64-conda-linux-gnu
 toolchain_packages=(gxx_linux-64=13.4 sysroot_linux-64=2.28 patchelf
-  bzip2=1.0 elfutils=0.194 liblzma=5.8 libunwind=1.8 zlib=1.3 zstd=1.5)
+  bzip2=1.0 elfutils=0.194 liblzma=5.8 libopenssl-static=3.5 libunwind=1.8 zlib=1.3 zstd=1.5)
 
 # conda-forge has no static hiredis and no protozero, so these come from this machine, as do the other
 # libraries that are only headers. Linking fails if that hiredis needs a newer glibc.
@@ -54,7 +54,7 @@ EOF
 copy_licences() {
   local name unpacked
   mkdir -p "$1"
-  for name in bzip2 elfutils liblzma libunwind libzlib zstd libstdcxx; do
+  for name in bzip2 elfutils liblzma libunwind openssl libzlib zstd libstdcxx; do
     unpacked=$(python3 -c 'import json, sys; print(json.load(open(sys.argv[1]))["extracted_package_dir"])' \
       "$toolchain/conda-meta/$name"-[0-9]*.json)
     if [[ $name == libstdcxx ]]; then

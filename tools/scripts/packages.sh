@@ -16,6 +16,7 @@ product  libcli11-dev        has_header CLI/CLI.hpp
 product  nlohmann-json3-dev  has_header nlohmann/json.hpp
 product  libprotozero-dev    has_header protozero/pbf_reader.hpp
 product  libhiredis-dev      has_archive libhiredis.a hiredis/hiredis.h
+product  libssl-dev          has_archive libssl.a openssl/ssl.h
 product  libunwind-dev       has_header libunwind.h
 product  libdw-dev           has_header elfutils/libdwfl.h
 product  libelf-dev          has_header libelf.h
@@ -25,6 +26,7 @@ test     libgmock-dev        has_module gmock gmock/gmock.h
 test     librapidcheck-dev   has_archive librapidcheck.a rapidcheck.h
 test     libbenchmark-dev    has_module benchmark benchmark/benchmark.h
 cluster  redis-server        has_program redis-server
+cluster  openssl             has_program openssl
 cluster  iproute2            has_program ip
 cluster  libfaketime         has_archive faketime/libfaketime.so.1
 browser  chromium            has_browser

@@ -99,7 +99,10 @@ std::vector<const Snapshot*> Evidence::snapshots() const {
 std::vector<Report> Evidence::judge() const {
   std::vector<Report> reports = analyze(snapshots(), pool_, side_by_side);
   if (reports.empty()) throw Refusal("no process in these dumps had created a communicator");
-  if (lost_a_wait_) std::ranges::for_each(reports, doubt_health);
+  for (Report& report : reports) {
+    if (lost_a_wait_) doubt_health(report);
+    doubt_old_heartbeats(report, began_);
+  }
   return reports;
 }
 
@@ -111,22 +114,22 @@ void Evidence::read_detail(const std::function<bool(const Snapshot&)>& picks,
   }
   for (const std::unique_ptr<Origin>& origin : origins_) {
     std::vector<size_t> dumps;
-    std::unordered_map<size_t, Held*> picked;
+    std::unordered_map<size_t, std::vector<Held*>> picked;
     for (Held* held : by_origin[origin.get()]) {
-      dumps.push_back(held->dump);
-      picked[held->dump] = held;
+      if (picked[held->dump].empty()) dumps.push_back(held->dump);
+      picked[held->dump].push_back(held);
     }
     if (dumps.empty()) continue;
     Progress progress("reading histories and stacks", dumps.size());
     origin->read(dumps, Want::Detail, [&](size_t dump, Reading reading) {
       progress.advance();
-      Held& held = *picked.at(dump);
       if (!reading.problem.empty())
         skipped_.push_back(origin->name(dump) + ": its history and stacks: " + reading.problem);
-      for (Snapshot& full : reading.snapshots) {
-        if (full.detail && full.instance == held.snapshot.instance) take(held, std::move(full));
+      for (Held* held : picked.at(dump)) {
+        const auto full = std::ranges::find(reading.snapshots, held->snapshot.instance, &Snapshot::instance);
+        if (full != reading.snapshots.end() && full->detail) take(*held, std::move(*full));
+        if (!reading.problem.empty()) held->complete = true;
       }
-      if (!reading.problem.empty()) held.complete = true;
     });
   }
 }
@@ -198,7 +201,7 @@ const Snapshot& Evidence::latest(const Snapshot& snapshot) {
     latest_.reserve(held_.size());
     for (const Held& held : held_) {
       const Snapshot*& newest = latest_[held.snapshot.instance];
-      if (newest == nullptr || held.snapshot.pulse > newest->pulse) newest = &held.snapshot;
+      if (newest == nullptr || is_newer(held.snapshot, *newest)) newest = &held.snapshot;
     }
   }
   return *latest_.at(snapshot.instance);

@@ -67,6 +67,7 @@ class Evidence {
   std::vector<std::string> skipped_;
   std::map<const Reader*, std::vector<std::string>> together_;  // the paths that are left to each
   bool lost_a_wait_ = false;
+  Duration began_ = std::chrono::system_clock::now().time_since_epoch();  // reading may take long
 };
 
 }  // namespace hangtrace::inspector

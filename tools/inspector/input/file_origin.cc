@@ -6,7 +6,8 @@
 #include <deque>
 #include <filesystem>
 #include <future>
-#include <unordered_set>
+#include <set>
+#include <unordered_map>
 
 #include "dump/format/names.h"
 #include "dump/live/file.h"
@@ -21,9 +22,9 @@ namespace fs = std::filesystem;
 constexpr int kMaxDepth = 16;
 // More than there may be cores, because a shared file system is slow to answer.
 constexpr size_t kThreads = 8;
-// How many files each thread holds at a time. A whole history takes a megabyte.
-constexpr size_t kStatesEach = 256;
-constexpr size_t kDetailsEach = 16;
+// How many files each thread holds at a time. A file may be a whole node's, and a history takes a megabyte.
+constexpr size_t kStatesEach = 32;
+constexpr size_t kDetailsEach = 2;
 
 class Files : public Origin {
  public:
@@ -117,16 +118,36 @@ std::unique_ptr<Origin> find_files(const std::string& path, std::vector<std::str
 }
 
 std::unique_ptr<Origin> find_live_files(std::span<const Snapshot* const> snapshots) {
-  std::unordered_set<std::string> names;
-  if (const Descriptor folder = open_private_folder(live_folder(), false)) {
-    for (std::string& name : list_folder(folder).value_or(std::vector<std::string>()))
-      names.insert(std::move(name));
+  const Descriptor folder = open_private_folder(live_folder(), false);
+  std::vector<LiveFiles::Process> here;
+  std::unordered_multimap<uint64_t, size_t> by_id;  // instances and communicators
+  for (const std::string& name :
+       (folder ? list_folder(folder) : std::nullopt).value_or(std::vector<std::string>()))
+    try {
+      if (!name.ends_with(kLiveSuffix)) continue;
+      const live::File file(open_in(folder, name));
+      const live::Header& header = file.view().header();
+      by_id.emplace(header.instance, here.size());
+      for (const Membership& member : live::read_memberships(file.view())) {
+        if (!member.reused_id) by_id.emplace(member.id, here.size());
+      }
+      here.push_back({header.pid, header.instance});
+    } catch (const FormatError&) {
+      continue;
+    }
+  std::set<size_t> linked;
+  const auto follow = [&](uint64_t id) {
+    for (auto [entry, end] = by_id.equal_range(id); entry != end; ++entry) linked.insert(entry->second);
+    by_id.erase(id);
+  };
+  for (size_t i = 0; i < snapshots.size() && !by_id.empty(); ++i) {
+    follow(snapshots[i]->instance);
+    // A process may be killed before its spokesman has told of it.
+    if (snapshots[i]->source == Source::Library)
+      std::ranges::for_each(snapshots[i]->memberships, follow, &Membership::id);
   }
   std::vector<LiveFiles::Process> processes;
-  for (const Snapshot* snapshot : snapshots) {
-    if (!names.empty() && names.erase(live_name(snapshot->pid, snapshot->instance)) != 0)
-      processes.push_back({snapshot->pid, snapshot->instance});
-  }
+  for (const size_t index : linked) processes.push_back(here[index]);
   return std::make_unique<LiveFiles>(std::move(processes));
 }
 

@@ -12,7 +12,8 @@ namespace hangtrace::inspector {
 // folder that it does not enter. Throws Refusal if the path cannot be opened.
 std::unique_ptr<Origin> find_files(const std::string& path, std::vector<std::string>& skipped);
 
-// The live files that these snapshots' processes hold or have left on this machine.
+// The live files that these snapshots' processes, and others in their communicators, hold or have left on
+// this machine.
 std::unique_ptr<Origin> find_live_files(std::span<const Snapshot* const> snapshots);
 
 }  // namespace hangtrace::inspector

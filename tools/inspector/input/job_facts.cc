@@ -29,7 +29,7 @@ JobFacts facts_of(Evidence& evidence, const Report& job) {
   std::set<std::string_view> hosts;
   for (const RankInfo& rank : job.ranks) {
     const Snapshot& snapshot = evidence.latest(*rank.snapshot);
-    const Duration heard = snapshot.started_wall + (snapshot.pulse - snapshot.started);
+    const Duration heard = snapshot.pulse_wall();
     facts.restart = std::max(facts.restart, snapshot.restart);
     facts.started = std::min(facts.started, snapshot.started_wall);
     facts.last_heard = std::max(facts.last_heard, heard);

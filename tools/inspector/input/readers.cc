@@ -19,13 +19,13 @@ constexpr size_t kStartSize = 4096;
 constexpr Reader kLiveFileReader{
     "live files", [](const InputFile& file) { return !file.stream && file.path.ends_with(kLiveSuffix); },
     [](InputFile& file, Want want) {
-      return Reading::of(live::File(std::move(file.descriptor)).read(live::depth_for(want)), true);
+      return Reading::of(live::File(file.descriptor).read(live::depth_for(want)), true);
     }};
 
 constexpr Reader kDumpReader{
     "dumps", [](const InputFile& file) { return !file.stream && begins_as_a_dump(file.start); },
     [](InputFile& file, Want want) {
-      return Reading::of(read_dump(file.descriptor, want, std::move(file.start)));
+      return Reading{read_dump(file.descriptor, want, std::move(file.start)).snapshots};
     }};
 
 // A log may begin with anything, so its reader comes last and owns the rest.

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <cstdlib>
+#include <unistd.h>
 
 #include "dump/settings.h"
 #include "dump/store/keys.h"
@@ -18,13 +18,15 @@ store::Address address_of(const std::string& url) {
   // A malformed address may have its password anywhere.
   if (!given)
     throw Refusal(
-        "a store's address is redis://HOST:PORT, with /DB after it and USER:PASSWORD before the host if "
+        "a store's address is redis://HOST:PORT or rediss://HOST:PORT, with /DB after it and USER:PASSWORD "
+        "before the host if "
         "needed");
-  const char* variable = std::getenv("HANGTRACE_STORE");
-  const std::optional<store::Address> known =
-      store::parse_address(bare_value(variable != nullptr ? variable : ""));
+  const Settings settings = read_settings(environ);
+  const std::optional<store::Address>& known = settings.store;
   store::Address address = *given;
-  if (address.password.empty() && known && known->host == address.host && known->port == address.port) {
+  address.trust = settings.trust;
+  if (address.password.empty() && known && known->host == address.host && known->port == address.port &&
+      (address.encrypted || !known->encrypted)) {
     address.user = known->user;
     address.password = known->password;
   }
@@ -50,7 +52,7 @@ class StoreOrigin final : public Origin {
     const auto decode_one = [&](size_t index, std::string_view bytes) {
       Reading reading;
       try {
-        reading.snapshots.push_back(decode(bytes, want));
+        reading.snapshots = decode(bytes, want).snapshots;
       } catch (const FormatError& error) {
         reading.problem = error.what();
       }

@@ -104,6 +104,8 @@ std::string_view cause_text(const Culprit& end) {
       return "is inside NCCL, for no reason that can be seen";
     case Cause::Unmarked:
       return "is late or waits for its GPU; no marks tell which";
+    case Cause::Victim:
+    case Cause::Stale:
     case Cause::Terminated:
       return "was ended by hangtrace";
     case Cause::StillMoving:
