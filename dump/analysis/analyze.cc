@@ -4,6 +4,7 @@
 #include <set>
 #include <unordered_set>
 
+#include "dump/analysis/chain.h"
 #include "dump/analysis/episodes.h"
 #include "dump/analysis/grouping.h"
 #include "dump/analysis/moment.h"
@@ -82,6 +83,13 @@ std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const Ch
     reports.back().job = ids.insert(job_id(oldest)).second ? job_id(oldest) : oldest.instance;
   }
   return reports;
+}
+
+bool sharpen(Report& report) {
+  const auto is_unmarked = [](const Link& link) { return link.example.operation.gpu == GpuState::Unknown; };
+  if (report.mismatch || report.unchecked != 0 || std::ranges::any_of(report.chain, is_unmarked)) return false;
+  find_skipped_call(report);
+  return true;
 }
 
 }  // namespace hangtrace

@@ -22,4 +22,8 @@ void in_turn(const Task& one, const Task& other);
 std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool = {},
                             RunBoth run_both = in_turn);
 
+// For a report whose snapshots have gained their detail and are otherwise unchanged. Returns false if the
+// verdict may depend on that, so that the job has to be judged again.
+bool sharpen(Report& report);
+
 }  // namespace hangtrace

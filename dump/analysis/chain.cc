@@ -98,19 +98,24 @@ std::vector<RankOperation> list_waits(const Job& job, Launches& launches, const 
   return waits;
 }
 
-void find_skipped_call(const Job& job, const Meeting& meeting, Report& report) {
-  if (report.verdict != Verdict::Missing || meeting.flow != Flow::Collective || report.culprits.empty())
+}  // namespace
+
+void find_skipped_call(Report& report) {
+  if (report.verdict != Verdict::Missing || report.chain.empty() || report.culprits.empty()) return;
+  const Link& link = report.chain.back();
+  const Snapshot& waiter = *link.example.rank.snapshot;
+  const RankInfo& rank = report.culprits.front().rank;
+  if (waiter.channels[link.example.operation.channel].flow != Flow::Collective || rank.snapshot == nullptr ||
+      !std::ranges::binary_search(link.absent, rank.label))
     return;
-  for (const Attendee& attendee : meeting.attendees) {
-    if (attendee.arrival != Arrival::NotCalled || attendee.channel == nullptr) continue;
-    const RankInfo rank = job.info(attendee.member->rank);
-    if (rank.label != report.culprits.front().rank.label) continue;
-    const auto channel = static_cast<uint32_t>(attendee.channel - rank.snapshot->channels.data());
-    report.omission = find_omission(report.chain.back().example, rank, channel);
+  for (uint32_t index = 0; index < rank.snapshot->channels.size(); ++index) {
+    const Channel& channel = rank.snapshot->channels[index];
+    const Membership& member = rank.snapshot->memberships[channel.membership];
+    if (channel.flow == Flow::Collective && member.id == waiter.membership_of(link.example.operation).id &&
+        member.device == rank.device && !member.uncounted && channel.issued < link.example.operation.position)
+      report.omission = find_omission(link.example, rank, index);
   }
 }
-
-}  // namespace
 
 void trace_chain(const Job& job, Launches& launches, const WaitGraph& graph, size_t roots,
                  const Ending& ending, Report& report) {
@@ -133,7 +138,7 @@ void trace_chain(const Job& job, Launches& launches, const WaitGraph& graph, siz
     last = &launches.meeting(launch, **operation);
     report.chain.push_back(make_link(job, *last, {job.info(launch.rank), **operation}));
   }
-  if (last != nullptr) find_skipped_call(job, *last, report);
+  find_skipped_call(report);
 }
 
 }  // namespace hangtrace

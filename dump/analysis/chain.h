@@ -9,4 +9,7 @@ namespace hangtrace {
 void trace_chain(const Job& job, Launches& launches, const WaitGraph& graph, size_t roots,
                  const Ending& ending, Report& report);
 
+// Sets the report's omission, from the detail that its snapshots have now.
+void find_skipped_call(Report& report);
+
 }  // namespace hangtrace

@@ -86,7 +86,9 @@ void WaitGraph::expand_together(Node& node) {
       gave_up = std::max(gave_up, since);
     } else if (cause && (launch != nullptr || !orderly)) {
       // One that went long after the operation had stuck did not cause that.
-      const bool afterwards = all_present != Duration::max() && all_present - since >= timeout(attendee);
+      // An observer that began to look late takes a silence for shorter than it is.
+      const bool afterwards = all_present != Duration::max() && all_present - since >= timeout(attendee) &&
+                              (launch == nullptr || launch->waited >= timeout(attendee) / 2);
       if (!afterwards || cause == Cause::GpuFault) ends.push_back(end_node(*cause, rank));
     } else if (launch != nullptr) {
       node.edges.push_back(launch_node(*attendee.launch));

@@ -46,6 +46,10 @@ struct Schema<Checkpoint> {
   }
 };
 
+// Checkpoints are most of a state's bytes, and ranks that agree have the same.
+template <>
+inline constexpr bool kRecurs<Checkpoint> = true;
+
 template <>
 struct Schema<Channel> {
   static void fields(auto& value, auto&& visit) {

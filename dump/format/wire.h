@@ -2,6 +2,8 @@
 // Schema whose `fields(value, visit)` calls `visit(number, member)` for each member.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <chrono>
 #include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
@@ -21,6 +23,10 @@ template <class T>
 constexpr bool kIsVector = false;
 template <class T>
 constexpr bool kIsVector<std::vector<T>> = true;
+
+// Whether equal lists of it come again and again, so that a reader does well to remember the last few.
+template <class T>
+constexpr bool kRecurs = false;
 
 // Bounds the memory that a small file of empty elements can claim.
 constexpr size_t kMaxElements = size_t{1} << 21;
@@ -67,9 +73,39 @@ inline size_t run_length(protozero::pbf_reader in) {
 }
 
 template <class T>
+void get(protozero::pbf_reader& in, T& value);
+
+// Reads the whole run of elements that `in` is at.
+template <class T>
+void get_recurring(protozero::pbf_reader& in, std::vector<T>& list) {
+  struct Run {
+    std::string bytes;
+    std::vector<T> list;
+  };
+  thread_local std::array<Run, 16> runs;
+  thread_local size_t oldest = 0;
+  const std::string_view rest(in.data().data(), in.data().size());
+  const auto is_next = [&](const Run& run) { return !run.bytes.empty() && rest.starts_with(run.bytes); };
+  if (const auto known = std::ranges::find_if(runs, is_next); known != runs.end()) {
+    list = known->list;
+    in = {rest.data() + known->bytes.size(), rest.size() - known->bytes.size()};
+    return;
+  }
+  list.resize(run_length(in));
+  for (T& element : list) {
+    if (&element != list.data()) in.next();
+    get(in, element);
+  }
+  runs[oldest++ % runs.size()] = {std::string(rest.substr(0, rest.size() - in.length())), list};
+}
+
+template <class T>
 void get(protozero::pbf_reader& in, T& value) {
   if constexpr (kIsVector<T>) {
     if (value.size() >= kMaxElements) throw FormatError("corrupt: a list is too long");
+    if constexpr (kRecurs<typename T::value_type>) {
+      if (value.empty()) return get_recurring(in, value);
+    }
     if (value.empty()) value.reserve(run_length(in));
     get(in, value.emplace_back());
   } else if constexpr (std::is_class_v<T> && !std::is_same_v<T, Duration>) {

@@ -18,7 +18,11 @@ void Reporter::inherit(const Notice& notice, Time quiet_since) {
 
 void Reporter::take_office(const Input& in, const Report& now) {
   const std::optional<Seniority> rival = roster_.first_rival(in.now);
-  leads_ = !rival || in.self.seniority < *rival;
+  const auto speaks_too = [&](const Neighbour& neighbour) {
+    return !neighbour.ended && neighbour.seniority < in.self.seniority &&
+           in.now - neighbour.arrived < periods_.takeover && in.now - neighbour.pulse < periods_.frozen;
+  };
+  leads_ = (!rival || in.self.seniority < *rival) && std::ranges::none_of(in.neighbours, speaks_too);
   Episode& episode = notice_.episode;
   // The notice may be left from an earlier run with the same ids.
   if (inherited_ && roster_.knows(inherited_->author.instance) &&

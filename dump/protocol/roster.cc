@@ -26,7 +26,8 @@ const Roster::Process* Roster::find(uint64_t instance) const {
 
 bool Roster::knows(uint64_t instance) const {
   const Process* process = find(instance);
-  return process != nullptr && process->ours;
+  return process != nullptr && process->ours &&
+         !(process->outdated && std::ranges::any_of(process->latest.memberships, &Membership::reused_id));
 }
 
 bool Roster::has_outdated() const {
@@ -104,7 +105,8 @@ void Roster::take_heartbeat(Source& source, Dump dump, Time now) {
     source.processes.push_back(snapshot.instance);
     Process& process = update(std::move(snapshot), now, fresh);
     process.dead_by = std::min(process.dead_by, dead_by);
-    if (behind <= kTogether && !process.local)
+    // One that its spokesman finds frozen has given all the answer that it will.
+    if ((behind <= kTogether || behind > periods_.stale) && !process.local)
       process.round_heard = std::max(process.round_heard, dump.round_heard);
     if (backdated && process.heard == kLongAgo)
       process.changed = std::max(backdated_.second, now - sight_.silence(periods_) + periods_.late);

@@ -19,7 +19,8 @@ class Sight {
                    const Periods& periods) {
     const Duration missed =
         static_cast<int64_t>(std::min<uint64_t>(skipped, 1 << 16)) * (periods.heartbeat + periods.tick);
-    if (read_apart <= periods.stale)
+    // After an outage, the writings that are missing never arrived.
+    if (read_apart <= periods.stale && now - blinded_ > periods.late)
       note_lag(std::min({written_apart - read_apart, missed, periods.longest_lag}), now, periods);
   }
   void note_lag(Duration lag, Time now, const Periods& periods) {

@@ -106,7 +106,8 @@ Time deadline(const Scenario& plan, const Outcome& outcome) {
   switch (plan.weather) {
     case Weather::Fair:
       if (is_witnessed(plan) && plan.step <= 2s)
-        return plan.faulty.from + 10s + (plan.victim >= 0 ? plan.victim_after : 0s);
+        // A second death starts a new round.
+        return plan.faulty.from + 10s + (plan.victim >= 0 ? plan.victim_after + 2s : 0s);
       // The reporter may be the one that is lost, and its successor has to see that first.
       return stalled + timeout * 5 / 4 +
              (plan.bystander >= 0 || plan.fault != Fault::LateRank ? timeout : 0s);
@@ -128,7 +129,7 @@ std::string check_promptness(const Scenario& plan, const Outcome& outcome) {
   };
   // A node whose last dump is lost with the exchange is merely not heard.
   const bool unheard = plan.weather == Weather::Outage || plan.weather == Weather::CutOff ||
-                       (plan.weather == Weather::Cached && plan.fault != Fault::LateRank);
+                       (plan.weather == Weather::Cached && (plan.fault != Fault::LateRank || plan.restart));
   const auto says_unknown = [&](const Finding& report) {
     return unheard && report.verdict == Verdict::Unknown;
   };

@@ -116,8 +116,8 @@ TEST(Evidence, ReadsFromAnyOriginOnlyTheDetailThatIsAskedFor) {
   inspector::Evidence evidence(std::make_unique<InMemory>(synthetic::Plan{64, 1}, details_read));
   const Snapshot* culprit = evidence.judge().at(0).culprits.at(0).rank.snapshot;
   EXPECT_FALSE(culprit->detail);
-  EXPECT_TRUE(evidence.load_detail({&culprit, 1}));
-  EXPECT_FALSE(evidence.load_detail({&culprit, 1}));
+  EXPECT_EQ(evidence.load_detail({&culprit, 1}), inspector::Evidence::Loaded::Detail);
+  EXPECT_EQ(evidence.load_detail({&culprit, 1}), inspector::Evidence::Loaded::Nothing);
   EXPECT_EQ(details_read, 1U);
 
   const Report report = evidence.judge().at(0);

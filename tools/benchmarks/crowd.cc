@@ -78,8 +78,8 @@ class CrowdNode final : public Node {
   }
 
   // Returns when it next has something to do.
-  Time work(const std::function<void(const Report&)>& announce) {
-    for (;;) {
+  Time work(const std::function<void(const Report&)>& announce, const std::atomic<bool>& done) {
+    while (!done) {
       look();
       const Output out = protocol_.step(in_);
       if (out.relay) in_.relay = *out.relay;
@@ -90,6 +90,7 @@ class CrowdNode final : public Node {
       const Time wake = out.errands.save ? time_now() + kBellAndStacks : out.wake - offset_;
       return has_the_death() && time_now() < story_.hangs_at ? std::min(wake, story_.hangs_at) : wake;
     }
+    return kNever;
   }
 
   Snapshot read(uint64_t instance, bool /*history*/, bool /*stacks*/) override {
@@ -154,14 +155,14 @@ class Crowd {
   // The first report's culprits.
   std::optional<std::vector<GlobalRank>> wait_for_report(Duration patience) {
     std::unique_lock lock(mutex_);
-    finished_.wait_for(lock, patience, [&] { return done_; });
+    finished_.wait_for(lock, patience, [&] { return done_.load(); });
     return culprits_;
   }
 
  private:
   void finish(std::optional<std::vector<GlobalRank>> culprits) {
     const std::lock_guard lock(mutex_);
-    if (!std::exchange(done_, true)) culprits_ = std::move(culprits);
+    if (!done_.exchange(true)) culprits_ = std::move(culprits);
     finished_.notify_all();
     turn_.notify_all();
   }
@@ -180,7 +181,7 @@ class Crowd {
       due_.pop();
       turn_.notify_one();
       lock.unlock();
-      const Time next = node->work([&](const Report& report) { finish(report.culprit_ranks()); });
+      const Time next = node->work([&](const Report& report) { finish(report.culprit_ranks()); }, done_);
       lock.lock();
       due_.emplace(next, node);
     }
@@ -193,7 +194,7 @@ class Crowd {
   std::condition_variable finished_;
   std::priority_queue<Due, std::vector<Due>, std::greater<>> due_;
   bool waiting_ = false;
-  bool done_ = false;
+  std::atomic<bool> done_{false};
   std::optional<std::vector<GlobalRank>> culprits_;
   std::vector<std::jthread> threads_;
 };
@@ -235,6 +236,7 @@ void measure(const std::string& where, int32_t ranks, bool dies) {
              address ? "Redis" : fmt::format("folder, {} ms a call", delay_per_path / 1ms), ranks,
              dies ? "death" : "late rank", (healthy - settled) / (kMeasuredFor / 1s),
              static_cast<double>(load() - healthy) / took, took);
+  std::fflush(stdout);
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 #include <cstdio>
 
@@ -16,6 +18,8 @@ std::string message_of(const std::exception& error) {
 
 int main(int argc, char** argv) try {
   using namespace hangtrace::inspector;
+  // A large job's dumps would otherwise grow the heaps in many thousands of steps.
+  mallopt(M_TOP_PAD, 16 << 20);
   CLI::App app("Finds the rank that hangs an NCCL job.", "hangtrace");
   app.set_version_flag("--version", "hangtrace " HANGTRACE_VERSION);
   app.require_subcommand(1);

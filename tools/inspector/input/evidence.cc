@@ -134,17 +134,19 @@ void Evidence::read_detail(const std::function<bool(const Snapshot&)>& picks,
   }
 }
 
-bool Evidence::load_detail(std::span<const Snapshot* const> snapshots) {
+Evidence::Loaded Evidence::load_detail(std::span<const Snapshot* const> snapshots) {
   std::unordered_set<uint64_t> instances;
   for (const Snapshot* snapshot : snapshots) instances.insert(snapshot->instance);
-  bool loaded = false;
+  Loaded loaded = Loaded::Nothing;
   read_detail([&](const Snapshot& snapshot) { return instances.contains(snapshot.instance); },
               [&](Held& held, Snapshot full) {
                 if (held.live) full.sightings = std::move(held.snapshot.sightings);
+                const bool moved = held.live || full.pulse != held.snapshot.pulse;
+                loaded = std::max(loaded, moved ? Loaded::NewState : Loaded::Detail);
                 held.snapshot = std::move(full);
-                loaded = held.complete = true;
+                held.complete = true;
               });
-  if (loaded) latest_.clear();
+  if (loaded != Loaded::Nothing) latest_.clear();
   return loaded;
 }
 

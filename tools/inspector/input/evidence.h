@@ -27,8 +27,9 @@ class Evidence {
   [[nodiscard]] std::vector<Report> judge() const;
 
   // Loads the whole detail of every snapshot of these snapshots' processes. A running process has moved on
-  // by then, so if this returns true, earlier reports are void.
-  bool load_detail(std::span<const Snapshot* const> snapshots);
+  // by then, and earlier reports are void.
+  enum class Loaded : uint8_t { Nothing, Detail, NewState };
+  Loaded load_detail(std::span<const Snapshot* const> snapshots);
   // These load a small part of the detail of all of a report's ranks, and leave reports valid.
   void load_settings(const Report& report) { load_part(report, false); }
   void load_stacks(const Report& report) { load_part(report, true); }

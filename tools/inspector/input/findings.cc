@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dump/analysis/analyze.h"
 #include "dump/report/words.h"
 #include "tools/inspector/input/job_facts.h"
 #include "tools/inspector/terminal/refusal.h"
@@ -30,7 +31,10 @@ Findings::Findings(const Selection& selection)
 void Findings::load_detail(std::span<const Snapshot* const> snapshots) {
   // Jobs that were apart may have been linked since, so the job is found again by one of its processes.
   const uint64_t member = job().ranks.front().snapshot->instance;
-  if (!evidence_.load_detail(snapshots)) return;
+  const Evidence::Loaded loaded = evidence_.load_detail(snapshots);
+  if (loaded == Evidence::Loaded::Nothing) return;
+  const bool is_large = job().ranks.size() > kDetailForAllUpTo;
+  if (is_large && loaded == Evidence::Loaded::Detail && sharpen(jobs_[chosen_])) return;
   jobs_.clear();
   jobs_ = evidence_.judge();
   const auto found = std::ranges::find_if(jobs_, [&](const Report& job) {
