@@ -34,7 +34,8 @@ dump_parts = []
 foreach name, sources : {
   'analysis': [
     'analysis/alignment.cc', 'analysis/analyze.cc', 'analysis/chain.cc', 'analysis/checkpoint_pool.cc',
-    'analysis/components.cc', 'analysis/deaths.cc', 'analysis/ends.cc', 'analysis/episodes.cc', 'analysis/grouping.cc',
+    'analysis/components.cc', 'analysis/early.cc', 'analysis/follower.cc',
+    'analysis/deaths.cc', 'analysis/ends.cc', 'analysis/episodes.cc', 'analysis/grouping.cc',
     'analysis/history.cc', 'analysis/job.cc', 'analysis/job_mixing.cc', 'analysis/launches.cc', 'analysis/moment.cc',
     'analysis/order.cc', 'analysis/outdated.cc', 'analysis/pinpoint.cc', 'analysis/report.cc',
     'analysis/restarts.cc', 'analysis/wait_graph.cc', 'analysis/wait_graph_meetings.cc',
@@ -43,8 +44,8 @@ foreach name, sources : {
   'exchange': [
     'exchange/errands.cc', 'exchange/folder.cc', 'exchange/folder_exchange.cc', 'exchange/store_exchange.cc',
   ],
-  'format': ['format/call.cc', 'format/codec.cc', 'format/names.cc', 'format/summary.cc'],
-  'live': ['live/file.cc', 'live/reader.cc', 'live/scan.cc', 'live/sites.cc', 'live/tracks.cc'],
+  'format': ['format/borrow.cc', 'format/call.cc', 'format/codec.cc', 'format/names.cc', 'format/summary.cc'],
+  'live': ['live/file.cc', 'live/mailbox.cc', 'live/reader.cc', 'live/scan.cc', 'live/sites.cc', 'live/tracks.cc'],
   'log': ['log/code.cc', 'log/excerpt.cc', 'log/lines.cc', 'log/scanner.cc'],
   'protocol': [
     'protocol/countdown.cc', 'protocol/findings.cc', 'protocol/notice.cc', 'protocol/protocol.cc',

@@ -49,13 +49,6 @@ bool parse_switch(std::string_view text, T on, T off, T& value) {
                    value);
 }
 
-bool parse_timeout(std::string_view text, Duration& timeout) {
-  const std::optional<Seconds> given = parse_duration(lower_case(text));
-  if (!given || *given < 100ms || *given > 1000h) return false;
-  timeout = std::chrono::round<Duration>(*given);
-  return true;
-}
-
 bool parse_entries(std::string_view text, Settings& settings) {
   uint32_t entries = 0;
   const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), entries);
@@ -167,6 +160,13 @@ std::string_view bare_value(std::string_view value) {
     value = value.substr(1, value.size() - 2);
   trim();
   return value;
+}
+
+bool parse_timeout(std::string_view text, Duration& timeout) {
+  const std::optional<Seconds> given = parse_duration(lower_case(text));
+  if (!given || *given < 100ms || *given > 1000h) return false;
+  timeout = std::chrono::round<Duration>(*given);
+  return true;
 }
 
 Settings read_settings(const char* const* environment) {

@@ -32,4 +32,7 @@ std::string_view bare_value(std::string_view value);
 // not understood turns `abort_on_hang` off, since the default may be far too short for the job.
 Settings read_settings(const char* const* environment);
 
+// As HANGTRACE_TIMEOUT takes it. Returns whether it is one.
+bool parse_timeout(std::string_view text, Duration& timeout);
+
 }  // namespace hangtrace

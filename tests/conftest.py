@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("scenarios.checks")
 
 from scenarios.harness import BUILD_FOLDER, Build, Job  # noqa: E402
+from scenarios.nodes import Cluster, TwoNodes
 from scenarios.store import Store  # noqa: E402
 
 # How the reasons begin that --strict-skips accepts: what no script installs, or a sanitizer rules out.
@@ -76,6 +77,12 @@ def story(launch: Callable[..., Job]) -> Callable[..., Job]:
         return job.start() if start else job
 
     return spawn
+
+
+@pytest.fixture(params=["folder", "store"])
+def nodes(request, launch, build, tmp_path) -> Iterator[TwoNodes]:
+    with contextlib.closing(Cluster(tmp_path)) as cluster:
+        yield TwoNodes(cluster, launch, build, tmp_path, request.param)
 
 
 @pytest.fixture

@@ -40,7 +40,8 @@ uint64_t job_id(const Snapshot& oldest) {
              : oldest.instance;
 }
 
-Report judge(std::vector<ProcessSnapshots> processes, const CheckpointPool& pool, RunBoth run_both) {
+Report judge(std::vector<ProcessSnapshots> processes, const CheckpointPool& pool, RunBoth run_both,
+ const Occasion& occasion) {
   // Ranks that share communicators have near numbers, so in their order the analysis misses the cache less.
   sort_processes(processes, &Snapshot::launcher_rank);
   drop_overtaken(processes);
@@ -55,11 +56,14 @@ Report judge(std::vector<ProcessSnapshots> processes, const CheckpointPool& pool
     saved.push_back(process.saved != nullptr && process.saved->round == round ? process.saved
                                                                               : process.latest);
   }
-  if (round == 0) return judge_moment(latest, pool, 0);
+  if (round == 0) return judge_moment(latest, pool, 0, occasion);
 
   Report then;
   Report now;
-  run_both([&] { then = judge_moment(saved, pool, round); }, [&] { now = judge_moment(latest, pool, 0); });
+  run_both([&] { then = judge_moment(saved, pool, round, {.own_timeout = occasion.own_timeout}); }, [&] { now = judge_moment(latest, pool, 0, occasion); });
+  // The answers have the newer stacks.
+  if (occasion.answered && !now.mismatch && now.verdict == then.verdict && now.culprit_ranks() == then.culprit_ranks())
+    return now;
   Report report = reconcile(std::move(then), std::move(now));
   // A mismatch is reported before its waits are overdue, so they may be in heartbeats alone.
   if (report.mismatch) use_saved_dumps(report, processes);
@@ -74,12 +78,18 @@ void in_turn(const Task& one, const Task& other) {
 }
 
 std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool,
-                            RunBoth run_both) {
+                            RunBoth run_both, const Occasion& occasion) {
   std::vector<Report> reports;
   std::unordered_set<uint64_t> ids;
   for (std::vector<ProcessSnapshots>& processes : group_into_jobs(snapshots)) {
     const Snapshot& oldest = *processes.front().latest;
-    reports.push_back(judge(std::move(processes), pool, run_both));
+    reports.push_back(judge(std::move(processes), pool, run_both, occasion));
+    reports.back().asked = occasion.answered.has_value();
+    for (const RankInfo& rank : reports.back().ranks) {
+      if (occasion.answered && !occasion.answered->contains(rank.snapshot->instance) && !rank.snapshot->gone &&
+          !rank.snapshot->exited && !reports.back().ended)
+        reports.back().unanswered.push_back(rank.label);
+    }
     reports.back().job = ids.insert(job_id(oldest)).second ? job_id(oldest) : oldest.instance;
   }
   return reports;

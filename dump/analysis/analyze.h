@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dump/analysis/checkpoint_pool.h"
+#include "dump/analysis/occasion.h"
 #include "dump/analysis/report.h"
 
 namespace hangtrace {
@@ -20,7 +21,7 @@ void in_turn(const Task& one, const Task& other);
 // One report per job, oldest first. A process may have several snapshots.
 // `pool` has the checkpoints that were taken from the snapshots, if any were.
 std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool = {},
-                            RunBoth run_both = in_turn);
+                            RunBoth run_both = in_turn, const Occasion& occasion = {});
 
 // For a report whose snapshots have gained their detail and are otherwise unchanged. Returns false if the
 // verdict may depend on that, so that the job has to be judged again.

@@ -13,14 +13,6 @@ namespace {
 // Deaths that a neighbour noticed closer than this have one cause.
 constexpr Duration kOneBlow = std::chrono::milliseconds(30);
 
-bool is_memory_fault(uint32_t signal) {
-  return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE;
-}
-
-bool was_told_to_end(const Snapshot& snapshot) {
-  return snapshot.signal == SIGTERM || snapshot.signal == SIGINT || snapshot.signal == SIGHUP;
-}
-
 bool saw_an_error(const Snapshot& snapshot) {
   return std::ranges::any_of(snapshot.memberships, &Membership::error) ||
          std::ranges::count(snapshot.pending, HostState::Failed, &Operation::host) != 0;
@@ -139,8 +131,9 @@ Doubters find_doubters(const Job& job, uint32_t rank) {
       if (other.snapshot->clock == dead.clock || outlived(*other.snapshot, dead, dead.memberships[index].id))
         continue;
       if (other.presence == Presence::Silent) doubters.silent.insert(member.rank);
+      // After a timeout, one that was lost before it would have gone silent.
       doubters.unheard =
-          doubters.unheard || (troubled && other.presence == Presence::Running && !other.snapshot->gone);
+          doubters.unheard || (troubled && process.since < dead.timeout && other.presence == Presence::Running && !other.snapshot->gone);
     }
   }
   return doubters;
@@ -154,13 +147,67 @@ bool may_have_given_up(const Snapshot& snapshot) {
 
 }  // namespace
 
+bool is_memory_fault(uint32_t signal) noexcept {
+  return signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE;
+}
+
+// A handler of the signal tends to exit with the status that a shell would give.
+bool was_told_to_end(const Snapshot& snapshot) noexcept {
+  const int signal = snapshot.signal != 0 ? static_cast<int>(snapshot.signal) : snapshot.exit_status - 128;
+  return signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+}
+
+bool closed_everything(const Snapshot& snapshot) noexcept {
+  return std::ranges::all_of(snapshot.memberships,
+                             [](const Membership& member) { return member.state == MemberState::Destroyed; });
+}
+
+bool is_cancelled_receive(const Snapshot& snapshot, const Operation& operation) noexcept {
+  // An _exit with status 0 looks like a death that nobody saw.
+  const auto is_closed = [](const Membership& member) { return member.state >= MemberState::Destroyed; };
+  return operation.aborted && snapshot.channels[operation.channel].flow == Flow::Recv && snapshot.exit_status == 0 &&
+         (snapshot.exited ||
+          (snapshot.gone && snapshot.signal == 0 && std::ranges::all_of(snapshot.memberships, is_closed)));
+}
+
+std::unordered_set<uint64_t> gone_before_their_nodes(std::span<const Snapshot* const> snapshots) {
+  std::unordered_set<uint64_t> first;
+  if (std::ranges::none_of(snapshots, &Snapshot::gone)) return first;
+  std::unordered_map<uint64_t, Duration> last_alive;  // by clock
+  std::unordered_map<uint64_t, Duration> last_told;
+  for (const Snapshot* snapshot : snapshots) {
+    last_alive[snapshot->clock] = std::max({last_alive[snapshot->clock], snapshot->pulse, snapshot->died});
+    if (was_told_to_end(*snapshot)) last_told[snapshot->clock] = std::max(last_told[snapshot->clock], snapshot->died);
+  }
+  for (const Snapshot* snapshot : snapshots) {
+    if (snapshot->died == Duration{} || was_told_to_end(*snapshot)) continue;
+    if (last_alive[snapshot->clock] - snapshot->died > kOneSignal ||
+        (snapshot->signal == SIGKILL && last_told[snapshot->clock] > snapshot->died))
+      first.insert(snapshot->instance);
+  }
+  return first;
+}
+
+bool was_fatal_exit(const Job& job, uint32_t rank) {
+  const Snapshot& own = job.snapshot_of(rank);
+  if (!own.exited || was_told_to_end(own)) return false;
+  bool killed = false;
+  for (const Job::Process& other : job.processes) {
+    if (!other.snapshot->gone || closed_everything(*other.snapshot)) continue;
+    if (other.snapshot->clock == own.clock && end_of(*other.snapshot) + kTogether < own.pulse) return false;
+    killed = true;
+  }
+  return killed;
+}
+
 bool died_of_a_fault(const Snapshot& snapshot) noexcept {
-  return snapshot.gone &&
-         (is_memory_fault(snapshot.signal) || snapshot.signal == SIGABRT || snapshot.exit_status != 0);
+  return snapshot.gone && !was_told_to_end(snapshot) &&
+         (is_memory_fault(snapshot.signal) || snapshot.out_of_memory == OutOfMemory::Yes || snapshot.signal == SIGABRT || snapshot.exit_status != 0);
 }
 
 bool needs_no_other_cause(const Snapshot& snapshot) noexcept {
-  return (is_memory_fault(snapshot.signal) || snapshot.signal == SIGKILL) && !may_be_a_victim(snapshot);
+  return snapshot.out_of_memory == OutOfMemory::Yes ||
+         ((is_memory_fault(snapshot.signal) || snapshot.signal == SIGKILL) && !may_be_a_victim(snapshot));
 }
 
 std::unordered_map<uint64_t, Duration> waits_for_the_vanished(std::span<const Snapshot* const> snapshots) {
@@ -216,7 +263,7 @@ std::vector<Culprit> first_to_go(const Job& job, std::vector<uint32_t> ranks) {
   return first;
 }
 
-bool was_survived(const Job& job, uint32_t rank) {
+bool was_left_behind(const Job& job, uint32_t rank) {
   const Job::Process& dead = job.process_of(rank);
   const auto is_shared = [&](const Membership& member) {
     return std::ranges::count(dead.snapshot->memberships, member.id, &Membership::id) != 0;
@@ -233,9 +280,16 @@ bool was_survived(const Job& job, uint32_t rank) {
       return channel.flow <= Flow::Recv && channel.finished == channel.issued && !channel.blind &&
              channel.quiet + process.since + stale_after(snapshot.timeout) < dead.since;
     });
-    return regrouped || works ||
-           (snapshot.exited && snapshot.exit_status == 0 && !died_of_a_fault(*dead.snapshot));
+    return regrouped || works;
   });
+}
+
+bool was_survived(const Job& job, uint32_t rank) {
+  const auto ended_well = [](const Job::Process& process) {
+    return process.snapshot->exited && process.snapshot->exit_status == 0;
+  };
+  return was_left_behind(job, rank) ||
+         (!died_of_a_fault(job.snapshot_of(rank)) && std::ranges::any_of(job.processes, ended_well));
 }
 
 }  // namespace hangtrace

@@ -163,8 +163,7 @@ class Classifier {
       const Node& node = nodes_[index];
       if (node.kind != Kind::Launch) continue;
       const Launch& launch = launches_[node.launch];
-      if (!launch.queued && !launch.failed &&
-          launch.waited < settled_after(job_.snapshot_of(launch.rank).timeout)) {
+      if (!launch.queued && !launch.failed && !launch.settled) {
         return {.cause = Cause::StillMoving, .provisional = true};
       }
       if (holding.contains(index)) ranks.insert(launch.rank);
@@ -213,7 +212,7 @@ class Classifier {
     for (uint32_t rank = 0; rank < job_.ranks.size(); ++rank) {
       const RankInfo info = job_.info(rank);
       const auto only_waited = [&](uint32_t index) {
-        return launches_[index].failed || launches_[index].waited >= settled_after(info.snapshot->timeout);
+        return launches_[index].failed || launches_[index].settled;
       };
       if (!info.crashed() || info.since - needed > info.snapshot->timeout) continue;
       if (ends.contains(rank) || std::ranges::none_of(launches_.of_rank(rank), only_waited))

@@ -38,7 +38,9 @@ bool still_waits(const RankOperation& wait, const RankInfo& now) {
       then.memberships[channel.membership].error == 0) {
     return false;
   }
-  const auto is_it = [&](const Operation& operation) { return is_same(wait, latest, operation); };
+  const auto is_it = [&](const Operation& operation) {
+    return is_same(wait, latest, operation) && !is_cancelled_receive(latest, operation);
+  };
   const auto is_fresh_abort = [&](const Channel& other) {
     return other.flow == Flow::Teardown && other.issued > 0 && other.quiet < latest.timeout &&
            communicator_of(latest, other) == communicator_of(then, channel) &&

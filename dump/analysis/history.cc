@@ -27,15 +27,7 @@ const Stack* call_site(const Snapshot& snapshot, uint32_t site) {
 
 uint64_t site_key(const Snapshot& snapshot, uint32_t site) {
   const Stack* stack = call_site(snapshot, site);
-  if (stack == nullptr) return 0;
-  uint64_t key = 0;
-  for (const Frame& frame : stack->python) {
-    key = combine(combine(key, hash_bytes(frame.function.data(), frame.function.size())), frame.line);
-  }
-  // An interpreter's native frames change as it warms up, so they count only where there are no others.
-  if (key != 0) return key;
-  for (const Frame& frame : stack->native) key = combine(key, frame.module != 0 ? frame.offset : 0);
-  return key;
+  return stack != nullptr ? key_of(*stack) : 0;
 }
 
 }  // namespace hangtrace

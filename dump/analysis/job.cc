@@ -1,6 +1,7 @@
 #include "dump/analysis/job.h"
 
 #include <algorithm>
+#include <csignal>
 #include <numeric>
 #include <set>
 #include <tuple>
@@ -23,11 +24,6 @@ uint64_t channel_key(uint32_t membership, Flow flow, int32_t peer) {
 template <class T>
 std::span<T> cut_off(std::span<T>& rest, size_t count) {
   return std::exchange(rest, rest.subspan(count)).first(count);
-}
-
-bool closed_everything(const Snapshot& snapshot) {
-  return std::ranges::all_of(snapshot.memberships,
-                             [](const Membership& member) { return member.state == MemberState::Destroyed; });
 }
 
 // A process that is heard of later was not frozen for good. If it was cut off, it was not frozen at all.
@@ -173,6 +169,8 @@ void Job::judge_presence(std::span<const Snapshot* const> snapshots, uint32_t ro
     }
   }
   const std::unordered_map<uint64_t, Duration> waits = waits_for_the_vanished(snapshots);
+  const std::unordered_set<uint64_t> first = gone_before_their_nodes(snapshots);
+  const bool one_kill = std::ranges::count(snapshots, uint32_t{SIGKILL}, &Snapshot::signal) == 1;
   for (Process& process : processes) {
     const Snapshot& snapshot = *process.snapshot;
     const auto sighting = sightings.find(snapshot.instance);
@@ -186,7 +184,7 @@ void Job::judge_presence(std::span<const Snapshot* const> snapshots, uint32_t ro
       if (process.since <= kTogether) process.since = sighting->second.since;
       // The lag stops growing once its neighbours have exited, and the silence does not.
       if (!sighting->second.gone) process.since = std::max(process.since, sighting->second.since);
-    } else if (snapshot.gone && (process.since > kTogether || died_of_a_fault(snapshot))) {
+    } else if (snapshot.gone && (process.since > kTogether || died_of_a_fault(snapshot) || first.contains(snapshot.instance))) {
       process.presence = Presence::Gone;
     } else if (process.since > stale_after(snapshot.timeout) && (round == 0 || snapshot.round != round)) {
       process.presence = Presence::Silent;
@@ -196,6 +194,9 @@ void Job::judge_presence(std::span<const Snapshot* const> snapshots, uint32_t ro
     // Python's multiprocessing ends its children with _exit, which runs no handler.
     if (process.presence == Presence::Gone && closed_everything(snapshot))
       process.presence = Presence::Exited;
+    process.died_by_itself =
+        process.presence == Presence::Gone && (is_memory_fault(snapshot.signal) ||
+        snapshot.out_of_memory == OutOfMemory::Yes || (snapshot.signal == SIGKILL && one_kill));
     ended = ended && (snapshot.exited || snapshot.gone || process.presence == Presence::Gone);
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "dump/analysis/deaths.h"
 #include "dump/format/periods.h"
 
 namespace hangtrace {
@@ -13,7 +14,7 @@ constexpr size_t kMaxUnheard = size_t{1} << 17;
 
 }  // namespace
 
-Launches::Launches(const Job& job) : job_(job) {
+Launches::Launches(const Job& job, Duration patience) : job_(job), patience_(patience) {
   uint32_t pending = 0;
   for (const Job::Process& process : job.processes) {
     first_pending_.push_back(pending);
@@ -36,7 +37,7 @@ void Launches::add_rank(uint32_t rank) {
   const Snapshot& snapshot = *process.snapshot;
   for (const Operation& operation : snapshot.pending) {
     const Channel& channel = snapshot.channels[operation.channel];
-    if (process.rank_of[channel.membership] != rank) continue;
+    if (process.rank_of[channel.membership] != rank || is_cancelled_receive(snapshot, operation)) continue;
     uint32_t index = first_[rank];
     const auto belongs = [&](const Launch& launch) {
       const Channel& other = snapshot.channels[launch.operations.front()->channel];
@@ -58,8 +59,9 @@ void Launches::add_rank(uint32_t rank) {
     launch.stopped = launch.stopped || operation.stopped();
     launch.failed = launch.failed || operation.host == HostState::Failed ||
                     (snapshot.memberships[channel.membership].error != 0 && !launch.teardown);
-    launch.settled = launch.waited >= settled_after(snapshot.timeout);
-    launch.overdue = launch.waited >= snapshot.timeout;
+    // A rank that died by itself before the timeout is to blame, whatever it was waiting for.
+    launch.overdue = launch.waited >= (process.died_by_itself ? snapshot.timeout : patience(rank));
+    launch.settled = launch.overdue || (!process.died_by_itself && launch.waited >= settled_after(patience(rank)));
     slots_.push_back({operation.channel, index, operation.position});
   }
   std::ranges::sort(std::span(slots_).subspan(first_slot_[rank]), {},

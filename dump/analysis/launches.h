@@ -57,7 +57,10 @@ struct Meeting {
 
 class Launches {
  public:
-  explicit Launches(const Job& job);
+  // `patience` stands in for the timeout if it is shorter.
+  explicit Launches(const Job& job, Duration patience = Duration::max());
+
+  [[nodiscard]] Duration patience(uint32_t rank) const { return std::min(patience_, job_.snapshot_of(rank).timeout); }
 
   [[nodiscard]] const Launch& operator[](uint32_t index) const { return launches_[index]; }
   [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(launches_.size()); }
@@ -102,6 +105,7 @@ class Launches {
   [[nodiscard]] Attendee attend(const Job::Member& member, Flow flow, int32_t peer, const Need& need) const;
 
   const Job& job_;
+  Duration patience_;
   std::vector<Launch> launches_;
   std::vector<uint32_t> first_;       // by rank, into launches_
   std::vector<Slot> slots_;           // by rank, channel and position

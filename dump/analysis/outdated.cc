@@ -109,7 +109,7 @@ bool was_just_busy(const Snapshot& snapshot) {
                              [&](const Channel& channel) { return channel.quiet < snapshot.timeout / 2; });
 }
 
-void doubt_old_heartbeats(Report& report, Duration now) {
+void doubt_old_heartbeats(Report& report, const Occasion& occasion) {
   const auto is_unheard = [&](const Culprit& culprit) {
     const Snapshot* last = culprit.rank.snapshot;
     return culprit.cause == Cause::NotCalled && last->knows().liveness && last->knows().ages &&
@@ -126,14 +126,15 @@ void doubt_old_heartbeats(Report& report, Duration now) {
   Duration youngest = Duration::max();
   for (const RankInfo& rank : report.ranks) {
     const Snapshot& snapshot = *rank.snapshot;
-    const Duration age = now - snapshot.pulse_wall();
-    if (!snapshot.knows().liveness || !snapshot.knows().ages || age <= too_old_after(snapshot.timeout))
+    const Duration age = occasion.wall_clock.value_or(Duration{}) - snapshot.pulse_wall();
+    if (!snapshot.knows().liveness || !snapshot.knows().ages || age <= too_old_after(occasion.pace_of(snapshot)))
       return;
     youngest = std::min(youngest, age);
   }
   report.verdict = Verdict::Unknown;
   report.cause = Cause::Stale;
   report.stale_for = youngest;
+  report.lull.reset();
 }
 
 void doubt_health(Report& report) {

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "dump/analysis/occasion.h"
 #include "dump/analysis/report.h"
 
 namespace hangtrace {
@@ -21,7 +22,7 @@ void doubt_health(Report& report);
 bool was_just_busy(const Snapshot& snapshot);
 
 // Heartbeats that have stopped cannot show that a job is healthy, nor that a rank is late. Where no process
-// has seen them stop, only a wall clock can tell: `now` counts from 1970.
-void doubt_old_heartbeats(Report& report, Duration now);
+// has seen them stop, only the wall clock can tell.
+void doubt_old_heartbeats(Report& report, const Occasion& occasion);
 
 }  // namespace hangtrace

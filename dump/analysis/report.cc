@@ -45,6 +45,7 @@ std::vector<const Snapshot*> Report::of_interest() const {
   take(orders, [](const Order& order) { return order.first.rank.snapshot; });
   take(unchecked_sides, std::identity{});
   if (!chain.empty()) wanted.push_back(chain.back().example.rank.snapshot);
+  if (lull) wanted.push_back(lull->wait.rank.snapshot);
   if (mismatch) take(mismatch->sides, [](const Side& side) { return side.example.snapshot; });
   std::ranges::sort(wanted);
   wanted.erase(std::ranges::unique(wanted).begin(), wanted.end());

@@ -82,6 +82,7 @@ enum class Cause : uint8_t {
   OrderDiffers,  // of communicators, which may or may not be why they are stuck
   Victim,        // a rank has failed, but perhaps because of one that has not been heard since
   Stale,         // the job is not known to have ended, and its heartbeats stopped long ago
+  Outrun,        // the last heartbeat of a rank that is waited for may be older than the wait
   Terminated,    // hangtrace ended the job, and the dumps do not show the wait that it was ended for
 };
 
@@ -128,6 +129,15 @@ struct Omission {
   RankOperation call;
 };
 
+// Why a wait is judged although the timeout has not passed.
+enum class Early : uint8_t { No, Asked, Killed, GivenUp };
+
+// The longest wait of a healthy job.
+struct Lull {
+  RankOperation wait;
+  std::vector<GlobalRank> behind;  // as far as that is known
+};
+
 struct Report {
   Verdict verdict = Verdict::Healthy;
   Cause cause = Cause::NoProgress;
@@ -143,6 +153,8 @@ struct Report {
   uint64_t unchecked = 0;
   std::vector<const Snapshot*> unchecked_sides;
   bool provisional = false;  // a later look may well say something else
+  Early early = Early::No;
+  std::optional<Lull> lull;
 
   uint64_t job = 0;             // stays the same while the job runs
   std::vector<RankInfo> ranks;  // those heard from, ascending
@@ -150,6 +162,8 @@ struct Report {
   uint32_t round = 0;  // if not 0, the verdict rests on the dumps saved for this report
   bool ended = false;
   bool terminated = false;  // HANGTRACE_ON_HANG=abort ended some of its processes
+  bool asked = false;
+  std::vector<GlobalRank> unanswered;  // of the ranks that were asked for their dumps
   Duration stale_for{};     // with Cause::Stale
   // The last report, where the verdict no longer rests on it.
   std::optional<std::pair<Verdict, std::vector<GlobalRank>>> earlier;

@@ -106,7 +106,7 @@ bool WaitGraph::waits_for_a_quiet_rank(const Launch& launch) {
     const Snapshot& snapshot = job_.snapshot_of(attendee.member->rank);
     return casualty(attendee.member->rank) ||
            std::ranges::all_of(snapshot.channels,
-                               [&](const Channel& channel) { return channel.quiet >= snapshot.timeout / 2; });
+                               [&](const Channel& channel) { return channel.quiet >= launches_.patience(launch.rank) / 2; });
   };
   return !launch.queued && std::ranges::any_of(launch.operations, [&](const Operation* operation) {
     const Meeting& meeting = launches_.meeting(launch, *operation);
@@ -177,8 +177,7 @@ void WaitGraph::expand_queued(Node& node) {
   const auto cause = casualty(launch.rank);
   if (!node.edges.empty()) {
     node.doubt = Doubt::Borrowed;
-  } else if ((cause == Cause::Gone || cause == Cause::Silent) &&
-             launch.waited < job_.snapshot_of(launch.rank).timeout) {
+  } else if ((cause == Cause::Gone || cause == Cause::Silent) && !launch.overdue) {
     node.edges = {end_node(*cause, launch.rank)};
   } else if (job_.snapshot_of(launch.rank).lost || job_.snapshot_of(launch.rank).partial) {
     // The work that it is queued behind may be what the snapshot lacks.

@@ -59,7 +59,7 @@ void WaitGraph::expand_absence(Node& node) {
 void WaitGraph::expand_together(Node& node) {
   const Meeting& meeting = *node.meeting;
   const auto timeout = [&](const Attendee& attendee) {
-    return job_.snapshot_of(attendee.member->rank).timeout;
+    return launches_.patience(attendee.member->rank);
   };
   Duration all_present = Duration::max();  // for how long, by the ranks that are still there
   for (const Attendee& attendee : meeting.attendees) {
@@ -82,17 +82,18 @@ void WaitGraph::expand_together(Node& node) {
     if (launch != nullptr && launch->stopped) since += launch->operations.front()->age - launch->waited;
     const bool orderly = cause == Cause::Exited || cause == Cause::Left;
     if (cause && launch != nullptr && cause != Cause::GpuFault && cause != Cause::Silent &&
-        (orderly ? launch->settled || launch->failed : launch->waited >= timeout(attendee))) {
+        (orderly ? launch->settled || launch->failed : launch->overdue)) {
       gave_up = std::max(gave_up, since);
     } else if (cause && (launch != nullptr || !orderly)) {
       // One that went long after the operation had stuck did not cause that.
       // An observer that began to look late takes a silence for shorter than it is.
-      const bool afterwards = all_present != Duration::max() && all_present - since >= timeout(attendee) &&
-                              (launch == nullptr || launch->waited >= timeout(attendee) / 2);
+      const Duration whole = job_.snapshot_of(rank).timeout;
+      const bool afterwards = all_present != Duration::max() && all_present - since >= whole &&
+                              (launch == nullptr || launch->waited >= whole / 2);
       if (!afterwards || cause == Cause::GpuFault) ends.push_back(end_node(*cause, rank));
     } else if (launch != nullptr) {
       node.edges.push_back(launch_node(*attendee.launch));
-      if (launch->waited < timeout(attendee) && !launch->failed) node.cause = Cause::StillMoving;
+      if (!launch->overdue && !launch->failed) node.cause = Cause::StillMoving;
     } else if (attendee.channel != nullptr && attendee.channel->quiet + since < timeout(attendee) / 2) {
       // An exited rank's last snapshot looks fresh for ever, so it cannot show that the job still moves.
       if (cause != Cause::Exited) node.cause = Cause::StillMoving;

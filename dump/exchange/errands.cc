@@ -1,5 +1,7 @@
 #include "dump/exchange/errands.h"
 
+#include "dump/store/shorten.h"
+
 namespace hangtrace {
 namespace {
 
@@ -8,9 +10,12 @@ Dump assemble(const Publish& publish, uint64_t author, Node& node) {
   const auto add = [&](uint64_t instance) {
     std::optional<Snapshot> snapshot =
         publish.round != 0 ? node.saved(instance, publish.round)
-                           : node.read(instance, publish.history && instance == author, publish.stacks);
+                           : node.read(instance, publish.history && instance == author, publish.stacks || publish.kept);
     if (!snapshot) return;
     snapshot->round = publish.round;
+    // Nobody has asked for these, and a job may stand still in every step.
+    if (publish.kept && !publish.history) *snapshot = store::shortened(*snapshot);
+    snapshot->kept = publish.kept;
     snapshot->cut_off = publish.cut_off;
     dump.snapshots.push_back(std::move(*snapshot));
   };
@@ -29,7 +34,9 @@ Dump assemble(const Publish& publish, uint64_t author, Node& node) {
 
 Results run_errands(const Errands& errands, const Input& in, Node& node, Exchange& exchange) {
   uint64_t failures = exchange.failures();
-  Results results;
+  // A write is two calls in a folder.
+  const size_t writes = errands.notes.size() + errands.salvage.size() + (errands.heartbeat ? 1 : 0) + (errands.saved ? 1 : 0) + (errands.kept ? 1 : 0);
+  Results results{.calls = 2 * writes + errands.dumps.size() + (errands.notice.empty() ? 0 : 2)};
   if (errands.heartbeat) {
     Dump dump = assemble(*errands.heartbeat, in.self.instance(), node);
     results.heartbeat_arrived = exchange.put(dump);
@@ -40,11 +47,13 @@ Results run_errands(const Errands& errands, const Input& in, Node& node, Exchang
   // Whole dumps may find no room where heartbeats still do.
   for (const uint64_t instance : errands.salvage) exchange.put(Dump::of(node.read(instance, true, true)));
   if (errands.saved) results.saved_arrived = exchange.put(assemble(*errands.saved, in.self.instance(), node));
+  if (errands.kept) exchange.put(assemble(*errands.kept, in.self.instance(), node));
   failures = exchange.failures();
-  if (errands.withdraw) exchange.remove(in.dump_name);
+  for (const std::string& name : errands.withdraw) exchange.remove(name);
   if (!errands.links.empty()) exchange.link(in.home, errands.links);
   if (!errands.notice.empty()) results.notice = exchange.get_note(errands.notice);
   if (!errands.alarm.empty()) results.alarm = exchange.get_note(errands.alarm);
+  if (!errands.ask.empty()) results.ask = exchange.get_note(errands.ask);
   if (!errands.claim.empty()) results.claimed = exchange.claim(errands.claim);
   if (errands.search) results.names = exchange.list(errands.search->homes, errands.search->communicators);
   results.dumps.resize(errands.dumps.size());

@@ -17,7 +17,7 @@ class Node {
   // itself.
   virtual std::optional<Snapshot> saved(uint64_t instance, uint32_t round) = 0;
   // Takes this process's stacks. Returns whether its neighbours can read the dump.
-  virtual bool save(uint32_t round) = 0;
+  virtual bool save(const Save& order) = 0;
 };
 
 // `in` is that of the step. It blocks as the exchange does.

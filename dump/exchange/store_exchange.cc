@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kPatienceAtExit = 500ms;
 
-store::DumpKey key_of(const std::string& name) { return {home_in(name), name}; }
+store::DumpKey key_for(const std::string& name) { return {home_in(name), name}; }
 
 }  // namespace
 
@@ -57,7 +57,7 @@ bool StoreExchange::put(const Dump& dump) {
 }
 
 void StoreExchange::remove(const std::string& name) {
-  attempt([&] { connection_.run(store::remove_dump(key_of(name))); });
+  attempt([&] { connection_.run(store::remove_dump(key_for(name))); });
 }
 
 void StoreExchange::link(uint64_t home, std::span<const uint64_t> communicators) {
@@ -78,7 +78,7 @@ std::optional<std::vector<std::string>> StoreExchange::list(std::span<const uint
 
 void StoreExchange::get(std::span<const std::string> names, Want want, const Take& take) {
   std::vector<store::DumpKey> keys(names.size());
-  std::ranges::transform(names, keys.begin(), key_of);
+  std::ranges::transform(names, keys.begin(), key_for);
   attempt([&] {
     store::fetch(connection_, keys, want, [&](size_t index, std::string_view bytes) {
       if (std::optional<Dump> dump = try_to_decode(bytes, want)) take(index, std::move(*dump));

@@ -16,9 +16,13 @@ std::string default_folder() {
 
 std::string live_folder() { return fmt::format("/dev/shm/hangtrace-{}", geteuid()); }
 
+bool is_dump(std::string_view name) noexcept {
+  return name.ends_with(kDumpSuffix) || name.ends_with(kHangSuffix) || name.ends_with(kStacksSuffix);
+}
+
 bool is_bookkeeping(std::string_view name) noexcept {
   return name.ends_with(kNoticeSuffix) || name.ends_with(kAlarmSuffix) || name.ends_with(kLinkSuffix) ||
-         name.ends_with(kClaimSuffix) || (name.starts_with('.') && name.ends_with(kDraftSuffix));
+         name.ends_with(kAskSuffix) || name.ends_with(kClaimSuffix) || (name.starts_with('.') && name.ends_with(kDraftSuffix));
 }
 
 std::string dump_stem(const Snapshot& author) {
@@ -31,7 +35,7 @@ std::string dump_stem(const Snapshot& author) {
 }
 
 std::string file_name(const Snapshot& author) {
-  return dump_stem(author).append(author.round != 0 ? kHangSuffix : kDumpSuffix);
+  return dump_stem(author).append(author.round != 0 ? kHangSuffix : author.kept ? kStacksSuffix : kDumpSuffix);
 }
 
 std::string link_name(uint64_t communicator, uint64_t home) {
@@ -39,7 +43,7 @@ std::string link_name(uint64_t communicator, uint64_t home) {
 }
 
 uint64_t home_in(std::string_view name) noexcept {
-  if (!name.ends_with(kDumpSuffix) && !name.ends_with(kHangSuffix) && !name.ends_with(kLinkSuffix)) return 0;
+  if (!is_dump(name) && !name.ends_with(kLinkSuffix)) return 0;
   return owner_in(name.substr(name.rfind('-') + 1));
 }
 

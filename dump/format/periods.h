@@ -22,6 +22,11 @@ constexpr Duration too_old_after(Duration timeout) noexcept {
 // A wait this old is more than a moment of a running job.
 constexpr Duration settled_after(Duration timeout) noexcept { return timeout / 8; }
 
+// An operation that is given up after this was stuck, and not merely under way.
+constexpr Duration worth_giving_up_after(Duration timeout) noexcept {
+  return std::min<Duration>(settled_after(timeout), std::chrono::seconds(1));
+}
+
 // How often a process stamps its live file.
 constexpr Duration pulse_period(Duration timeout) noexcept {
   return std::min<Duration>(timeout / 32, std::chrono::milliseconds(100));
@@ -29,5 +34,9 @@ constexpr Duration pulse_period(Duration timeout) noexcept {
 
 // Processes whose last pulses are closer than this went together.
 constexpr Duration kTogether = std::chrono::milliseconds(400);
+
+// A signal to a whole job reaches the processes of a node within this. A launcher takes longer to act on a
+// death.
+constexpr Duration kOneSignal = std::chrono::milliseconds(40);
 
 }  // namespace hangtrace

@@ -98,6 +98,7 @@ struct Schema<Operation> {
     visit(14, value.waited);
     visit(15, value.host_time);
     visit(16, value.gpu_time);
+    visit(17, value.origin);
   }
 };
 
@@ -118,6 +119,23 @@ struct Schema<LastMeeting> {
     visit(1, value.communicator);
     visit(2, value.position);
     visit(3, value.ago);
+  }
+};
+
+template <>
+struct Schema<UsualWait> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.origin);
+    visit(2, value.longest);
+  }
+};
+
+template <>
+struct Schema<GivenUp> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.call);
+    visit(2, value.position);
+    visit(3, value.waited);
   }
 };
 
@@ -190,6 +208,7 @@ struct Schema<Detail> {
     visit(5, value.threads);
     visit(6, value.settings);
     visit(7, value.command);
+    visit(8, value.threads_age);
   }
 };
 
@@ -232,6 +251,11 @@ struct Schema<Snapshot> {
     visit(34, value.died);
     visit(35, value.signal);
     visit(36, value.last_meetings);
+    visit(37, value.kept);
+    visit(38, value.asked);
+    visit(39, value.out_of_memory);
+    visit(40, value.usual_waits);
+    visit(41, value.given_up);
   }
 };
 

@@ -94,6 +94,7 @@ struct Operation {
   Duration waited{};     // without progress; it stops growing at an abort or a failure
   Duration host_time{};  // inside NCCL
   Duration gpu_time{};   // from reached to finished, where kernels marked both
+  uint64_t origin = 0;   // of one that has waited: equal for the same call from the same lines, in any process
 
   [[nodiscard]] bool stopped() const noexcept { return aborted || host == HostState::Failed; }
   // Tells it from the others in its snapshot.
@@ -118,6 +119,22 @@ struct LastMeeting {
   uint64_t position = 0;
   Duration ago{};
 };
+
+// The longest wait at one call site from which the process has come back. Short ones are not kept.
+struct UsualWait {
+  uint64_t origin = 0;  // as in an Operation
+  Duration longest{};
+};
+
+// The last stuck operation that a process aborted or that failed. It has not waited if there was none.
+struct GivenUp {
+  Call call = Call::Unknown;
+  uint64_t position = 0;
+  Duration waited{};
+};
+
+// Whether the count of such kills in a process's cgroup went up as it was killed.
+enum class OutOfMemory : uint8_t { Unknown = 0, No = 1, Yes = 2 };
 
 // What the threads that drive the job were doing, where stacks were taken.
 enum class Activity : uint8_t {
@@ -148,6 +165,17 @@ struct Stack {
   std::vector<Frame> native;
   std::vector<Frame> python;
 };
+
+// Equal in two processes when they are at the same lines of the same program; 0 for an empty stack.
+inline uint64_t key_of(const Stack& stack) noexcept {
+  uint64_t key = 0;
+  for (const Frame& frame : stack.python)
+    key = combine(combine(key, hash_bytes(frame.function.data(), frame.function.size())), frame.line);
+  // An interpreter's native frames change as it warms up, so they count only where there are no others.
+  if (key != 0) return key;
+  for (const Frame& frame : stack.native) key = combine(key, frame.module != 0 ? frame.offset : 0);
+  return key;
+}
 
 struct Site {
   uint32_t id = 0;
@@ -182,6 +210,7 @@ struct Detail {
   std::vector<Thread> threads;
   std::vector<std::string> settings;  // NCCL_NAME=value
   std::string command;
+  Duration threads_age{};  // where they are from an earlier snapshot
 };
 
 struct Snapshot {
@@ -205,9 +234,12 @@ struct Snapshot {
   Duration started_wall{};  // since 1970; it orders jobs, and never ranks
 
   uint32_t round = 0;  // not 0 in a dump that was saved for a report
+  bool kept = false;   // in a dump that holds stacks from outside a report
+  uint64_t asked = 0;  // the request of `hangtrace dump` that it answers
   bool exited = false;
   int32_t exit_status = 0;  // also that of an _exit, if a neighbour saw it
   uint32_t signal = 0;      // that killed it, likewise
+  OutOfMemory out_of_memory = OutOfMemory::Unknown;
   bool terminated = false;  // by HANGTRACE_ON_HANG=abort, so the status is not its own
   bool gone = false;        // set by a reader that found the process vanished
   bool partial = false;     // channels or pending operations were left out
@@ -225,6 +257,8 @@ struct Snapshot {
   std::vector<Operation> pending;
   std::vector<Sighting> sightings;
   std::vector<LastMeeting> last_meetings;  // only of a process that has ended
+  std::vector<UsualWait> usual_waits;
+  GivenUp given_up;
   std::shared_ptr<Detail> detail;
 
   [[nodiscard]] const Membership& membership_of(const Operation& operation) const {
@@ -249,6 +283,18 @@ struct Snapshot {
         longest = &operation;
     }
     return longest;
+  }
+  // Since its last call or the last progress of its GPUs. Giving up is neither.
+  [[nodiscard]] Duration still_for() const noexcept {
+    Duration still = pulse - started;
+    for (const Channel& channel : channels) {
+      if (channel.flow != Flow::Teardown) still = std::min(still, channel.quiet);
+    }
+    for (const Operation& operation : pending) {
+      if (is_wait(operation) && channels[operation.channel].flow != Flow::Teardown)
+        still = std::min(still, operation.waited);
+    }
+    return still;
   }
   // The first of its largest communicators, which links the job. Null if it has none.
   [[nodiscard]] const Membership* anchor() const noexcept {

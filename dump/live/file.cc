@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "dump/format/names.h"
@@ -64,17 +63,18 @@ std::optional<File> File::open_neighbour(const Descriptor& folder, const std::st
   return std::nullopt;
 }
 
+std::optional<Snapshot> read_kept(const Header& header, Want want) {
+  const Descriptor folder = open_private_folder(live_folder(), false);
+  std::optional<Dump> dump = try_to_read(open_in(folder, live_name(header.pid, header.instance, kHangSuffix)), want);
+  return dump ? std::optional(std::move(dump->snapshots.front())) : std::nullopt;
+}
+
 Snapshot File::read(Depth depth) const {
   // Asked first, so that a process which exits cleanly in between is not taken for gone.
   const bool ended = !held();
   Snapshot snapshot = live::read(view_, depth, ended);
   snapshot.gone = ended && !snapshot.exited;
-  if (snapshot.gone && mailbox_ != nullptr) {
-    snapshot.died = Duration(static_cast<int64_t>(mailbox_->died.get() % (uint64_t{3} << 60)));
-    const auto status = static_cast<int>(mailbox_->wait_status.get());
-    snapshot.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-    snapshot.exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
-  }
+  if (mailbox_ != nullptr) read_mailbox(*mailbox_, snapshot);
   if (view_.header().pinned_elsewhere.get() != 0) {
     for (Membership& member : snapshot.memberships) member.uncounted = member.uncounted || member.captured;
   }

@@ -18,6 +18,9 @@ bool is_held(const Descriptor& file) noexcept;
 
 constexpr Depth depth_for(Want want) noexcept { return want == Want::State ? Depth::State : Depth::Full; }
 
+// The dump that a process saved beside its live file when it last took its stacks.
+std::optional<Snapshot> read_kept(const Header& header, Want want);
+
 // Safe from any thread. It never waits for the writer.
 class File {
  public:

@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 #include <pthread.h>
 
+#include "dump/format/snapshot.h"
 #include "dump/live/layout.h"
 
 namespace hangtrace::live {
@@ -21,7 +22,8 @@ struct Mailbox {
   Word tried;
   Word arrived;
   Word saved_round;
-  Word saved_call;  // 1 + Header::last_id when it took its stacks
+  Word kept;      // how often it has taken its stacks outside a round
+  Word answered;  // the last request of `hangtrace dump` that it took them for
 
   // From its spokesman.
   Word carried;
@@ -31,11 +33,31 @@ struct Mailbox {
   Word alarm;
   Word abort;  // twice the time of the end, and 1 if that is certain
   Word lag;    // plus 1
+  Word asked;
 
   // From any neighbour.
   Word bell;
   Word died;
   Word wait_status;
+  Word out_of_memory;
+
+  // What its owner remembers for longer than the ring does.
+  struct {
+    Word origin;
+    Word longest;
+  } usual_waits[64];
+  struct {
+    Word call;
+    Word position;
+    Word waited;
+  } given_up;
+
+  // Where its owner's cgroup counts the kills for want of memory, and the last count that it read.
+  struct {
+    Word inode;  // set last
+    Word count;
+    char path[1024];
+  } oom_kills;
 
   // A robust mutex, which its owner holds for life. The kernel marks it and wakes a waiter as the process
   // begins to die, before it frees the GPU's memory and before the launcher or NCCL's peers can know.
@@ -47,6 +69,11 @@ struct Mailbox {
   }
   [[nodiscard]] bool has_ended() noexcept { return (futex().load() & FUTEX_OWNER_DIED) != 0; }
 };
+
+static_assert(sizeof(Mailbox) <= kMailboxSize);
+
+// Adds what only the mailbox knows. `snapshot.gone` must be set.
+void read_mailbox(const Mailbox& mailbox, Snapshot& snapshot);
 
 inline Mailbox& mailbox_of(const View& view) noexcept {
   return *reinterpret_cast<Mailbox*>(reinterpret_cast<char*>(&view.header()) +

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 
+#include "dump/format/periods.h"
 #include "dump/format/summary.h"
 #include "dump/live/scan.h"
 #include "dump/live/sites.h"
@@ -73,6 +74,7 @@ class Reader {
     select_pending();
     extend_digests();
     read_tracks();
+    add_origins();
     for (Channel& channel : snapshot_.channels) {
       std::ranges::sort(channel.checkpoints, {}, &Checkpoint::position);
       const auto twice = std::ranges::unique(channel.checkpoints, {}, &Checkpoint::position);
@@ -215,6 +217,7 @@ class Reader {
     std::map<uint32_t, const ScannedOperation*> last_blind;
     for (const ScannedOperation& scanned : scan_.operations) {
       if (is_done(scanned)) continue;
+      if (stopped(scanned) != 0) note_giving_up(scanned);
       // A job that has worked again since it gave up on an operation no longer waits for that.
       if (stopped(scanned) != 0 && stopped(scanned) < last_success_) continue;
       const ScannedChannel& source = scan_.channels[scanned.channel];
@@ -241,6 +244,25 @@ class Reader {
     }
     for (const auto& [channel, scanned] : last_blind) {
       if (snapshot_.channels[channel].blind) add_pending(*scanned);
+    }
+  }
+
+  // Of the operations that one abort ends, the oldest was stuck.
+  void note_giving_up(const ScannedOperation& scanned) {
+    const bool was_unfinished = on_host(scan_.channels[scanned.channel].flow) || lane(scanned) != nullptr;
+    if (!was_unfinished || stopped(scanned) <= gave_up_ || waited(scanned) < worth_giving_up_after(scan_.timeout))
+      return;
+    gave_up_ = stopped(scanned);
+    snapshot_.given_up = {scanned.fields.arguments.call, scanned.fields.position, waited(scanned)};
+  }
+
+  void add_origins() {
+    std::map<uint32_t, uint64_t> keys;  // by site
+    for (Operation& operation : snapshot_.pending) {
+      if (operation.waited < worth_giving_up_after(scan_.timeout)) continue;
+      const auto [key, added] = keys.try_emplace(operation.site);
+      if (added) key->second = read_site_key(scan_.view, operation.site);
+      operation.origin = combine(key->second, static_cast<uint8_t>(operation.arguments.call));
     }
   }
 
@@ -338,6 +360,7 @@ class Reader {
   std::vector<uint64_t> lane_finished_;       // per lane, the id of its last finished operation
   std::vector<uint64_t> communicator_moved_;  // when one of its operations last finished
   uint64_t tracks_moved_ = 0;
+  uint64_t gave_up_ = 0;
   uint64_t last_success_ = 0;  // when the newest call was made that has finished or that starts afresh
   std::vector<Operation> replays_;
 };

@@ -26,14 +26,13 @@ std::string text_at(const View& view, uint32_t offset) {
   return {text, strnlen(text, std::min<size_t>(kMaxText, kArenaBytes - offset))};
 }
 
-std::vector<ModuleRecord> read_modules(const View& view, Detail& detail) {
+std::vector<ModuleRecord> read_modules(const View& view) {
   std::vector<ModuleRecord> modules;
   auto offset = static_cast<uint32_t>(view.header().modules.get());
   while (modules.size() < kMaxModules) {
     const auto module = record_at<ModuleRecord>(view, offset);
     if (!module) break;
     modules.push_back(*module);
-    detail.modules.push_back({text_at(view, module->path), text_at(view, module->build_id)});
     offset = module->previous;
   }
   return modules;
@@ -47,30 +46,37 @@ Frame native_frame(uint64_t return_address, const std::vector<ModuleRecord>& mod
   return {0, address};
 }
 
+Stack stack_of(const View& view, const SiteRecord& site, const std::vector<ModuleRecord>& modules) {
+  Stack stack;
+  for (uint32_t i = 0; i < std::min(site.native_count, kMaxFrames); ++i) {
+    if (const auto address = record_at<uint64_t>(view, site.native, i))
+      stack.native.push_back(native_frame(*address, modules));
+  }
+  for (uint32_t i = 0; i < std::min(site.python_count, kMaxFrames); ++i) {
+    if (const auto frame = record_at<PythonFrameRecord>(view, site.python, i))
+      stack.python.push_back({0, 0, text_at(view, frame->function), text_at(view, frame->file), frame->line});
+  }
+  return stack;
+}
+
 }  // namespace
 
 void read_sites(const View& view, Detail& detail) {
   std::set<uint32_t> ids;
   for (const Operation& operation : detail.history) ids.insert(operation.site);
   for (const Shape& shape : detail.shapes) ids.insert(shape.site);
-  const std::vector<ModuleRecord> modules = read_modules(view, detail);
+  const std::vector<ModuleRecord> modules = read_modules(view);
+  for (const ModuleRecord& module : modules)
+    detail.modules.push_back({text_at(view, module.path), text_at(view, module.build_id)});
   for (const uint32_t id : ids) {
-    const auto site = record_at<SiteRecord>(view, id);
-    if (!site) continue;
-    Stack stack;
-    for (uint32_t i = 0; i < std::min(site->native_count, kMaxFrames); ++i) {
-      if (const auto address = record_at<uint64_t>(view, site->native, i)) {
-        stack.native.push_back(native_frame(*address, modules));
-      }
-    }
-    for (uint32_t i = 0; i < std::min(site->python_count, kMaxFrames); ++i) {
-      if (const auto frame = record_at<PythonFrameRecord>(view, site->python, i)) {
-        stack.python.push_back(
-            {0, 0, text_at(view, frame->function), text_at(view, frame->file), frame->line});
-      }
-    }
-    detail.sites.push_back({id, std::move(stack)});
+    if (const auto site = record_at<SiteRecord>(view, id))
+      detail.sites.push_back({id, stack_of(view, *site, modules)});
   }
+}
+
+uint64_t read_site_key(const View& view, uint32_t id) {
+  const auto site = record_at<SiteRecord>(view, id);
+  return site ? key_of(stack_of(view, *site, read_modules(view))) : 0;
 }
 
 }  // namespace hangtrace::live

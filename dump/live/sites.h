@@ -9,5 +9,7 @@ namespace hangtrace::live {
 
 // Fills the sites that the history and the shapes refer to, and their modules.
 void read_sites(const View& view, Detail& detail);
+// The key of a site's stack, or 0.
+uint64_t read_site_key(const View& view, uint32_t id);
 
 }  // namespace hangtrace::live

@@ -186,6 +186,9 @@ void unpack(std::string_view& bytes, T& value, bool present = true) {
 CodeTrailer take_trailer(Snapshot& state) {
   CodeTrailer trailer{std::exchange(state.limits, 0)};
   state.last_meetings.clear();
+  state.usual_waits.clear();
+  state.given_up = {};
+  for (Operation& operation : state.pending) operation.origin = 0;
   for (uint32_t index = 0; index < state.channels.size(); ++index) {
     Channel& channel = state.channels[index];
     if (channel.captures != 0 || channel.expanded != 0)

@@ -46,7 +46,7 @@ bool is_being_created(const Report& report) {
 
 // A silent rank may have stopped waiting since, and without marks so may a call that has returned.
 bool is_hung(const Report& report) {
-  return report.cause != Cause::StillMoving &&
+  return report.cause != Cause::StillMoving && report.early == Early::No &&
          std::ranges::any_of(report.waits, [&](const RankOperation& wait) {
            return wait.rank.presence == Presence::Running &&
                   (report.verdict != Verdict::Unknown || wait.rank.snapshot->is_unfinished(wait.operation));

@@ -27,6 +27,9 @@ struct Periods {
   Duration frozen = std::min(std::max<Duration>(heartbeat, Milliseconds(1000)), takeover);  // with no pulse
   Duration straggler = std::max<Duration>(tick / 2, Milliseconds(750));  // it waits for their stacks
 
+  Duration gathering = tick / 8;  // and for more of those that they take by themselves
+  Duration ask_poll = ranks <= 4096 ? tick : heartbeat;
+
   // Silence.
   Duration late = 2 * heartbeat;
   Duration stale = stale_after(timeout);
@@ -59,7 +62,6 @@ struct Periods {
   Duration last_dump = Milliseconds(400);
 
   // A process by itself.
-  Duration stillness = timeout - heartbeat;  // without a reporter, it then takes its stacks
   // Ranks exit together, so those of a large job spread their last dumps over this.
   Duration exit_spread =
       ranks <= 256 ? Duration{} : std::min<Duration>(ranks * Microseconds(200), Milliseconds(1000));

@@ -13,7 +13,7 @@ constexpr int32_t kSurveyAtExitUpTo = 256;  // ranks; all exit at once, and each
 constexpr int kSpokesmenThatTry = 2;
 
 bool needs_a_step(const Relay& before, const Relay& after) {
-  return before.round != after.round || before.abort != after.abort;
+  return before.round != after.round || before.abort != after.abort || before.asked != after.asked;
 }
 
 }  // namespace
@@ -69,25 +69,29 @@ void Protocol::raise_alarm(const Input& in, Output& out) {
       {note_name(alarm, kAlarmSuffix), fmt::format("{} {}", in.dump_name, alarmed_.size())});
 }
 
-// No reporter will ask a process that is cut off for its stacks, so it takes them when it has long been
-// still.
+// A kill leaves no time to take stacks, so a process does that whenever one may be near.
 void Protocol::keep_dump(const Input& in, const Relay& relay, Output& out) {
-  if (std::exchange(last_call_, in.last_call) != in.last_call) {
-    still_since_ = in.now;
-    has_stacks_ = false;
+  if (in.results.kept == false && !speaks_) {
+    std::optional<Publish>& own = saving_ != 0 ? out.errands.saved : out.errands.kept;
+    own = spokesman_.describe_node(in, {});
+    own->neighbours.clear();
+    own->round = saving_;
+    own->kept = saving_ == 0;
   }
-  if (in.results.kept == false && saving_ != 0 && !speaks_) {
-    out.errands.saved = spokesman_.describe_node(in, {});
-    out.errands.saved->neighbours.clear();
-    out.errands.saved->round = saving_;
-  }
-  const bool alone = contact_of(in.relay, in.now, periods_) == Contact::Broken;
+  const Time death = last_death(in);
+  const bool bereaved = death - std::exchange(last_death_, death) > periods_.eager_for;
+  const bool stands = std::exchange(standstills_, in.standstills) != in.standstills;
   if (relay.round != 0 && relay.round != in.self.saved_round) {
-    out.errands.save = saving_ = relay.round;
-  } else if (alone && !has_stacks_ && in.now - still_since_ >= periods_.stillness) {
-    out.errands.save = saving_ = 0;
+    out.errands.save = {.round = relay.round, .hasty = bereaved};
+  } else if (relay.asked != in.self.answered && relay.asked != 0) {
+    out.errands.save = {.asked = relay.asked};
+  } else if ((stands || bereaved) && flushed_call_ != in.last_call) {
+    out.errands.save = {.hasty = bereaved};
   }
-  has_stacks_ = has_stacks_ || out.errands.save;
+  if (out.errands.save) {
+    saving_ = out.errands.save->round;
+    saved_call_ = in.last_call;
+  }
   out.ring = out.ring || in.results.kept;
 }
 
@@ -119,7 +123,9 @@ void Protocol::keep_office(const Input& in, Output& out) {
   if (!reporter_) reporter_.emplace(periods_, sight_);
   if (notice && notice->author.instance != in.self.instance())
     reporter_->inherit(*notice, spokesman_.quiet_since());
-  if (rang) reporter_->hear_alarm(last_alarm_.substr(0, last_alarm_.find(' ')));
+  // Those who need the dead rank show in its node's next heartbeats.
+  if (in.results.alarm && in.now < alarmed_at_ + periods_.eager_for)
+    reporter_->hear_alarm(last_alarm_.substr(0, last_alarm_.find(' ')));
   reporter_->be_eager_until(std::max(alarmed_at_, last_death(in)) + periods_.eager_for + periods_.doomed);
 }
 
@@ -128,7 +134,8 @@ void Protocol::step_down(const Input& in, Output& out) {
   reporter_.reset();
   // Once it is in another's heartbeat, its own would only be one more file to read.
   if (withdrawn_ || in.relay.arrived <= in.self.arrived || flushed_call_ == in.last_call) return;
-  out.errands.withdraw = withdrawn_ = true;
+  out.errands.withdraw = {in.dump_name};
+  withdrawn_ = true;
 }
 
 void Protocol::work(Input& in, Output& out) {
@@ -157,7 +164,7 @@ void Protocol::work(Input& in, Output& out) {
   // What it says of a death or of its own history is more than another's heartbeat does.
   if (!speaks_ && out.errands.heartbeat) {
     withdrawn_ = true;
-    out.errands.withdraw = false;
+    out.errands.withdraw.clear();
   }
   const Relay& relay = out.relay ? *out.relay : in.relay;
   keep_dump(in, relay, out);
@@ -177,7 +184,7 @@ void Protocol::leave(Input& in, Output& out) {
         out.relay = spokesman_.relay(in);
         out.ring = true;
       }
-      if (in.countdown.order() && !(has_stacks_ && in.last_call == last_call_)) out.errands.save = 0;
+      if (in.countdown.order() && saved_call_ != in.last_call) out.errands.save = Save{.hasty = true};
       out.wake = exit_at_;
       return;
     case Exit::Waiting:

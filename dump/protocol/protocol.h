@@ -49,9 +49,9 @@ class Protocol {
   Time alarmed_at_ = kLongAgo;
 
   std::optional<uint64_t> flushed_call_;
-  std::optional<uint64_t> last_call_;
-  Time still_since_{};
-  bool has_stacks_ = false;  // from since the last call
+  std::optional<uint64_t> saved_call_;  // its last when it took its stacks
+  uint64_t standstills_ = 0;
+  Time last_death_ = kLongAgo;
   uint32_t saving_ = 0;
 
   // Of the last step.

@@ -20,6 +20,9 @@ bool Reporter::deserves_a_report(const Report& now, Time time) {
   const uint64_t blame = blame_of(now);
   if (suspicion_.first != blame) suspicion_ = {blame, time};
   if (now.verdict == Verdict::Dead && now.provisional) return false;
+  // The rest of a job that has given up may not last long.
+  const bool is_sudden = now.early != Early::No && !episode.open;
+  if (is_sudden && blame != round_.blame) return true;
   if (time < rest_until_ && now.verdict != Verdict::Dead) return false;
   if (now.verdict == Verdict::Healthy)
     return now.unchecked != 0 && !episode.open && checked_.insert(now.unchecked).second;
@@ -103,6 +106,7 @@ bool Reporter::has_collected(const Report& now, Time time) {
   const bool out_of_time =
       round_.read > asked + periods_.collect + sight_.silence(periods_) + 2 * sight_.lag();
   basis_ = Basis::Saved;
+  if (now.early != Early::No && now.provisional && !now.ended && time < round_.began + periods_.provisional) return false;
   if (count.awaited == 0) return true;
   if (now.verdict == Verdict::Dead) {
     // It may have ended because of a loss on another node that nobody has heard of yet.

@@ -71,6 +71,7 @@ void Roster::take_node(const Input& in, std::vector<Snapshot> snapshots) {
 void Roster::take_names(const std::vector<std::string>& names) {
   for (auto& [stem, source] : sources_) source.has_dump = source.has_hang = false;
   for (const std::string& name : names) {
+    if (name.ends_with(kStacksSuffix)) continue;
     Source& source = sources_[stem_of(name)];
     (name.ends_with(kHangSuffix) ? source.has_hang : source.has_dump) = true;
   }

@@ -19,9 +19,11 @@ class Sight {
                    const Periods& periods) {
     const Duration missed =
         static_cast<int64_t>(std::min<uint64_t>(skipped, 1 << 16)) * (periods.heartbeat + periods.tick);
+    // What the first read gave may have been the newest for most of a heartbeat.
+    const Duration unseen_for = written_apart - read_apart - periods.heartbeat;
     // After an outage, the writings that are missing never arrived.
     if (read_apart <= periods.stale && now - blinded_ > periods.late)
-      note_lag(std::min({written_apart - read_apart, missed, periods.longest_lag}), now, periods);
+      note_lag(std::min({unseen_for, missed, periods.longest_lag}), now, periods);
   }
   void note_lag(Duration lag, Time now, const Periods& periods) {
     proven_ = true;

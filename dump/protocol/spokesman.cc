@@ -14,6 +14,12 @@ Duration random_up_to(Duration limit, const Input& in) {
   return Duration(static_cast<int64_t>(random % static_cast<uint64_t>(limit.count() + 1)));
 }
 
+uint64_t count_kept(const Input& in) {
+  uint64_t count = in.self.kept;
+  for (const Neighbour& neighbour : in.neighbours) count += neighbour.kept;
+  return count;
+}
+
 }  // namespace
 
 bool is_on_this_node(const Input& in, uint64_t instance) {
@@ -35,6 +41,8 @@ void Spokesman::take_results(const Input& in) {
   } else if (results.notice) {
     read_notice(in);
   }
+  if (const uint64_t asked = owner_in(results.ask.value_or("")); asked != 0 && std::exchange(asked_, asked) != asked)
+    asked_at_ = in.now;
   if (results.saved_arrived == true) uploaded_ = uploading_;
   if (results.saved_arrived == false) upload_failed_ = in.now;
   if (!results.heartbeat_arrived) return;
@@ -101,7 +109,7 @@ uint32_t Spokesman::wanted_round(const Input& in) const {
 }
 
 Relay Spokesman::relay(const Input& in) const {
-  Relay relay{.arrived = arrived_, .round = wanted_round(in), .lag = sight_.cache_lag()};
+  Relay relay{.arrived = arrived_, .round = wanted_round(in), .lag = sight_.cache_lag(), .asked = asked_ != 0 ? asked_ : in.relay.asked};
   if (!notice_ || !trusted_) return relay;
   if (notice_->episode.collecting || notice_->episode.open) relay.heard = notice_changed_;
   relay.half_blind = notice_->half_blind && !notice_->resigned && !is_author_next_door_and_ended(in);
@@ -153,6 +161,15 @@ std::optional<std::vector<uint64_t>> Spokesman::ready_to_upload(const Input& in,
   return std::nullopt;
 }
 
+// The processes of a node tend to take them together.
+bool Spokesman::has_stacks_to_hand_in(const Input& in, Output& out) {
+  if (count_kept(in) == kept_uploaded_ || !arrives()) return false;
+  kept_since_ = std::min(kept_since_, in.now);
+  const Time due = kept_since_ + periods_.gathering;
+  if (in.now < due) out.wake_by(due);
+  return in.now >= due;
+}
+
 void Spokesman::note_news(const Input& in) {
   uint64_t news = in.self.news;
   for (const Neighbour& neighbour : in.neighbours)
@@ -172,7 +189,8 @@ void Spokesman::speak(const Input& in, const std::function<std::vector<Sighting>
   note_news(in);
   const bool eager = in.now < last_death(in) + periods_.eager_for;
   const std::optional<std::vector<uint64_t>> upload = ready_to_upload(in, out);
-  if (hurried_ || upload) extra_visit_ = std::min(extra_visit_, soon(in));
+  const bool has_stacks = has_stacks_to_hand_in(in, out);
+  if (hurried_ || upload || has_stacks) extra_visit_ = std::min(extra_visit_, soon(in));
   Time due = std::min(next_tick_, extra_visit_);
   if (eager) due = std::min(due, visited_ < last_death(in) ? in.now : visited_ + periods_.eager_beat);
   // An abort can be called off until the end.
@@ -194,6 +212,22 @@ void Spokesman::speak(const Input& in, const std::function<std::vector<Sighting>
     errands.saved->round = wanted_round(in);
     errands.saved->neighbours = *upload;
     uploading_ = {errands.saved->round, *upload};
+  }
+  if (has_stacks) {
+    errands.kept = describe_node(in, {});
+    errands.kept->kept = has_stacks_file_ = true;
+    errands.kept->history = in.now < asked_at_ + periods_.stale;
+    kept_uploaded_ = count_kept(in);
+    kept_since_ = kNever;
+  } else if (has_stacks_file_ && uploaded_.first != 0 && uploaded_.first == wanted_round(in) &&
+             in.now > asked_at_ + periods_.timeout) {
+    // The round's dumps say more, and a reader of a large job has enough to do.
+    errands.withdraw.push_back(in.dump_name.substr(0, in.dump_name.rfind('.')).append(kStacksSuffix));
+    has_stacks_file_ = false;
+  }
+  if (in.now >= next_ask_poll_) {
+    errands.ask = note_name(anchor_, kAskSuffix);
+    next_ask_poll_ = in.now + periods_.ask_poll - periods_.tick * 3 / 4 + 4 * sight_.lag();
   }
   if (!std::exchange(hurried_, false) && !eager && !in.flush && arrives() && in.now < next_beat_) return;
   errands.heartbeat = describe_node(in, sightings());

@@ -37,6 +37,7 @@ class Spokesman {
   [[nodiscard]] bool is_author_next_door_and_ended(const Input& in) const;
   [[nodiscard]] uint32_t wanted_round(const Input& in) const;
   [[nodiscard]] std::optional<std::vector<uint64_t>> ready_to_upload(const Input& in, Output& out);
+  [[nodiscard]] bool has_stacks_to_hand_in(const Input& in, Output& out);
   void note_news(const Input& in);
   // The time of an extra visit to the exchange.
   [[nodiscard]] Time soon(const Input& in) const;
@@ -71,6 +72,14 @@ class Spokesman {
   Upload uploaded_;
   std::pair<uint32_t, Time> round_began_;
   Time upload_failed_ = kLongAgo;
+
+  // Stacks from outside a round.
+  uint64_t kept_uploaded_ = 0;  // as the node's processes count them
+  Time kept_since_ = kNever;
+  bool has_stacks_file_ = false;
+  uint64_t asked_ = 0;
+  Time asked_at_ = kLongAgo;
+  Time next_ask_poll_ = kLongAgo;
 };
 
 bool is_on_this_node(const Input& in, uint64_t instance);

@@ -21,6 +21,8 @@ struct Neighbour {
   bool witnessed = false;    // this process was the first to know of that
   uint64_t news = 0;         // grows with each event that peers should hear of soon
   uint32_t saved_round = 0;
+  uint64_t kept = 0;      // how often it has taken its stacks outside a round
+  uint64_t answered = 0;  // the last request of `hangtrace dump` that it took them for
   Time tried = kLongAgo;    // when it last went to the exchange as a spokesman
   Time arrived = kLongAgo;  // and when a heartbeat of its own last got there
 
@@ -36,6 +38,7 @@ struct Relay {
   uint64_t alarm = 0;
   std::optional<AbortOrder> abort;
   std::optional<Duration> lag;  // of the exchange, for whoever takes over
+  uint64_t asked = 0;           // the last request of `hangtrace dump`
 };
 
 // A dump to put in the exchange.
@@ -47,8 +50,16 @@ struct Publish {
   uint64_t beat = 0;
   uint32_t round_heard = 0;
   bool history = false;  // of its author
-  bool stacks = false;   // of each process that has made no call since it took them
+  bool stacks = false;   // of each process that stands as it did when it took them
+  bool kept = false;     // it is for those stacks
   bool cut_off = false;
+};
+
+// Take this process's stacks, and keep its dump.
+struct Save {
+  uint32_t round = 0;
+  uint64_t asked = 0;
+  bool hasty = false;  // it may be killed at any moment
 };
 
 struct Note {
@@ -67,30 +78,34 @@ struct Errands {
   std::vector<Note> notes;
   std::vector<uint64_t> salvage;  // dead neighbours, whose last dumps are written for them
   std::optional<Publish> saved;
-  bool withdraw = false;        // this process's heartbeat
+  std::optional<Publish> kept;
+  std::vector<std::string> withdraw;  // dumps of this process's
   std::vector<uint64_t> links;  // communicators that are to lead to this process's home
   std::string notice;           // the names of notes to read, and of one to claim
   std::string alarm;
+  std::string ask;
   std::string claim;
   std::optional<Search> search;
   std::vector<std::string> dumps;
   Want want = Want::State;
-  std::optional<uint32_t> save;  // take this process's stacks, and keep its dump for that round
+  std::optional<Save> save;
   bool gather = false;           // read the snapshots of the node, as a heartbeat does too
 
   [[nodiscard]] bool empty() const noexcept {
-    return !heartbeat && notes.empty() && salvage.empty() && !saved && !withdraw && links.empty() &&
+    return !heartbeat && notes.empty() && salvage.empty() && !saved && !kept && withdraw.empty() && ask.empty() && links.empty() &&
            notice.empty() && alarm.empty() && claim.empty() && !search && dumps.empty() && !save && !gather;
   }
 };
 
 // Of the last step's errands. What was not asked for, or could not be had, is empty.
 struct Results {
+  size_t calls = 0;     // to the exchange, roughly
   bool failed = false;  // some call of the exchange did
   std::optional<bool> heartbeat_arrived;
   std::optional<bool> saved_arrived;
   std::optional<std::string> notice;  // with no bytes if there is no such note
   std::optional<std::string> alarm;
+  std::optional<std::string> ask;
   std::optional<bool> claimed;
   std::optional<std::vector<std::string>> names;
   std::vector<std::optional<Dump>> dumps;
@@ -105,6 +120,7 @@ struct Input {
   uint64_t home = 0;
   std::string dump_name;  // this process's
   uint64_t last_call = 0;
+  uint64_t standstills = 0;  // how often it has waited, or done nothing, for long enough to take its stacks
   std::vector<Neighbour> neighbours;
   Relay relay;
   Countdown countdown{Duration{}};

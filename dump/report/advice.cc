@@ -52,6 +52,7 @@ std::string dump_arguments(std::span<const std::string> paths, std::optional<uin
 }
 
 std::string next_command(const Report& report, std::string_view arguments) {
+  if (report.lull && !report.ended && !report.asked) return fmt::format("hangtrace dump {}", arguments);
   if (report.verdict == Verdict::Healthy || !report.knows(&Knowledge::history)) return {};
   // No two ranks of a longer cycle disagree with each other.
   const bool cycle = report.verdict == Verdict::Deadlock && report.culprit_ranks().size() == 2;

@@ -67,6 +67,8 @@ std::string accusation(const Report& report) {
   if (report.is_undecided()) return fmt::format("one of {} went first, and nothing tells which", who);
   if (report.chain.empty() && cause == Cause::Gone)
     return fmt::format("{} vanished, and the job has not carried on without {}", who, one ? "it" : "them");
+  if (report.chain.empty() && cause == Cause::Exited)
+    return fmt::format("{} exited with an error, and the job was ended", who);
   switch (cause) {
     case Cause::NotCalled:
       if (replays(report.culprits.front().rank, report))
@@ -118,6 +120,9 @@ std::string accusation(const Report& report) {
     case Cause::Stale:
       return fmt::format("no rank has been heard for {}, and the job is not known to have ended",
                          duration_text(report.stale_for));
+    case Cause::Outrun:
+      return fmt::format("{} is stuck, and the last heartbeat of {} may be older than that", stuck,
+                         ranks_text({&report.others.front().rank.label, 1}));
     case Cause::Terminated:
       return "hangtrace ended the job, and the dumps do not show what was stuck";
     default:
@@ -132,15 +137,25 @@ std::string accusation(const Report& report) {
   return fmt::format("{} is stuck, and the evidence does not say why", stuck);
 }
 
+std::string lull_text(const Report& report, const Lull& lull) {
+  const std::string wait = fmt::format(
+      "{} waited {} in {}{}", report.ended ? "had" : "has", duration_text(lull.wait.operation.waited),
+      operation_name(lull.wait.operation), lull.behind.empty() ? "" : " for " + ranks_text(lull.behind));
+  const std::string who = ranks_text({&lull.wait.rank.label, 1});
+  if (report.ended) return fmt::format("the job was killed with no unusual wait; {} {}", who, wait);
+  return fmt::format("nothing is stuck yet; {} {}{}", who, wait, report.asked ? "" : "; hangtrace dump asks the job now");
+}
+
 }  // namespace
 
 std::string headline(const Report& report) {
   if (report.verdict == Verdict::Healthy) {
+    if (report.lull) return lull_text(report, *report.lull);
     const auto cut_short = [](const RankInfo& rank) {
       return rank.snapshot->gone && !rank.snapshot->pending.empty();
     };
     if (report.ended && std::ranges::any_of(report.ranks, cut_short))
-      return "the job was killed before any operation had waited for the timeout";
+      return "the job was killed with no unusual wait";
     const char* among = report.ranks.size() < report.ranks_expected ? " among the ranks heard from" : "";
     return fmt::format("{}{}", report.ended ? "the job has ended, with nothing stuck" : "nothing is stuck",
                        among);
@@ -182,6 +197,8 @@ std::string what_is_lacking(const Report& report) {
     case Cause::Victim:
       return "newer dumps from the other nodes, where a rank may have failed first; their live files have "
              "them";
+    case Cause::Outrun:
+      return "newer dumps of the ranks at which the wait ends; their nodes have their live files";
     case Cause::Stale:
       return "newer dumps: the job was killed or is frozen, or its heartbeats no longer get here; run this "
              "on its nodes, "

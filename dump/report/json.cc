@@ -14,7 +14,7 @@ namespace {
 Json describe(const RankInfo& rank) {
   Json json{{"rank", rank.label},   {"host", nullptr},     {"pid", nullptr},
             {"gpu", nullptr},       {"gpu_uuid", nullptr}, {"nccl_version", nullptr},
-            {"state", "no-record"}, {"signal", nullptr},   {"threads", Json::array()}};
+            {"state", "no-record"}, {"signal", nullptr}, {"out_of_memory", nullptr},   {"threads", Json::array()}};
   if (rank.snapshot == nullptr) return json;
 
   if (rank.snapshot->knows().process)
@@ -26,6 +26,8 @@ Json describe(const RankInfo& rank) {
     json["threads"].push_back(thread_text(*rank.snapshot->detail, *thread));
   json["state"] = name(rank.presence);
   if (rank.snapshot->signal != 0) json["signal"] = signal_name(rank.snapshot->signal);
+  if (rank.snapshot->out_of_memory != OutOfMemory::Unknown)
+    json["out_of_memory"] = rank.snapshot->out_of_memory == OutOfMemory::Yes;
   return json;
 }
 
@@ -41,6 +43,13 @@ Json describe(const Mismatch& mismatch) {
           {"first_differed", mismatch.differed},
           {"finished", mismatch.finished},
           {"sides", sides}};
+}
+
+Json describe(const Lull& lull) {
+  return {{"rank", lull.wait.rank.label},
+          {"seconds", seconds(lull.wait.operation.waited)},
+          {"operation", describe(lull.wait)},
+          {"behind", lull.behind}};
 }
 
 Json overview(const Report& report) {
@@ -98,9 +107,14 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
       json["limits"].push_back({{"name", words.name}, {"ranks", ranks}});
   }
   json["undecided"] = chosen.is_undecided();
-  json["corrects"] = chosen.supersedes && chosen.earlier ? Json{{"verdict", name(chosen.earlier->first)},
-                                                                {"culprits", chosen.earlier->second}}
-                                                         : Json();
+  json[chosen.supersedes ? "earlier" : "corrects"] = nullptr;
+  json[chosen.supersedes ? "corrects" : "earlier"] =
+      chosen.earlier ? Json{{"verdict", name(chosen.earlier->first)}, {"culprits", chosen.earlier->second}} : Json();
+  json["gave_up_earlier"] = gave_up_earlier(chosen);
+  constexpr const char* kEarly[] = {"", "asked", "killed", "given-up"};
+  json["before_timeout"] = text_or_null(kEarly[static_cast<size_t>(chosen.early)]);
+  json["longest_wait"] = chosen.lull ? describe(*chosen.lull) : Json();
+  json["unanswered"] = chosen.unanswered;
   json["lacking"] = text_or_null(what_is_lacking(chosen));
   json["flight_recorder"] = source_of(chosen) == Source::FlightRecorder;
   for (const Report& job : jobs) json["jobs"].push_back(overview(job));

@@ -71,6 +71,7 @@ class Writer {
   std::vector<ReportRow> write(std::string_view advice) && {
     if (report_.mismatch) write_sides(*report_.mismatch);
     if (!report_.mismatch || report_.mismatch->finished) write_chain();
+    if (report_.lull) row("operation", operation_text(report_.lull->wait, true));
     write_orders();
     if (report_.omission) {
       row("left out", fmt::format("rank {} seems to have skipped {}", static_cast<int>(report_.omission->by),
@@ -174,7 +175,9 @@ class Writer {
       const std::string which = threads.size() == 1                ? ""
                                 : thread->id == rank.snapshot->pid ? "main thread: "
                                                                    : fmt::format("thread {}: ", thread->id);
-      row("", which + thread_text(*rank.snapshot->detail, *thread));
+      const Duration age = rank.snapshot->detail->threads_age;
+      row("", which + thread_text(*rank.snapshot->detail, *thread) +
+                  (age >= std::chrono::seconds(1) ? fmt::format(" (seen {} earlier)", duration_text(age)) : ""));
     }
   }
 
@@ -271,6 +274,21 @@ class Writer {
           fmt::format("a report of {}{}", name(verdict),
                       culprits.empty() ? "" : ", naming " + ranks_text(culprits)));
     }
+    if (const std::vector<GlobalRank> ranks = gave_up_earlier(report_); !ranks.empty()) {
+      const GivenUp& given_up = std::ranges::find(report_.ranks, ranks.front(), &RankInfo::label)->snapshot->given_up;
+      row(report_.earlier ? "" : "earlier",
+          fmt::format("{} gave up {}{} after {}", ranks_text(ranks), traits(given_up.call).name,
+                      on_host(traits(given_up.call).flow) ? "" : fmt::format(" #{}", given_up.position),
+                      duration_text(given_up.waited)));
+    }
+    if (report_.early != Early::No) {
+      const char* why = report_.early == Early::GivenUp ? "the job gave the wait up"
+                        : report_.early == Early::Killed ? "the job was ended in an unusually long wait"
+                                                         : "the wait is unusually long, and may yet end";
+      row("timeout", fmt::format("of {} had not passed: {}", duration_text(report_.ranks.front().snapshot->timeout), why),
+          Kind::Caveat);
+    }
+    if (!report_.unanswered.empty()) row("no answer", "from " + ranks_text(report_.unanswered), Kind::Caveat);
     if (report_.terminated) row("ended", "by hangtrace, because HANGTRACE_ON_HANG is abort");
     const std::string lacking = what_is_lacking(report_);
     if (!lacking.empty()) row("lacking", lacking, Kind::Caveat);

@@ -143,6 +143,10 @@ std::string signal_name(uint32_t signal) {
 std::string absence_text(const RankInfo& rank) {
   switch (rank.presence) {
     case Presence::Gone:
+      if (rank.snapshot->out_of_memory == OutOfMemory::Yes)
+        return "gone, killed by SIGKILL as its cgroup's count of out-of-memory kills went up";
+      if (rank.snapshot->out_of_memory == OutOfMemory::No)
+        return "gone, killed by SIGKILL; its cgroup counted no out-of-memory kill";
       if (rank.snapshot->signal != 0) return "gone, killed by " + signal_name(rank.snapshot->signal);
       return rank.snapshot->exit_status != 0 ? fmt::format("gone, with status {}", rank.snapshot->exit_status)
                                              : "gone";
@@ -156,6 +160,14 @@ std::string absence_text(const RankInfo& rank) {
       break;
   }
   return {};
+}
+
+std::vector<GlobalRank> gave_up_earlier(const Report& report) {
+  std::vector<GlobalRank> ranks;
+  for (const RankInfo& rank : report.ranks) {
+    if (report.verdict == Verdict::Healthy && rank.snapshot->given_up.waited != Duration{}) ranks.push_back(rank.label);
+  }
+  return ranks;
 }
 
 std::vector<GlobalRank> ranks_past(const Report& report, Limit limit) {

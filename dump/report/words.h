@@ -44,6 +44,8 @@ std::string absence_text(const RankInfo& rank);
 const Device* device_of(const RankInfo& rank);
 std::vector<GlobalRank> waiting_ranks(const Report& report);
 std::vector<GlobalRank> ranks_past(const Report& report, Limit limit);
+// Of a job that is healthy again.
+std::vector<GlobalRank> gave_up_earlier(const Report& report);
 // The ranks that are not heard from. Empty if their numbers cannot be told.
 std::vector<GlobalRank> unheard_ranks(const Report& report);
 

@@ -9,14 +9,14 @@
 namespace hangtrace {
 
 // Only a process can take its own stacks. It keeps that dump beside its live file, where its spokesman finds
-// it.
+// it and a kill does not lose it.
 class LocalNode final : public Node {
  public:
   LocalNode(Pulse& pulse, const Neighbours& neighbours) : pulse_(pulse), neighbours_(neighbours) {}
 
   Snapshot read(uint64_t instance, bool history, bool stacks) override;
   std::optional<Snapshot> saved(uint64_t instance, uint32_t round) override;
-  bool save(uint32_t round) override;
+  bool save(const Save& order) override;
 
  private:
   [[nodiscard]] live::View view_of(uint64_t instance) const;

@@ -2,11 +2,13 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <unordered_set>
 
 #include "dump/base/clock.h"
 #include "dump/format/names.h"
 #include "shim/watchdog/life.h"
+#include "shim/watchdog/oom_kills.h"
 
 namespace hangtrace {
 namespace {
@@ -41,6 +43,8 @@ Neighbour neighbour_in(const live::View& view) {
           .pulse = time_in(header.pulse),
           .news = mailbox.news.get(),
           .saved_round = static_cast<uint32_t>(mailbox.saved_round.get()),
+          .kept = mailbox.kept.get(),
+          .answered = mailbox.answered.get(),
           .tried = time_in(mailbox.tried),
           .arrived = time_in(mailbox.arrived)};
 }
@@ -53,6 +57,7 @@ Relay read_relay(const live::Mailbox& mailbox) noexcept {
   if (const uint64_t abort = mailbox.abort.get(); abort != 0)
     relay.abort = {Time(static_cast<int64_t>(abort / 2)), abort % 2 != 0};
   if (const uint64_t lag = mailbox.lag.get(); lag != 0) relay.lag = Duration(static_cast<int64_t>(lag - 1));
+  relay.asked = mailbox.asked.get();
   return relay;
 }
 
@@ -63,6 +68,7 @@ void Neighbours::deliver(const Relay& relay) const {
     mailbox.half_blind.set(relay.half_blind ? 1 : 0);
     mailbox.round.set(relay.round);
     mailbox.alarm.set(relay.alarm);
+    mailbox.asked.set(relay.asked);
     if (relay.lag) mailbox.lag.set(word_for(*relay.lag) + 1);
     mailbox.abort.set(relay.abort ? 2 * word_for(relay.abort->end) + (relay.abort->certain ? 1 : 0) : 0);
   };
@@ -144,7 +150,9 @@ void Neighbours::note_deaths() {
   const auto ago = [&](const live::Word& time) { return Duration(static_cast<int64_t>(now - time.get())); };
   const bool stood_still = ago(own_.header().pulse) > kTogether || ago(own_.header().resumed) < kTogether;
   for (Known* known : dead) {
-    known->mailbox.wait_status.raise(read_wait_status(known->file.view().header().pid, known->mailbox));
+    const uint64_t status = read_wait_status(known->file.view().header().pid, known->mailbox);
+    if (status == SIGKILL) known->mailbox.out_of_memory.raise(static_cast<uint64_t>(compare_oom_kills(known->mailbox)));
+    known->mailbox.wait_status.raise(status);
     known->witnessed = known->mailbox.died.swap(0, stood_still ? known->file.view().header().pulse.get() + 1 : now);
   }
 }

@@ -4,11 +4,13 @@
 
 #include "dump/report/text.h"
 #include "shim/base/output.h"
+#include "shim/watchdog/oom_kills.h"
 
 namespace hangtrace {
 
-Participant::Participant(Pulse& pulse, Exchange& exchange, Actions& actions, Duration timeout)
+Participant::Participant(Pulse& pulse, const Standstill& standstill, Exchange& exchange, Actions& actions, Duration timeout)
     : pulse_(pulse),
+      standstill_(standstill),
       mailbox_(live::mailbox_of(pulse.view())),
       exchange_(exchange),
       actions_(actions),
@@ -35,8 +37,13 @@ void Participant::look() {
     input_.home = header.home.get();
     if (input_.dump_name.empty()) input_.dump_name = file_name(pulse_.snapshot(live::Depth::Summary));
   }
+  if (time_now() >= counted_oom_kills_ + heartbeat_period(timeout_)) {
+    note_oom_kills(mailbox_);
+    counted_oom_kills_ = time_now();
+  }
   neighbours_.describe(input_);
   input_.last_call = header.last_id.get();
+  input_.standstills = standstill_.count();
   input_.countdown = actions_.countdown();
   input_.may_abort = actions_.may_abort();
   input_.now = time_now();

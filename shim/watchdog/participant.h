@@ -8,13 +8,14 @@
 #include "dump/protocol/protocol.h"
 #include "shim/watchdog/actions.h"
 #include "shim/watchdog/local_node.h"
+#include "shim/watchdog/standstill.h"
 
 namespace hangtrace {
 
 // `step` and `finish` are for one thread, which may block in the exchange. The rest are for any.
 class Participant {
  public:
-  Participant(Pulse& pulse, Exchange& exchange, Actions& actions, Duration timeout);
+  Participant(Pulse& pulse, const Standstill& standstill, Exchange& exchange, Actions& actions, Duration timeout);
 
   // Returns how long to rest.
   Duration step();
@@ -33,6 +34,7 @@ class Participant {
   Output take_step();
 
   Pulse& pulse_;
+  const Standstill& standstill_;
   live::Mailbox& mailbox_;
   Exchange& exchange_;
   Actions& actions_;
@@ -43,6 +45,7 @@ class Participant {
 
   Input input_;
   bool rested_ = true;
+  Time counted_oom_kills_ = kLongAgo;
   std::atomic<int32_t> ranks_{0};
   std::mutex flush_mutex_;
   std::condition_variable flush_done_;

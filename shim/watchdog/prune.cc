@@ -23,8 +23,6 @@ struct Entry {
   std::string name;
   uint64_t bytes = 0;
   Duration age{};
-
-  [[nodiscard]] bool is_dump() const { return name.ends_with(kDumpSuffix) || name.ends_with(kHangSuffix); }
 };
 
 // In the order of removal.
@@ -65,7 +63,7 @@ std::vector<Entry> list_own_files(const Descriptor& folder) {
   const Duration now = std::chrono::system_clock::now().time_since_epoch();
   std::vector<Entry> entries;
   for (std::string& name : list_folder(folder).value_or(std::vector<std::string>())) {
-    const bool own = name.ends_with(kDumpSuffix) || name.ends_with(kHangSuffix) || is_bookkeeping(name);
+    const bool own = is_dump(name) || is_bookkeeping(name);
     struct stat status{};
     if (own && fstatat(folder.get(), name.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISREG(status.st_mode))
@@ -102,7 +100,7 @@ std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<En
   std::unordered_map<const Snapshot*, Duration> ages;
   for (const Entry& entry : entries) {
     std::optional<Dump> state =
-        entry.is_dump() ? try_to_read(open_in(folder, entry.name), Want::State) : std::nullopt;
+        is_dump(entry.name) ? try_to_read(open_in(folder, entry.name), Want::State) : std::nullopt;
     if (!state) continue;
     for (const Snapshot& snapshot : (states[&entry] = std::move(*state)).snapshots) {
       snapshots.push_back(&snapshot);
@@ -129,13 +127,13 @@ std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<En
   for (const Entry& entry : entries) {
     const auto state = states.find(&entry);
     const auto owner = state != states.end() ? owners.find(state->second.author().instance)
-                       : entry.is_dump()     ? owners.end()
+                       : is_dump(entry.name)     ? owners.end()
                                              : owners.find(owner_in(entry.name));
     if (owner != owners.end()) {
       bundles[owner->second].add(entry, Worth::Clean);
     } else {
       // A dump that cannot be read may be a newer release's.
-      const Worth otherwise = entry.is_dump() ? Worth::Clean : Worth::Litter;
+      const Worth otherwise = is_dump(entry.name) ? Worth::Clean : Worth::Litter;
       bundles.emplace_back().add(entry, entry.age < doubt ? Worth::Running : otherwise);
     }
   }

@@ -52,7 +52,9 @@ uint64_t Pulse::progress() const noexcept {
 
 Snapshot Pulse::snapshot(live::Depth depth) {
   beat();
-  return live::read(view_, depth);
+  Snapshot own = live::read(view_, depth);
+  live::read_mailbox(live::mailbox_of(view_), own);
+  return own;
 }
 
 }  // namespace hangtrace

@@ -31,9 +31,10 @@ Watchdog::Watchdog(const Storage& storage, device::Devices& devices, const Setti
       settings_(settings),
       mailbox_(live::mailbox_of(storage.view())),
       pulse_(storage.view()),
+      standstill_(pulse_, settings.timeout),
       actions_(settings),
       exchange_(make_exchange()),
-      participant_(pulse_, *exchange_, actions_, settings.timeout),
+      participant_(pulse_, standstill_, *exchange_, actions_, settings.timeout),
       line_printer_(pulse_, settings.timeout) {}
 
 std::unique_ptr<Exchange> Watchdog::make_exchange() {
@@ -61,7 +62,11 @@ void Watchdog::start() {
   };
   const auto witness = [this]() -> Duration {
     const Neighbours::Watch seen = participant_.neighbours().watch();
-    if (seen == Neighbours::Watch::Ended) exchange_worker_.wake();
+    if (seen == Neighbours::Watch::Ended) {
+      saw_a_death_ = time_now();
+      exchange_worker_.wake();
+      pulse_worker_.wake();
+    }
     return seen == Neighbours::Watch::Nobody ? 1h : 0h;
   };
   const auto prune = [path = default_folder()] {
@@ -138,13 +143,16 @@ Duration Watchdog::keep_pulse() {
   warn_of_limits();
   consider_aborting_alone(line_printer_.step(participant_.contact()));
   if (std::exchange(bell_, mailbox_.bell.get()) != bell_) exchange_worker_.wake();
-  if (!settings_.abort_on_hang) return pulse_period(settings_.timeout);
+  if (standstill_.step()) wake();
+  // Its last pulse is all that shows that a witness was not killed together with its neighbour.
+  const Duration rest = std::min(pulse_period(settings_.timeout),
+                                 time_now() < saw_a_death_.load() + 2 * kOneSignal ? kOneSignal / 8 : Duration::max());
+  if (!settings_.abort_on_hang) return rest;
   // The reporter must hear of progress in time to call the abort off.
   const bool moved = std::exchange(progress_, pulse_.progress()) != progress_;
   if (moved && actions_.time_left()) wake();
   if (actions_.count_down(progress_)) abort_process();
-  return std::min(pulse_period(settings_.timeout),
-                  actions_.time_left() ? kPulseInACountdown : Duration::max());
+  return std::min(rest, actions_.time_left() ? kPulseInACountdown : Duration::max());
 }
 
 void Watchdog::abort_process() noexcept {

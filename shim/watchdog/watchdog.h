@@ -42,6 +42,7 @@ class Watchdog {
   const Settings& settings_;
   live::Mailbox& mailbox_;
   Pulse pulse_;
+  Standstill standstill_;
   Actions actions_;
   std::optional<FolderCopy> folder_copy_;
   std::unique_ptr<Exchange> exchange_;
@@ -55,6 +56,7 @@ class Watchdog {
   std::atomic<int> exit_status_{0};
   enum class LastDump : uint8_t { None, Made, Published };
   std::atomic<LastDump> last_dump_{LastDump::None};
+  std::atomic<Time> saw_a_death_{kLongAgo};
   bool has_begun_ = false;
   uint64_t bell_ = 0;
   uint64_t warned_limits_ = 0;

@@ -50,7 +50,7 @@ class Gatherer {
       if (rank % world_.ranks_per_node == 0) has_files = dice_.percent(salvaged);
       if (add_if_ended(rank)) continue;
       const Duration pulse = before(now_, kTogether / 2, dice_);
-      add(rank, before(pulse, heartbeat_period(world_.timeout), dice_), false);
+      add(rank, last_heartbeat(rank, pulse), false);
       if (has_files) add(rank, pulse, true, true);
     }
     return std::move(evidence_);
@@ -65,6 +65,17 @@ class Gatherer {
   }
 
  private:
+  // A process whose heartbeat shows a standstill publishes another as soon as that ends.
+  Duration last_heartbeat(int rank, Duration pulse) {
+    const Duration time = before(pulse, heartbeat_period(world_.timeout), dice_);
+    const Snapshot then = record(world_, rank, time);
+    const Operation* wait = then.longest_wait();
+    const Duration longest = std::max(then.still_for(), wait != nullptr ? wait->waited : Duration{});
+    if (longest < settled_after(world_.timeout)) return time;
+    const Snapshot last = record(world_, rank, pulse);
+    return last.still_for() >= pulse - time && last.pending.size() == then.pending.size() ? time : pulse;
+  }
+
   void add(int rank, Duration time, bool full, bool gone = false) {
     Snapshot snapshot = record(world_, rank, time);
     if (snapshot.memberships.empty()) return;

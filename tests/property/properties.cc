@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "dump/analysis/analyze.h"
+#include "dump/format/periods.h"
 #include "tests/property/evidence.h"
 #include "tests/property/oracle.h"
 #include "tests/property/recorder.h"
@@ -59,11 +60,11 @@ class Trial {
   }
 
   template <typename Predicate>
-  void check(std::string_view occasion, const Evidence& evidence, Predicate holds) {
+  void check(std::string_view when, const Evidence& evidence, Predicate holds) {
     std::vector<const Snapshot*> snapshots;
     snapshots.reserve(evidence.size());
     for (const Snapshot& snapshot : evidence) snapshots.push_back(&snapshot);
-    const std::vector<Report> reports = analyze(snapshots);
+    const std::vector<Report> reports = analyze(snapshots, {}, in_turn, occasion);
     Finding finding;
     if (!reports.empty()) {
       finding.verdict = reports[0].verdict;
@@ -75,7 +76,7 @@ class Trial {
     if ((one_job && holds(finding)) || !outcome.violation.empty()) return;
 
     std::ostringstream out;
-    out << occasion << ", " << name(world.fault.kind) << ": expected " << name(answer.verdict) << ", got "
+    out << when << ", " << name(world.fault.kind) << ": expected " << name(answer.verdict) << ", got "
         << name(finding.verdict) << "\nblamed " << finding.culprits << ", must blame " << answer.must_blame
         << ", may blame " << answer.may_blame << "; " << reports.size() << " job(s); fault in step "
         << world.fault.step << " of rank " << world.fault.rank << "; times in timeouts of "
@@ -88,7 +89,11 @@ class Trial {
   const World world;
   const Answer answer;
   Outcome outcome;
+  Occasion occasion;
 };
+
+// Long after, so that the reader can tell that the heartbeats have stopped.
+constexpr Duration kLongAfter = std::chrono::hours(500'000);
 
 // A line has room for few digests. Where they miss a disagreement, the finding must be what the ranks really
 // wait for: what full snapshots show without their digests.
@@ -123,7 +128,11 @@ Outcome no_fault_no_alarm(const Plan& plan) {
   const auto moment = [&] { return dice.up_to(world.execution.end); };
   for (int i = 0; i < 3; ++i) trial.check("running", gather_live(world, moment(), dice), is_quiet);
   trial.check("finished", gather_live(world, trial.late(), dice), is_quiet);
-  trial.check("job killed", gather_after_kill(world, moment(), dice), is_quiet);
+  for (int i = 0; i < 3; ++i) {
+    trial.occasion.wall_clock = kLongAfter;
+    trial.check("job killed", gather_after_kill(world, moment(), dice), is_quiet);
+  }
+  trial.occasion = {};
   Evidence evidence = gather_live(world, moment(), dice);
   withhold(evidence, world, dice);
   trial.check("withheld", evidence, is_quiet);
@@ -149,6 +158,23 @@ Outcome one_fault_right_answer(const Plan& plan) {
     });
     add_saved_dumps(evidence, trial.world, now - trial.dice.up_to(trial.world.timeout / 4), trial.dice);
     trial.check(occasion + ", with saved dumps", evidence, is_right);
+  }
+  return trial.outcome;
+}
+
+Outcome cut_off_right_or_unknown(const Plan& plan) {
+  Trial trial(plan, true);
+  const World& world = trial.world;
+  trial.occasion.wall_clock = kLongAfter;
+  const Duration noticeable = world.execution.end + world.timeout / 4 + world.usual_wait + kTogether;
+  for (const Duration now : {trial.dice.up_to(world.execution.end), world.execution.end + trial.dice.up_to(world.timeout / 4),
+                             world.execution.end + trial.dice.up_to(world.timeout), noticeable}) {
+    trial.check("cut off", gather_after_kill(world, now, trial.dice), [&](const Finding& finding) {
+      // Nobody has to wait for a rank that fails, for a launcher to end the job.
+      if (world.fault.kind == FaultKind::ExitsWithError && finding.culprits == std::set{world.fault.rank}) return true;
+      if (finding.verdict == Verdict::Healthy) return now < noticeable || trial.answer.verdict == Verdict::Healthy;
+      return trial.answer.verdict != Verdict::Healthy && trial.spares_the_innocent(finding);
+    });
   }
   return trial.outcome;
 }

@@ -26,6 +26,10 @@ Outcome no_fault_no_alarm(const Plan& plan);
 // Once everything has been stuck for the timeout, also if the job is killed afterwards.
 Outcome one_fault_right_answer(const Plan& plan);
 
+// A faulty job that is killed at any moment: no innocent rank is blamed, and one that has been stuck for a
+// quarter of the timeout, and for longer than is usual, is not called healthy.
+Outcome cut_off_right_or_unknown(const Plan& plan);
+
 // With some ranks unheard no innocent rank is blamed, and a stuck rank is not called healthy.
 Outcome withheld_right_or_unknown(const Plan& plan);
 

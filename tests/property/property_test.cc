@@ -87,6 +87,12 @@ TEST(Cycle, MayRunThroughAGroupThatNcclHasNotStarted) {
   EXPECT_EQ(one_fault_right_answer({{4, 8, 1, 3, 5}, 11732653608383423477U}).violation, "");
 }
 
+TEST_F(Analysis, IsRightOrUnknownForAJobThatIsCutOffAtAnyMoment) {
+  ASSERT_TRUE(holds(cut_off_right_or_unknown));
+  using enum Verdict;
+  expect_every_fault_and({Mismatch, Dead, Deadlock, Missing, DeviceStall, Transport, Unknown, Healthy});
+}
+
 TEST_F(Analysis, IsRightOrUnknownWithSnapshotsWithheld) {
   ASSERT_TRUE(holds(withheld_right_or_unknown));
   using enum Verdict;

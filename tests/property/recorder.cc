@@ -62,6 +62,7 @@ class Recorder {
                  .exited = exited,
                  .exit_status = exited ? world_.program.ranks[rank_].exit_status : 0,
                  .detail = std::make_shared<Detail>()};
+    if (world_.usual_wait >= world_.timeout / 8) snapshot_.usual_waits = {{0, world_.usual_wait + 1us}};
   }
 
   void add_membership(int communicator, bool ready) {

@@ -11,6 +11,7 @@ struct World {
   Fault fault;
   Execution execution;
   Duration timeout{};
+  Duration usual_wait{};  // the longest that ends, which the job is taken to have been through before
   int ranks_per_node = 1;
   size_t entries = 0;  // finished operations that a dump remembers
   uint64_t salt = 0;   // for identities and clocks
@@ -35,6 +36,7 @@ inline World make_world(const Outline& outline, bool faulty, Dice& dice) {
   }
   world.timeout = std::chrono::seconds(dice.one_of({4, 10, 60, 600}));
   stretch(world.execution, world.timeout * dice.one_of({0.01, 0.1, 0.4, 0.7, 0.98}) / longest);
+  world.usual_wait = longest_wait(world.execution, world.program);
   world.ranks_per_node = dice.one_of({1, 2, 4, 8, 64});
   world.entries = dice.one_of<size_t>({4, 8192, 8192});
   world.salt = dice.word();

@@ -37,7 +37,7 @@ struct Process final : Node {
 
   Snapshot read(uint64_t instance, bool history, bool stacks) override;
   std::optional<Snapshot> saved(uint64_t instance, uint32_t round) override;
-  bool save(uint32_t round) override;
+  bool save(const Save& order) override;
 
   Cluster& cluster;
   int rank;
@@ -55,6 +55,8 @@ struct Process final : Node {
   Relay relay;
   std::optional<Snapshot> kept;
   int witness = -1;
+  Time moved = kNever;
+  bool stands = false;
 };
 
 class Cluster {
@@ -77,7 +79,7 @@ class Cluster {
   }
 
   Outcome run() && {
-    while (now_ < start_ + scenario_.end) take_next_event();
+    while (now_ < end()) take_next_event();
     outcome_.survivors = static_cast<int>(std::ranges::count_if(job.ranks, &Workload::Rank::runs));
     for (const Workload::Rank& rank : job.ranks)
       outcome_.ended.push_back(rank.dead ? rank.stopped - start_ : kNever);
@@ -95,6 +97,7 @@ class Cluster {
     const int first = scenario_.node_of(rank) * scenario_.ranks_each;
     return std::views::iota(first, first + scenario_.ranks_each);
   }
+  [[nodiscard]] Time end() const { return start_ + (outcome_.reports.empty() ? scenario_.last_chance : scenario_.end); }
   [[nodiscard]] auto everyone() const { return std::views::iota(0, scenario_.ranks()); }
   void at(Time time, std::function<void()> event) {
     if (time < kNever) events_.emplace(start_ + time, std::move(event));
@@ -191,8 +194,9 @@ class Cluster {
       const Workload::Rank& rank = job.ranks[process.rank];
       if (!rank.runs()) continue;
       process.countdown.note_progress(rank.issued + rank.finished, now_ + job.offset(process.rank));
-      if (std::exchange(progress_[process.rank], rank.issued + rank.finished) != progress_[process.rank] &&
-          process.countdown.order()) {
+      if (std::exchange(progress_[process.rank], rank.issued + rank.finished) == progress_[process.rank]) continue;
+      process.moved = now_;
+      if (std::exchange(process.stands, false) || process.countdown.order()) {
         ++process.post.news;
         wake(process, kBell);
       }
@@ -237,6 +241,11 @@ class Cluster {
     in.home = in.anchor->id;
     if (in.dump_name.empty()) in.dump_name = file_name(job.snapshot(process.rank, now_, true));
     in.last_call = job.ranks[process.rank].issued;
+    if (!process.stands && now_ - process.moved >= settled_after(scenario_.timeout)) {
+      process.stands = true;
+      ++in.standstills;
+      in.self.news = ++process.post.news;
+    }
     in.neighbours.clear();
     for (const int other : node_of(process.rank)) {
       if (other != process.rank && job.ranks[other].started <= now_) in.neighbours.push_back(describe(other));
@@ -293,7 +302,7 @@ class Cluster {
     if (errands.search) text += "lists; ";
     for (const std::string& name : errands.dumps)
       text += name.substr(0, 9) + name.substr(name.size() - 5) + " ";
-    if (errands.save) text += fmt::format("saves round {}", *errands.save);
+    if (errands.save) text += fmt::format("saves round {}", errands.save->round);
     return text;
   }
 
@@ -321,7 +330,8 @@ class Cluster {
     } else {
       const Duration takes = server_.time_for(process.output.errands);
       process.stage = Stage::Asking;
-      process.answered = now_ + takes;
+      const std::optional<Save>& save = process.output.errands.save;
+      process.answered = now_ + takes + (!save ? 0ms : save->hasty ? 50ms : 250ms);
       const bool reads = !process.output.errands.dumps.empty();
       process.due = now_ + (reads && !process.output.errands.heartbeat ? takes : dice_.up_to(takes));
     }
@@ -337,7 +347,7 @@ class Cluster {
     const Time step = first != nullptr ? first->due : kNever;
     const Time event = events_.empty() ? kNever : events_.begin()->first;
     const Time change = job.next_change();
-    now_ = std::max(now_, std::min({step, event, change, start_ + scenario_.end}));
+    now_ = std::max(now_, std::min({step, event, change, end()}));
     if (event <= now_) {
       events_.extract(events_.begin()).mapped()();
     } else if (change <= now_) {
@@ -380,9 +390,10 @@ std::optional<Snapshot> Process::saved(uint64_t instance, uint32_t round) {
   return whose.post.saved_round == round ? whose.kept : read(instance, true, false);
 }
 
-bool Process::save(uint32_t round) {
+bool Process::save(const Save& order) {
   kept = read(post.instance(), true, true);
-  if (round != 0) post.saved_round = round;
+  if (order.round != 0) post.saved_round = order.round;
+  post.kept += order.round == 0 ? 1 : 0;
   return true;
 }
 
@@ -394,9 +405,10 @@ Finding analyze_exchange(Server& server, const Scenario& scenario, Time now) {
         snapshots.push_back(&file.dump->snapshots[i]);
     }
   }
-  std::vector<Report> reports = analyze(snapshots);
+  const Occasion occasion{now + 1000h};
+  std::vector<Report> reports = analyze(snapshots, {}, in_turn, occasion);
   if (reports.empty()) return {.verdict = Verdict::Unknown};
-  doubt_old_heartbeats(reports.back(), now + 1000h);
+  doubt_old_heartbeats(reports.back(), occasion);
   return Cluster::finding_of(reports.back(), scenario.end);
 }
 
@@ -411,7 +423,7 @@ Outcome run(const Scenario& scenario, bool traced) {
     earlier.culprit = (scenario.culprit + 1) % scenario.ranks();
     earlier.faulty = {scenario.timeout / 4};
     earlier.bystander = -1;
-    earlier.end = scenario.timeout * 7 / 4;
+    earlier.end = earlier.last_chance = scenario.timeout * 7 / 4;
     now = kEarlierRun - earlier.end - 5s;
     Cluster(earlier, server, now, 1, false).run();
   }

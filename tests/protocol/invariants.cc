@@ -82,7 +82,8 @@ std::string check_repeats(const Scenario& plan, const Outcome& outcome) {
   if (plan.weather == Weather::Split || plan.weather == Weather::Outage || plan.weather == Weather::CutOff)
     return {};
   // With reused ids, a job goes by its oldest process that is heard.
-  if (plan.weather == Weather::Cached && plan.reused_ids) return {};
+  // And through a cache, the end of a job may reach the next reporter before the report does.
+  if (plan.weather == Weather::Cached && (plan.reused_ids || plan.aborts)) return {};
   for (size_t i = 1; i < outcome.reports.size(); ++i) {
     const Finding& before = outcome.reports[i - 1];
     const Finding& report = outcome.reports[i];
@@ -116,7 +117,7 @@ Time deadline(const Scenario& plan, const Outcome& outcome) {
       return stalled + timeout * 4 +
              (!plan.store && plan.faulty.from < timeout * 3 / 2 ? Periods{timeout}.longest_lag : 0s);
     default:
-      return plan.end;
+      return plan.last_chance;
   }
 }
 
@@ -127,9 +128,9 @@ std::string check_promptness(const Scenario& plan, const Outcome& outcome) {
              return is_struck(plan, rank) || looks_frozen(plan, rank);
            });
   };
-  // A node whose last dump is lost with the exchange is merely not heard.
+  // A node whose last dump is lost with the exchange is merely not heard, and so may one be behind a cache.
   const bool unheard = plan.weather == Weather::Outage || plan.weather == Weather::CutOff ||
-                       (plan.weather == Weather::Cached && (plan.fault != Fault::LateRank || plan.restart));
+                       plan.weather == Weather::Cached;
   const auto says_unknown = [&](const Finding& report) {
     return unheard && report.verdict == Verdict::Unknown;
   };

@@ -77,6 +77,7 @@ struct Scenario {
   bool loses_data = false;
 
   Time end;
+  Time last_chance;  // the run goes on until then if a lagging exchange has kept the report back
 };
 
 }  // namespace hangtrace::simulation

@@ -291,9 +291,9 @@ class Job:
         self.wait_until(lambda: len(self.verdicts()) >= count, f"verdict number {count}")
         return self.verdicts()
 
-    def analyze(self, folder: Path | str | None = None, launcher: Iterable[str] = ()) -> dict:
+    def analyze(self, folder: Path | str | None = None, launcher: Iterable[str] = (), verb: str = "analyze", options: Iterable[str] = ()) -> dict:
         """The JSON report. It fails unless the exit status fits the verdict."""
-        done = self.build.hangtrace("analyze", "--json", folder or self.dumps, launcher=launcher)
+        done = self.build.hangtrace(verb, "--json", *options, folder or self.dumps, launcher=launcher)
         if done.returncode not in (0, 1):
             raise AssertionError(f"analyze exited {done.returncode}: {done.stderr}\n{self.transcript()}")
         report = json.loads(done.stdout)
@@ -302,9 +302,11 @@ class Job:
         return report
 
     def kill(self) -> None:
-        for rank in self.ranks:
-            if rank.process.poll() is None:
-                os.killpg(rank.process.pid, signal.SIGKILL)
+        """All at one moment, however busy the machine is."""
+        for number in signal.SIGSTOP, signal.SIGKILL:
+            for rank in self.ranks:
+                if rank.process.poll() is None:
+                    os.killpg(rank.process.pid, number)
         for rank in self.ranks:
             rank.process.wait()
 

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 from scenarios.store import Store
@@ -114,3 +116,48 @@ class Cluster:
 
     def _keep(self, thing):
         return self._stack.enter_context(contextlib.closing(thing))
+
+
+class TwoNodes:
+    def __init__(self, cluster, launch, build, folder: Path, exchange: str):
+        self.cluster, self._launch, self._build = cluster, launch, build
+        self.shared = folder / "shared"
+        self.in_store = exchange == "store"
+        self.where = cluster.store.url if self.in_store else self.shared
+        self._calls = folder / "calls"
+        self._hook = folder / "hook"
+        self._hook.write_text(f"#!/bin/sh\ncat >>'{self._calls}'\n")
+        self._hook.chmod(0o700)
+
+    def start(self, name: str, ranks: int, timeout: float, **options):
+        """The first half of the ranks are on the first node. The second node's clock is an hour ahead."""
+        preload = f"LD_PRELOAD={self._build.shim}:{self._build.staller}"
+        entrances = [[*self.cluster.add_node(ahead).enter, "env", preload] for ahead in (0, 3600)]
+        env = {
+            "HANGTRACE_DIR": str(self.cluster.dumps if self.in_store else self.shared),
+            "HANGTRACE_STORE": self.where if self.in_store else "",
+            "HANGTRACE_TIMEOUT": str(timeout),
+            "HANGTRACE_HOOK": str(self._hook),
+        }
+        launcher_of = {rank: entrances[2 * rank // ranks] for rank in range(ranks)}
+        job = self._launch(name, ranks, env=env, preload=False, launcher_of=launcher_of, **options)
+        job.wait_at("start")
+        # So that the nodes have heard of each other.
+        time.sleep(min(timeout / 2, 9))
+        return job.start()
+
+    def tell(self, *steps: str, timeout: float):
+        """Starts a job with these steps for each rank; see tests/jobs/scripted.cc."""
+        scripts = {rank: {"JOB_STEPS": "join:world sum sync wait:start " + own} for rank, own in enumerate(steps)}
+        return self.start("scripted", len(steps), timeout, env_of=scripts)
+
+    def hook_calls(self) -> list[dict]:
+        text = self._calls.read_text() if self._calls.exists() else ""
+        return [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
+
+    def from_a_login_node(self, job) -> dict:
+        return job.analyze(self.where, launcher=self.cluster.switch.enter)
+
+
+def blame(report: dict) -> tuple[str, list[int]]:
+    return report["verdict"], report["culprits"]

@@ -1,6 +1,5 @@
 """Deaths, launchers and exchanges that lag, on two nodes that meet in a shared folder or in a store."""
 
-import contextlib
 import json
 import os
 import threading
@@ -11,58 +10,12 @@ from signal import SIGABRT, SIGCONT, SIGKILL, SIGSEGV, SIGSTOP, SIGTERM
 import pytest
 
 from scenarios.checks import expect_live_culprits
-from scenarios.nodes import Cluster, strike, why_not
+from scenarios.nodes import blame, strike, why_not
 
 pytestmark = pytest.mark.skipif(bool(why_not()), reason=why_not())
 
 OLD_DUMP = next((Path(__file__).parents[1] / "recorded/healthy").glob("*.dump"))
 only_in_a_folder = pytest.mark.parametrize("nodes", ["folder"], indirect=True)
-
-
-class TwoNodes:
-    def __init__(self, cluster, launch, build, folder: Path, exchange: str):
-        self.cluster, self._launch, self._build = cluster, launch, build
-        self.shared = folder / "shared"
-        self.in_store = exchange == "store"
-        self.where = cluster.store.url if self.in_store else self.shared
-        self._calls = folder / "calls"
-        self._hook = folder / "hook"
-        self._hook.write_text(f"#!/bin/sh\ncat >>'{self._calls}'\n")
-        self._hook.chmod(0o700)
-
-    def start(self, name: str, ranks: int, timeout: float, **options):
-        """The first half of the ranks are on the first node. The second node's clock is an hour ahead."""
-        preload = f"LD_PRELOAD={self._build.shim}:{self._build.staller}"
-        entrances = [[*self.cluster.add_node(ahead).enter, "env", preload] for ahead in (0, 3600)]
-        env = {
-            "HANGTRACE_DIR": str(self.cluster.dumps if self.in_store else self.shared),
-            "HANGTRACE_STORE": self.where if self.in_store else "",
-            "HANGTRACE_TIMEOUT": str(timeout),
-            "HANGTRACE_HOOK": str(self._hook),
-        }
-        launcher_of = {rank: entrances[2 * rank // ranks] for rank in range(ranks)}
-        job = self._launch(name, ranks, env=env, preload=False, launcher_of=launcher_of, **options)
-        job.wait_at("start")
-        # So that the nodes have heard of each other.
-        time.sleep(min(timeout / 2, 9))
-        return job.start()
-
-    def hook_calls(self) -> list[dict]:
-        text = self._calls.read_text() if self._calls.exists() else ""
-        return [json.loads(line) for line in text.splitlines(keepends=True) if line.endswith("\n")]
-
-    def from_a_login_node(self, job) -> dict:
-        return job.analyze(self.where, launcher=self.cluster.switch.enter)
-
-
-@pytest.fixture(params=["folder", "store"])
-def nodes(request, launch, build, tmp_path):
-    with contextlib.closing(Cluster(tmp_path)) as cluster:
-        yield TwoNodes(cluster, launch, build, tmp_path, request.param)
-
-
-def blame(report: dict) -> tuple[str, list[int]]:
-    return report["verdict"], report["culprits"]
 
 
 @pytest.mark.parametrize("timeout", [4, 60])

@@ -32,20 +32,22 @@ MEMBERS(Checkpoint, position, digest)
 MEMBERS(Channel, membership, flow, peer, issued, finished, quiet, blind, replayed, unordered, checkpoints,
         captures, expanded)
 MEMBERS(Operation, id, launch, channel, position, arguments, stream, thread, site, host, gpu, aborted, result,
-        age, waited, host_time, gpu_time)
+        age, waited, host_time, gpu_time, origin)
 MEMBERS(Sighting, instance, gone, since, pulse, outdated)
 MEMBERS(LastMeeting, communicator, position, ago)
+MEMBERS(UsualWait, origin, longest)
+MEMBERS(GivenUp, call, position, waited)
 MEMBERS(Module, path, build_id)
 MEMBERS(Frame, in_module, offset, function, file, line)
 MEMBERS(Stack, native, python)
 MEMBERS(Site, id, stack)
 MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack)
 MEMBERS(Shape, channel, arguments, site, first)
-MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command)
+MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command, threads_age)
 MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, launcher_size, nccl_version,
-        driver_version, timeout, marks, clock, started, pulse, died, started_wall, round, exited, exit_status,
-        signal, terminated, gone, partial, lost, cut_off, limits, source, activity, devices, memberships,
-        channels, pending, sightings, last_meetings, detail)
+        driver_version, timeout, marks, clock, started, pulse, died, started_wall, round, kept, asked, exited, exit_status,
+        signal, out_of_memory, terminated, gone, partial, lost, cut_off, limits, source, activity, devices, memberships,
+        channels, pending, sightings, last_meetings, usual_waits, given_up, detail)
 
 auto members(Arguments& value) {
   auto& [count, peer, call, type, reduction, padding] = value;

@@ -103,10 +103,14 @@ class CrowdNode final : public Node {
     return story_.hung.saved(rank_of(instance), saved_at_ - story_.hangs_at - synthetic::kStuckFor, false);
   }
 
-  bool save(uint32_t round) override {
+  bool save(const Save& order) override {
     saved_at_ = time_now();
-    in_.self.saved_round = round;
-    for (Neighbour& neighbour : in_.neighbours) neighbour.saved_round = round;
+    if (order.round == 0) {
+      ++in_.self.kept;
+      return true;
+    }
+    in_.self.saved_round = order.round;
+    for (Neighbour& neighbour : in_.neighbours) neighbour.saved_round = order.round;
     return true;
   }
 
@@ -121,7 +125,8 @@ class CrowdNode final : public Node {
   }
 
   void look() {
-    in_.now = time_now() + offset_;
+    in_.now = in_.self.pulse = time_now() + offset_;
+    in_.standstills = time_now() >= story_.hangs_at + settled_after(kTimeout) ? 1 : 0;
     for (Neighbour& neighbour : in_.neighbours) {
       const bool dead =
           story_.dies && neighbour.seniority.place == story_.culprit && time_now() >= story_.hangs_at;

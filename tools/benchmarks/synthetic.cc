@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <csignal>
 #include <map>
 #include <stdexcept>
 
@@ -111,6 +112,10 @@ class Job::Writer {
                  .pulse = booted + kRunningFor - kStuckFor + (casualty_ ? 0s : stuck_for_),
                  .started_wall = kStart + delay,
                  .gone = casualty_ && fault_ != Fault::Unresponsive};
+    if (snapshot_.gone && fault_ == Fault::Dead) {
+      snapshot_.died = snapshot_.pulse;
+      snapshot_.signal = SIGKILL;
+    }
     const uint64_t uuid = id('g', rank_);
     snapshot_.devices = {{rank_ % kRanksPerNode, fmt::format("GPU-{:08x}-{:04x}-{:04x}-{:04x}-{:012x}",
                                                              uuid >> 32, uuid >> 16 & 0xffff, uuid & 0xffff,

@@ -36,6 +36,7 @@ int main(int argc, char** argv) try {
   std::span<char* const> arguments(argv, static_cast<size_t>(argc));
   add_run(app, status, arguments);
   add_analyze(app, status);
+  add_dump(app, status);
   add_show(app);
   add_diff(app);
   add_export(app);

@@ -1,8 +1,10 @@
 #include "tools/inspector/input/evidence.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <future>
 #include <numeric>
+#include <ranges>
 #include <unordered_set>
 
 #include <fmt/format.h>
@@ -10,6 +12,8 @@
 #include "dump/analysis/analyze.h"
 #include "dump/analysis/grouping.h"
 #include "dump/analysis/outdated.h"
+#include "dump/format/borrow.h"
+#include "dump/format/periods.h"
 #include "dump/store/address.h"
 #include "tools/inspector/input/file_origin.h"
 #include "tools/inspector/input/readers.h"
@@ -29,7 +33,8 @@ void side_by_side(const Task& one, const Task& other) {
 
 }  // namespace
 
-Evidence::Evidence(std::span<const std::string> paths) {
+Evidence::Evidence(std::span<const std::string> paths, Premise premise) : timeout_(premise.timeout) {
+  occasion_.answered = std::move(premise.answered);
   for (const std::string& path : paths)
     add(store::is_url(path) ? find_in_store(path) : find_files(path, skipped_));
   finish_reading(paths.size() == 1 ? paths[0] : "the paths given");
@@ -51,10 +56,38 @@ void Evidence::add(std::unique_ptr<Origin> origin) {
     if (reading.together != nullptr) together_[reading.together].push_back(from.name(dump));
     lost_a_wait_ = lost_a_wait_ || reading.lost_a_wait;
     for (Snapshot& snapshot : reading.snapshots) {
+      retime(snapshot);
       if (!reading.complete) pool_.take_from(snapshot);
       held_.push_back({std::move(snapshot), &from, dump, reading.live, reading.complete});
     }
   });
+}
+
+// A silence that was long by the job's timeout may not be by another.
+void Evidence::retime(Snapshot& snapshot) {
+  if (!timeout_ || !snapshot.knows().ages) return;
+  occasion_.own_timeout = std::exchange(snapshot.timeout, *timeout_);
+  std::erase_if(snapshot.sightings, [&](const Sighting& seen) {
+    return !seen.gone && !seen.outdated && seen.since <= stale_after(*timeout_);
+  });
+}
+
+void Evidence::find_lenders() {
+  std::unordered_map<uint64_t, const Held*> lenders;  // by instance
+  for (const Held& held : held_) {
+    if (held.snapshot.round != 0 || (!held.snapshot.kept && held.snapshot.activity == Activity::Unknown)) continue;
+    const Held*& newest = lenders[held.snapshot.instance];
+    if (newest == nullptr || held.snapshot.pulse > newest->snapshot.pulse) newest = &held;
+  }
+  if (lenders.empty()) return;
+  for (Held& held : held_) {
+    const auto found = lenders.find(held.snapshot.instance);
+    if (found == lenders.end() || found->second == &held || held.snapshot.activity != Activity::Unknown ||
+        held.snapshot.round != 0 || !stands_as_before(held.snapshot, found->second->snapshot))
+      continue;
+    held.lender = found->second;
+    borrow_detail(held.snapshot, held.lender->snapshot);
+  }
 }
 
 void Evidence::finish_reading(const std::string& where) {
@@ -83,6 +116,7 @@ void Evidence::finish_reading(const std::string& where) {
   std::vector<Snapshot*> all;
   for (Held& held : held_) (held.live ? live : all).push_back(&held.snapshot);
   share_sightings(live, all);
+  find_lenders();
   all.insert(all.end(), live.begin(), live.end());
   const std::vector<const Snapshot*> outdated = forget_outdated(all);
   for (Held& held : held_)
@@ -97,11 +131,11 @@ std::vector<const Snapshot*> Evidence::snapshots() const {
 }
 
 std::vector<Report> Evidence::judge() const {
-  std::vector<Report> reports = analyze(snapshots(), pool_, side_by_side);
+  std::vector<Report> reports = analyze(snapshots(), pool_, side_by_side, occasion_);
   if (reports.empty()) throw Refusal("no process in these dumps had created a communicator");
   for (Report& report : reports) {
     if (lost_a_wait_) doubt_health(report);
-    doubt_old_heartbeats(report, began_);
+    doubt_old_heartbeats(report, occasion_);
   }
   return reports;
 }
@@ -127,7 +161,10 @@ void Evidence::read_detail(const std::function<bool(const Snapshot&)>& picks,
         skipped_.push_back(origin->name(dump) + ": its history and stacks: " + reading.problem);
       for (Held* held : picked.at(dump)) {
         const auto full = std::ranges::find(reading.snapshots, held->snapshot.instance, &Snapshot::instance);
-        if (full != reading.snapshots.end() && full->detail) take(*held, std::move(*full));
+        if (full != reading.snapshots.end() && full->detail) {
+          retime(*full);
+          take(*held, std::move(*full));
+        }
         if (!reading.problem.empty()) held->complete = true;
       }
     });
@@ -146,7 +183,19 @@ Evidence::Loaded Evidence::load_detail(std::span<const Snapshot* const> snapshot
                 held.snapshot = std::move(full);
                 held.complete = true;
               });
-  if (loaded != Loaded::Nothing) latest_.clear();
+  if (loaded == Loaded::Nothing) return loaded;
+  latest_.clear();
+  std::unordered_map<uint64_t, std::vector<Snapshot*>> copies;  // by instance
+  for (Held& held : held_) {
+    if (held.snapshot.round == 0 && held.snapshot.source == Source::Library && instances.contains(held.snapshot.instance))
+      copies[held.snapshot.instance].push_back(&held.snapshot);
+  }
+  for (auto& [instance, own] : copies) {
+    std::ranges::sort(own, [](const Snapshot* one, const Snapshot* other) { return is_newer(*one, *other); });
+    for (const Snapshot* older : own | std::views::drop(1)) {
+      if (older->detail) borrow_detail(*own.front(), *older);
+    }
+  }
   return loaded;
 }
 
@@ -154,10 +203,16 @@ Evidence::Loaded Evidence::load_detail(std::span<const Snapshot* const> snapshot
 void Evidence::load_part(const Report& report, bool with_stacks) {
   std::unordered_set<const Snapshot*> wanted(report.ranks.size());
   for (const RankInfo& rank : report.ranks) wanted.insert(rank.snapshot);
-  read_detail([&](const Snapshot& snapshot) { return wanted.contains(&snapshot); },
+  std::unordered_map<const Snapshot*, Snapshot*> takers;  // by the copy to read
+  for (Held& held : held_) {
+    if (wanted.contains(&held.snapshot) && !held.complete)
+      takers[held.lender != nullptr ? &held.lender->snapshot : &held.snapshot] = &held.snapshot;
+  }
+  read_detail([&](const Snapshot& snapshot) { return takers.contains(&snapshot); },
               [&](Held& held, const Snapshot& full) {
-                if (!held.snapshot.detail) held.snapshot.detail = std::make_shared<Detail>();
-                Detail& detail = *held.snapshot.detail;
+                Snapshot& taker = *takers.at(&held.snapshot);
+                if (!taker.detail) taker.detail = std::make_shared<Detail>();
+                Detail& detail = *taker.detail;
                 detail.settings = std::move(full.detail->settings);
                 if (!with_stacks) return;
                 detail.modules = std::move(full.detail->modules);
@@ -196,6 +251,17 @@ void Evidence::visit_detail(const Report& report, const std::function<void(const
                 });
     std::erase_if(untried, [](const auto& process) { return process.second.empty(); });
   }
+}
+
+std::set<std::string> Evidence::folders_of(const Report& report) const {
+  std::unordered_set<uint64_t> instances;
+  for (const RankInfo& rank : report.ranks) instances.insert(rank.snapshot->instance);
+  std::set<std::string> folders;
+  for (const Held& held : held_) {
+    if (!held.live && instances.contains(held.snapshot.instance))
+      folders.insert(std::filesystem::path(held.origin->name(held.dump)).parent_path());
+  }
+  return folders;
 }
 
 const Snapshot& Evidence::latest(const Snapshot& snapshot) {

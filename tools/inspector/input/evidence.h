@@ -5,21 +5,29 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <unordered_map>
 
 #include "dump/analysis/checkpoint_pool.h"
+#include "dump/analysis/occasion.h"
 #include "dump/analysis/report.h"
 #include "tools/inspector/input/origin.h"
 
 namespace hangtrace::inspector {
+
+// What the user, or the verb, adds to the dumps.
+struct Premise {
+  std::optional<Duration> timeout;                      // in place of the job's
+  std::optional<std::unordered_set<uint64_t>> answered;  // as in an Occasion
+};
 
 // For one thread. Reading blocks for as long as the file systems and the store do.
 class Evidence {
  public:
   // Reads the dumps and logs that the paths name, and the live files that their processes have on this
   // machine. Throws Refusal if a path does not exist or nothing can be read.
-  explicit Evidence(std::span<const std::string> paths);
+  explicit Evidence(std::span<const std::string> paths, Premise premise = {});
   explicit Evidence(std::unique_ptr<Origin> origin);
 
   // One report per job, oldest first, from what is loaded. Throws Refusal if there is no job. Until its
@@ -39,6 +47,8 @@ class Evidence {
 
   // A report may rest on the dumps that were saved for it, and this is the same process's newest snapshot.
   const Snapshot& latest(const Snapshot& snapshot);
+  // The folders that hold the dumps of a report's processes.
+  [[nodiscard]] std::set<std::string> folders_of(const Report& report) const;
   // "PATH: why" for each input that could not be read.
   [[nodiscard]] const std::vector<std::string>& skipped() const noexcept { return skipped_; }
 
@@ -49,11 +59,14 @@ class Evidence {
     size_t dump = 0;
     bool live = false;
     bool complete = false;  // reading it again would add nothing
+    const Held* lender = nullptr;  // an older copy, whose stacks still hold
   };
 
   void add(std::unique_ptr<Origin> origin);
 
   void finish_reading(const std::string& where);
+  void retime(Snapshot& snapshot);
+  void find_lenders();
 
   [[nodiscard]] std::vector<const Snapshot*> snapshots() const;
   // Reads the picked copies again, and passes on those that have some.
@@ -68,7 +81,8 @@ class Evidence {
   std::vector<std::string> skipped_;
   std::map<const Reader*, std::vector<std::string>> together_;  // the paths that are left to each
   bool lost_a_wait_ = false;
-  Duration began_ = std::chrono::system_clock::now().time_since_epoch();  // reading may take long
+  std::optional<Duration> timeout_;
+  Occasion occasion_{std::chrono::system_clock::now().time_since_epoch()};  // reading may take long
 };
 
 }  // namespace hangtrace::inspector

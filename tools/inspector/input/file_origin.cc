@@ -9,6 +9,7 @@
 #include <set>
 #include <unordered_map>
 
+#include "dump/format/borrow.h"
 #include "dump/format/names.h"
 #include "dump/live/file.h"
 #include "tools/inspector/input/readers.h"
@@ -73,8 +74,11 @@ class LiveFiles : public Origin {
 
   void read(std::span<const size_t> dumps, Want want, const Take& take) override {
     for (const size_t dump : dumps) {
-      if (const auto file = live::File::find(processes_[dump].pid, processes_[dump].instance))
-        take(dump, Reading::of(file->read(live::depth_for(want)), true));
+      const auto file = live::File::find(processes_[dump].pid, processes_[dump].instance);
+      if (!file) continue;
+      Snapshot snapshot = file->read(live::depth_for(want));
+      if (const auto kept = live::read_kept(file->view().header(), want)) borrow_detail(snapshot, *kept);
+      take(dump, Reading::of(std::move(snapshot), true));
     }
   }
 

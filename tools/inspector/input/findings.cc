@@ -18,7 +18,7 @@ constexpr size_t kSkippedShown = 10;
 }  // namespace
 
 Findings::Findings(const Selection& selection)
-    : evidence_(selection.paths),
+    : evidence_(selection.paths, selection.premise),
       jobs_(evidence_.judge()),
       chosen_(selection.job ? choose_job(evidence_, jobs_, *selection.job) : jobs_.size() - 1) {
   std::vector<const Snapshot*> wanted = job().of_interest();

@@ -12,6 +12,7 @@ namespace hangtrace::inspector {
 struct Selection {
   std::vector<std::string> paths;
   std::optional<std::string> job;  // as choose_job() takes it; by default, the newest
+  Premise premise;
 };
 
 // Throws Refusal if nothing can be read or no job is the chosen one.

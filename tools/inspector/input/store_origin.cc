@@ -13,26 +13,6 @@ namespace {
 
 constexpr std::chrono::seconds kPatience{10};
 
-store::Address address_of(const std::string& url) {
-  const std::optional<store::Address> given = store::parse_address(url);
-  // A malformed address may have its password anywhere.
-  if (!given)
-    throw Refusal(
-        "a store's address is redis://HOST:PORT or rediss://HOST:PORT, with /DB after it and USER:PASSWORD "
-        "before the host if "
-        "needed");
-  const Settings settings = read_settings(environ);
-  const std::optional<store::Address>& known = settings.store;
-  store::Address address = *given;
-  address.trust = settings.trust;
-  if (address.password.empty() && known && known->host == address.host && known->port == address.port &&
-      (address.encrypted || !known->encrypted)) {
-    address.user = known->user;
-    address.password = known->password;
-  }
-  return address;
-}
-
 class StoreOrigin final : public Origin {
  public:
   explicit StoreOrigin(const std::string& url) : connection_(address_of(url), kPatience) {
@@ -74,6 +54,26 @@ class StoreOrigin final : public Origin {
 };
 
 }  // namespace
+
+store::Address address_of(const std::string& url) {
+  const std::optional<store::Address> given = store::parse_address(url);
+  // A malformed address may have its password anywhere.
+  if (!given)
+    throw Refusal(
+        "a store's address is redis://HOST:PORT or rediss://HOST:PORT, with /DB after it and USER:PASSWORD "
+        "before the host if "
+        "needed");
+  const Settings settings = read_settings(environ);
+  const std::optional<store::Address>& known = settings.store;
+  store::Address address = *given;
+  address.trust = settings.trust;
+  if (address.password.empty() && known && known->host == address.host && known->port == address.port &&
+      (address.encrypted || !known->encrypted)) {
+    address.user = known->user;
+    address.password = known->password;
+  }
+  return address;
+}
 
 std::unique_ptr<Origin> find_in_store(const std::string& url) { return std::make_unique<StoreOrigin>(url); }
 

@@ -1,4 +1,5 @@
-// hangtrace analyze [--json | --stacks] [--job JOB] PATH...
+// hangtrace analyze [--json | --stacks] [--job JOB] [--timeout DURATION] PATH...
+// hangtrace dump [--json | --stacks] [--job JOB] PATH
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -9,6 +10,8 @@
 #include "dump/report/json.h"
 #include "dump/report/text.h"
 #include "dump/report/threads.h"
+#include "dump/settings.h"
+#include "tools/inspector/input/asking.h"
 #include "tools/inspector/input/readers.h"
 #include "tools/inspector/input/symbols.h"
 #include "tools/inspector/terminal/painted_report.h"
@@ -44,6 +47,7 @@ std::string advice(const AnalyzeOptions& options, const Findings& findings) {
   const std::vector<std::string>& paths = options.selection.paths;
   if (options.stacks || std::ranges::any_of(paths, is_stream)) return {};
   const Report& job = findings.job();
+  if (job.lull && paths.size() > 1) return {};
   return next_command(
       job, dump_arguments(paths, findings.jobs().size() > 1 ? std::optional(job.job) : std::nullopt));
 }
@@ -70,6 +74,11 @@ int analyze(const AnalyzeOptions& options) {
   return job.verdict == Verdict::Healthy ? kExitHealthy : kExitFault;
 }
 
+void add_outputs(CLI::App& verb, AnalyzeOptions& options) {
+  CLI::Option* json = verb.add_flag("--json", options.json, "Print the report as JSON");
+  verb.add_flag("--stacks", options.stacks, "Also print every thread's stack, identical ones once")->excludes(json);
+}
+
 }  // namespace
 
 void add_analyze(CLI::App& app, int& status) {
@@ -79,10 +88,31 @@ void add_analyze(CLI::App& app, int& status) {
       "hangtrace analyze --json $HANGTRACE_DIR");
   auto options = std::make_shared<AnalyzeOptions>();
   add_selection(*verb, options->selection);
-  CLI::Option* json = verb->add_flag("--json", options->json, "Print the report as JSON");
-  verb->add_flag("--stacks", options->stacks, "Also print every thread's stack, identical ones once")
-      ->excludes(json);
+  add_outputs(*verb, *options);
+  const auto set_timeout = [options](const std::string& text) {
+    if (!parse_timeout(text, options->selection.premise.timeout.emplace())) {
+      throw CLI::ValidationError("--timeout", fmt::format("expected a duration from 100ms to 1000h, with its units, such as 20s or 1h30m, not {}", text));
+    }
+  };
+  verb->add_option_function<std::string>("--timeout", set_timeout, "Judge the dumps as if this had been the job's timeout")
+      ->type_name("DURATION");
   verb->callback([options, &status] { status = analyze(*options); });
+}
+
+void add_dump(CLI::App& app, int& status) {
+  CLI::App* verb = app.add_subcommand("dump", "Ask a running job for its dumps and stacks, and give the verdict");
+  verb->footer(
+      "An unusual wait counts from an eighth of the timeout. The job is not changed.\n"
+      "Exits as analyze does.\nExample: hangtrace dump --stacks $HANGTRACE_DIR");
+  auto options = std::make_shared<AnalyzeOptions>();
+  options->selection.paths.resize(1);
+  verb->add_option("path", options->selection.paths.front(), "The job's HANGTRACE_DIR, or its HANGTRACE_STORE")->required();
+  add_job_option(*verb, options->selection);
+  add_outputs(*verb, *options);
+  verb->callback([options, &status] {
+    ask_for_dumps(options->selection);
+    status = analyze(*options);
+  });
 }
 
 }  // namespace hangtrace::inspector

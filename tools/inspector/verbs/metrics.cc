@@ -88,6 +88,8 @@ void add_ranks(Gauges& gauges, const Report& job, Evidence& evidence) {
   gauges.declare("ranks_heard", "The number of ranks that have a dump.").sample(job.ranks.size());
   gauges.declare("ranks_waiting", "The number of ranks that only wait for the culprits.")
       .sample(waiting_ranks(job).size());
+  gauges.declare("ranks_behind", "The number of ranks that the longest wait of a healthy job is for.")
+      .sample(job.lull ? job.lull->behind.size() : 0);
   gauges.declare("longest_wait_seconds", "The longest that an unfinished operation has waited.")
       .sample(seconds(longest));
   gauges.declare("timeout_seconds", "The wait after which a hang is reported.")

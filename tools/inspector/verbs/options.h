@@ -25,11 +25,15 @@ inline CLI::Validator number_of(std::string_view unit, double least, double most
   return {check, ""};
 }
 
-inline void add_selection(CLI::App& verb, Selection& selection) {
-  add_paths(verb, selection.paths);
+inline void add_job_option(CLI::App& verb, Selection& selection) {
   verb.add_option_function<std::string>(
       "--job", [&selection](const std::string& job) { selection.job = job; },
       "A job's id, the start of it, or a name for the newest job of that name (default: the newest job)");
+}
+
+inline void add_selection(CLI::App& verb, Selection& selection) {
+  add_paths(verb, selection.paths);
+  add_job_option(verb, selection);
 }
 
 }  // namespace hangtrace::inspector

@@ -18,6 +18,7 @@ constexpr int kExitUnusable = 2;
 
 void add_analyze(CLI::App& app, int& status);
 void add_diff(CLI::App& app);
+void add_dump(CLI::App& app, int& status);
 void add_export(CLI::App& app);
 void add_jobs(CLI::App& app);
 void add_metrics(CLI::App& app);

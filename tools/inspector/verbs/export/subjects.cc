@@ -105,7 +105,10 @@ std::string_view cause_text(const Culprit& end) {
     case Cause::Unmarked:
       return "is late or waits for its GPU; no marks tell which";
     case Cause::Victim:
+      return "gave up on its peers";
     case Cause::Stale:
+    case Cause::Outrun:
+      return "has not been heard lately";
     case Cause::Terminated:
       return "was ended by hangtrace";
     case Cause::StillMoving:
