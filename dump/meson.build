@@ -34,10 +34,10 @@ dump_parts = []
 foreach name, sources : {
   'analysis': [
     'analysis/alignment.cc', 'analysis/analyze.cc', 'analysis/chain.cc', 'analysis/checkpoint_pool.cc',
-    'analysis/components.cc', 'analysis/early.cc', 'analysis/follower.cc',
-    'analysis/deaths.cc', 'analysis/ends.cc', 'analysis/episodes.cc', 'analysis/grouping.cc',
-    'analysis/history.cc', 'analysis/job.cc', 'analysis/job_mixing.cc', 'analysis/launches.cc', 'analysis/moment.cc',
-    'analysis/order.cc', 'analysis/outdated.cc', 'analysis/pinpoint.cc', 'analysis/report.cc',
+    'analysis/components.cc', 'analysis/deaths.cc', 'analysis/early.cc', 'analysis/ends.cc', 'analysis/episodes.cc',
+    'analysis/follower.cc', 'analysis/grouping.cc', 'analysis/history.cc', 'analysis/job.cc',
+    'analysis/job_mixing.cc', 'analysis/launches.cc', 'analysis/moment.cc', 'analysis/order.cc',
+    'analysis/outdated.cc', 'analysis/outrun.cc', 'analysis/pinpoint.cc', 'analysis/report.cc',
     'analysis/restarts.cc', 'analysis/wait_graph.cc', 'analysis/wait_graph_meetings.cc',
   ],
   'base': ['base/duration.cc', 'base/files.cc'],

@@ -41,7 +41,7 @@ uint64_t job_id(const Snapshot& oldest) {
 }
 
 Report judge(std::vector<ProcessSnapshots> processes, const CheckpointPool& pool, RunBoth run_both,
- const Occasion& occasion) {
+             const Occasion& occasion) {
   // Ranks that share communicators have near numbers, so in their order the analysis misses the cache less.
   sort_processes(processes, &Snapshot::launcher_rank);
   drop_overtaken(processes);
@@ -60,9 +60,11 @@ Report judge(std::vector<ProcessSnapshots> processes, const CheckpointPool& pool
 
   Report then;
   Report now;
-  run_both([&] { then = judge_moment(saved, pool, round, {.own_timeout = occasion.own_timeout}); }, [&] { now = judge_moment(latest, pool, 0, occasion); });
+  run_both([&] { then = judge_moment(saved, pool, round, {.own_timeout = occasion.own_timeout}); },
+           [&] { now = judge_moment(latest, pool, 0, occasion); });
   // The answers have the newer stacks.
-  if (occasion.answered && !now.mismatch && now.verdict == then.verdict && now.culprit_ranks() == then.culprit_ranks())
+  if (occasion.answered && !now.mismatch && now.verdict == then.verdict &&
+      now.culprit_ranks() == then.culprit_ranks())
     return now;
   Report report = reconcile(std::move(then), std::move(now));
   // A mismatch is reported before its waits are overdue, so they may be in heartbeats alone.
@@ -86,8 +88,8 @@ std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const Ch
     reports.push_back(judge(std::move(processes), pool, run_both, occasion));
     reports.back().asked = occasion.answered.has_value();
     for (const RankInfo& rank : reports.back().ranks) {
-      if (occasion.answered && !occasion.answered->contains(rank.snapshot->instance) && !rank.snapshot->gone &&
-          !rank.snapshot->exited && !reports.back().ended)
+      if (occasion.answered && !occasion.answered->contains(rank.snapshot->instance) &&
+          !rank.snapshot->gone && !rank.snapshot->exited && !reports.back().ended)
         reports.back().unanswered.push_back(rank.label);
     }
     reports.back().job = ids.insert(job_id(oldest)).second ? job_id(oldest) : oldest.instance;
@@ -97,7 +99,8 @@ std::vector<Report> analyze(std::span<const Snapshot* const> snapshots, const Ch
 
 bool sharpen(Report& report) {
   const auto is_unmarked = [](const Link& link) { return link.example.operation.gpu == GpuState::Unknown; };
-  if (report.mismatch || report.unchecked != 0 || std::ranges::any_of(report.chain, is_unmarked)) return false;
+  if (report.mismatch || report.unchecked != 0 || std::ranges::any_of(report.chain, is_unmarked))
+    return false;
   find_skipped_call(report);
   return true;
 }

@@ -133,7 +133,9 @@ Doubters find_doubters(const Job& job, uint32_t rank) {
       if (other.presence == Presence::Silent) doubters.silent.insert(member.rank);
       // After a timeout, one that was lost before it would have gone silent.
       doubters.unheard =
-          doubters.unheard || (troubled && process.since < dead.timeout && other.presence == Presence::Running && !other.snapshot->gone);
+          doubters.unheard ||
+          (troubled && (process.since < dead.timeout || saw_an_error(dead) || dead.signal == SIGABRT) &&
+           other.presence == Presence::Running && !other.snapshot->gone);
     }
   }
   return doubters;
@@ -165,7 +167,8 @@ bool closed_everything(const Snapshot& snapshot) noexcept {
 bool is_cancelled_receive(const Snapshot& snapshot, const Operation& operation) noexcept {
   // An _exit with status 0 looks like a death that nobody saw.
   const auto is_closed = [](const Membership& member) { return member.state >= MemberState::Destroyed; };
-  return operation.aborted && snapshot.channels[operation.channel].flow == Flow::Recv && snapshot.exit_status == 0 &&
+  return operation.aborted && snapshot.channels[operation.channel].flow == Flow::Recv &&
+         snapshot.exit_status == 0 &&
          (snapshot.exited ||
           (snapshot.gone && snapshot.signal == 0 && std::ranges::all_of(snapshot.memberships, is_closed)));
 }
@@ -177,7 +180,8 @@ std::unordered_set<uint64_t> gone_before_their_nodes(std::span<const Snapshot* c
   std::unordered_map<uint64_t, Duration> last_told;
   for (const Snapshot* snapshot : snapshots) {
     last_alive[snapshot->clock] = std::max({last_alive[snapshot->clock], snapshot->pulse, snapshot->died});
-    if (was_told_to_end(*snapshot)) last_told[snapshot->clock] = std::max(last_told[snapshot->clock], snapshot->died);
+    if (was_told_to_end(*snapshot))
+      last_told[snapshot->clock] = std::max(last_told[snapshot->clock], snapshot->died);
   }
   for (const Snapshot* snapshot : snapshots) {
     if (snapshot->died == Duration{} || was_told_to_end(*snapshot)) continue;
@@ -202,7 +206,8 @@ bool was_fatal_exit(const Job& job, uint32_t rank) {
 
 bool died_of_a_fault(const Snapshot& snapshot) noexcept {
   return snapshot.gone && !was_told_to_end(snapshot) &&
-         (is_memory_fault(snapshot.signal) || snapshot.out_of_memory == OutOfMemory::Yes || snapshot.signal == SIGABRT || snapshot.exit_status != 0);
+         (is_memory_fault(snapshot.signal) || snapshot.out_of_memory == OutOfMemory::Yes ||
+          snapshot.signal == SIGABRT || snapshot.exit_status != 0);
 }
 
 bool needs_no_other_cause(const Snapshot& snapshot) noexcept {
@@ -223,8 +228,19 @@ std::unordered_map<uint64_t, Duration> waits_for_the_vanished(std::span<const Sn
       kept = std::max(kept, {operation.waited, operation.position});
     }
   }
+  std::unordered_map<uint64_t, Duration> lived;  // by communicator and position
   for (const Snapshot* snapshot : snapshots) {
     for (const LastMeeting& met : snapshot->last_meetings) {
+      Duration& longest_life = lived[combine(met.communicator, met.position)];
+      longest_life = std::max(longest_life, met.ago);
+    }
+  }
+  for (const Snapshot* snapshot : snapshots) {
+    for (const LastMeeting& met : snapshot->last_meetings) {
+      // A death with a witness was no kill of the whole node.
+      if (snapshot->died != Duration{} && !was_told_to_end(*snapshot))
+        waits[snapshot->instance] =
+            std::max(waits[snapshot->instance], lived[combine(met.communicator, met.position)] - met.ago);
       const auto [waited, position] = longest[met.communicator];
       if (snapshot->gone && position > met.position)
         waits[snapshot->instance] = std::max(waits[snapshot->instance], waited - met.ago);

@@ -24,7 +24,7 @@ std::unordered_set<uint64_t> gone_before_their_nodes(std::span<const Snapshot* c
 // Whether the rank exited with an error of its own, and the job was killed after that.
 bool was_fatal_exit(const Job& job, uint32_t rank);
 
-// For each process that has vanished, how long the others are known to have waited for it since. They
+// For each process that has vanished, how long the others are known to have waited or lived since. They
 // finished its last collective when it did.
 std::unordered_map<uint64_t, Duration> waits_for_the_vanished(std::span<const Snapshot* const> snapshots);
 

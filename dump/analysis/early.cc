@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "dump/analysis/deaths.h"
-#include "dump/analysis/follower.h"
+#include "dump/analysis/outrun.h"
 #include "dump/format/periods.h"
 
 namespace hangtrace {
@@ -11,6 +11,8 @@ namespace {
 
 // Between the first and the last signal of a launcher or a person that ends a job.
 constexpr Duration kEndingTakes = std::chrono::seconds(2);
+// Of a framework. A process that ends itself sooner has more likely failed in another thread.
+constexpr Duration kLeastPatience = std::chrono::seconds(5);
 
 bool is_watched(const Snapshot& snapshot) { return snapshot.knows().liveness && snapshot.knows().ages; }
 
@@ -24,7 +26,8 @@ bool was_killed(const Job& job, const Occasion& occasion) {
     return process.presence == Presence::Running && ended_badly(*process.snapshot);
   };
   const auto has_stopped = [&](const Job::Process& process) {
-    return *occasion.wall_clock - process.snapshot->pulse_wall() > stale_after(occasion.pace_of(*process.snapshot));
+    return *occasion.wall_clock - process.snapshot->pulse_wall() >
+           stale_after(occasion.pace_of(*process.snapshot));
   };
   return job.ended || std::ranges::any_of(job.processes, went_with_its_node) ||
          (occasion.wall_clock && std::ranges::all_of(job.processes, has_stopped));
@@ -34,8 +37,11 @@ bool was_killed(const Job& job, const Occasion& occasion) {
 Early why_it_counts(const Snapshot& snapshot, const Operation& operation, Early of_the_job) {
   if (operation.waited < worth_giving_up_after(snapshot.timeout) || is_cancelled_receive(snapshot, operation))
     return Early::No;
-  if (operation.stopped() || snapshot.signal == SIGABRT) return Early::GivenUp;
-  if (ended_badly(snapshot) && snapshot.membership_of(operation).error != 0) return Early::GivenUp;
+  const bool lost_patience =
+      snapshot.signal == SIGABRT || (ended_badly(snapshot) && snapshot.membership_of(operation).error != 0);
+  if (operation.stopped() ||
+      (lost_patience && operation.waited >= std::min(kLeastPatience, settled_after(snapshot.timeout))))
+    return Early::GivenUp;
   if (operation.waited < settled_after(snapshot.timeout)) return Early::No;
   if (ended_badly(snapshot))
     return snapshot.exit_status != 0 && !was_told_to_end(snapshot) ? Early::GivenUp : Early::Killed;
@@ -45,29 +51,33 @@ Early why_it_counts(const Snapshot& snapshot, const Operation& operation, Early 
 
 struct EarlyWaits {
   EarlyWaits(const Job& job, const Occasion& occasion) {
-    std::unordered_map<uint64_t, Duration> usual;
     for (const Job::Process& process : job.processes) {
       if (!is_watched(*process.snapshot) || process.snapshot->terminated) return;
       for (const UsualWait& wait : process.snapshot->usual_waits)
         usual[wait.origin] = std::max(usual[wait.origin], wait.longest);
     }
-    const Early of_the_job = was_killed(job, occasion) ? Early::Killed : occasion.answered ? Early::Asked : Early::No;
+    const Early of_the_job = was_killed(job, occasion) ? Early::Killed
+                             : occasion.answered       ? Early::Asked
+                                                       : Early::No;
     std::optional<bool> carried_on;
     for (const Job::Process& process : job.processes) {
       const Snapshot& snapshot = *process.snapshot;
       for (const Operation& operation : snapshot.pending) {
         const Early reason = why_it_counts(snapshot, operation, of_the_job);
-        if (reason == Early::No || process.died_by_itself || operation.waited <= usual[operation.origin]) continue;
+        if (reason == Early::No || process.died_by_itself || operation.waited <= usual[operation.origin])
+          continue;
         const bool ended = snapshot.gone || snapshot.exited;
         if (ended && !carried_on) carried_on = was_left_behind(job, process.first_rank);
         if (ended && *carried_on) continue;
         operations.insert(&operation);
         waiters.insert(&snapshot);
         why = std::max(why, reason);
-        patience = std::min({patience, settled_after(snapshot.timeout), reason == Early::GivenUp ? operation.waited / 2 : patience});
+        patience = std::min({patience, settled_after(snapshot.timeout),
+                             reason == Early::GivenUp ? operation.waited / 2 : patience});
         shortest = std::min(shortest, operation.waited);
         if (!ended && !operation.stopped()) continue;
-        const Duration end = snapshot.pulse - (operation.stopped() ? operation.age - operation.waited : Duration{});
+        const Duration end =
+            snapshot.pulse - (operation.stopped() ? operation.age - operation.waited : Duration{});
         Duration& first = first_end.try_emplace(snapshot.clock, end).first->second;
         first = std::min(first, end);
       }
@@ -76,6 +86,7 @@ struct EarlyWaits {
 
   std::unordered_set<const Operation*> operations;
   std::unordered_set<const Snapshot*> waiters;
+  std::unordered_map<uint64_t, Duration> usual;  // by origin
   Early why = Early::No;
   Duration patience = Duration::max();
   Duration shortest = Duration::max();
@@ -85,111 +96,71 @@ struct EarlyWaits {
 // Whether a process that is gone had stood still through the waits, and went only when they were cut short.
 bool lived_through(const Snapshot& snapshot, const EarlyWaits& waits) {
   if (waits.waiters.contains(&snapshot) || snapshot.still_for() < waits.patience / 2) return false;
-  if (was_told_to_end(snapshot) || snapshot.signal == SIGKILL) return snapshot.still_for() + kEndingTakes >= waits.shortest;
+  if (was_told_to_end(snapshot) || snapshot.signal == SIGKILL)
+    return snapshot.still_for() + kEndingTakes >= waits.shortest;
   const auto first = waits.first_end.find(snapshot.clock);
   return first != waits.first_end.end() && first->second <= snapshot.pulse;
 }
 
-// Shows each process as it was when the waits were cut short.
+// Shows each process as it was when the waits were cut short. One that its neighbours have left behind by
+// more than a heartbeat was frozen then.
 void turn_back(Job& job, const EarlyWaits& waits, const Occasion& occasion) {
-  std::unordered_map<uint64_t, Duration> answered_at;  // by clock
+  std::unordered_map<uint64_t, Duration> last_pulse;  // by clock
   for (const Job::Process& process : job.processes) {
     const Snapshot& snapshot = *process.snapshot;
-    if (occasion.answered && occasion.answered->contains(snapshot.instance)) answered_at[snapshot.clock] = snapshot.pulse;
+    if (is_final(snapshot, occasion))
+      last_pulse[snapshot.clock] = std::max(last_pulse[snapshot.clock], snapshot.pulse);
   }
   for (Job::Process& process : job.processes) {
     const Snapshot& snapshot = *process.snapshot;
-    const Duration lag = answered_at[snapshot.clock] - snapshot.pulse;
+    const Duration lag = last_pulse[snapshot.clock] - snapshot.pulse;
     if (process.presence == Presence::Gone && !process.died_by_itself && lived_through(snapshot, waits)) {
       process.presence = Presence::Running;
       process.since = {};
-    } else if (process.presence == Presence::Running && !snapshot.gone && lag > waits.patience + kTogether &&
-               occasion.answered && !occasion.answered->contains(snapshot.instance)) {
+    } else if (process.presence == Presence::Running && !is_final(snapshot, occasion) &&
+               snapshot.round == 0 && lag > heartbeat_period(occasion.pace_of(snapshot)) + kTogether) {
       process.presence = Presence::Silent;
       process.since = lag;
     }
   }
 }
 
-// Whether it is known to be from the end of the wait or later.
-bool is_final(const Snapshot& snapshot, const Occasion& occasion) {
-  return snapshot.gone || snapshot.exited ||
-         (occasion.answered && occasion.answered->contains(snapshot.instance));
-}
-
-void set_outrun(Report& report) {
-  report.verdict = Verdict::Unknown;
-  report.cause = Cause::Outrun;
-  report.provisional = true;
-}
-
-// A process that has stood still for an eighth of the timeout says so, and says at once when it moves again.
-bool is_current(const Snapshot& snapshot, const RankOperation& wait, const Occasion& occasion) {
-  const Snapshot& waiter = *wait.rank.snapshot;
-  const Duration heartbeat = heartbeat_period(occasion.pace_of(snapshot));
-  const Duration ended_ago = wait.operation.stopped() ? wait.operation.age - wait.operation.waited : Duration{};
-  if (is_final(snapshot, occasion) || snapshot.still_for() >= std::max(heartbeat, wait.operation.waited - 2 * heartbeat))
- return true;
-  // Two reporters that do not hear each other may give one number to rounds that lie far apart.
-  if (snapshot.round != 0 && snapshot.still_for() >= wait.operation.waited / 2) return true;
-  if (snapshot.clock == waiter.clock) return waiter.pulse - ended_ago - snapshot.pulse <= kTogether;
-  return wait.operation.waited >= 3 * heartbeat && waiter.pulse_wall() - snapshot.pulse_wall() <= 2 * heartbeat;
-}
-
 std::optional<Report> follow_early(const Job& job, const std::unordered_set<const Operation*>& operations,
                                    Duration patience, const Occasion& occasion) {
   Follower follower(job, patience);
-  std::optional<Report> report = follower.follow(follower.find_roots([&](const Launch& launch) {
-    return std::ranges::any_of(launch.operations, [&](const Operation* one) { return operations.contains(one); });
-  }));
-  if (!report) return report;
+  const Follower::Roots roots = follower.find_roots([&](const Launch& launch) {
+    return std::ranges::any_of(launch.operations,
+                               [&](const Operation* one) { return operations.contains(one); });
+  });
+  std::optional<Report> report = follower.follow(roots);
+  if (!report) return doubt_fresh_arrivals(job, follower.launches(), roots, occasion);
   follower.widen(*report, follower.find_roots([](const Launch& launch) { return launch.settled; }));
   spare_the_outrun(*report, occasion);
-  if (report->verdict != Verdict::Transport) return report;
-  // A rank may have frozen in the operation before the last one came.
-  const RankOperation& longest = report->waits.front();
-  for (const RankOperation& wait : report->waits) {
-    const Snapshot& snapshot = *wait.rank.snapshot;
-    const Duration heartbeat = heartbeat_period(occasion.pace_of(snapshot));
-    const auto counts = [&](const Operation& one) { return operations.contains(&one); };
-    const bool is_alike = std::ranges::any_of(snapshot.pending, counts) &&
-        longest.operation.waited - wait.operation.waited <= heartbeat + kTogether &&
-        std::chrono::abs(longest.rank.snapshot->pulse_wall() - snapshot.pulse_wall()) <= heartbeat + kTogether;
-    if (is_alike || snapshot.round != 0 || is_final(snapshot, occasion)) continue;
-    report->others = {{wait.rank, Cause::Outrun}};
-    set_outrun(*report);
-  }
+  if (report->verdict == Verdict::Transport) doubt_transport(*report, operations, occasion);
   return report;
 }
 
 }  // namespace
 
-void spare_the_outrun(Report& report, const Occasion& occasion) {
-  if (report.waits.empty() || report.culprits.empty()) return;
-  const auto outrun = std::ranges::stable_partition(report.culprits, [&](const Culprit& culprit) {
-    return culprit.rank.snapshot == nullptr || culprit.rank.presence != Presence::Running ||
-           is_current(*culprit.rank.snapshot, report.waits.front(), occasion);
-  });
-  if (outrun.empty()) return;
-  // A cycle needs all its links.
-  const auto spared = report.verdict == Verdict::Deadlock ? report.culprits.begin() : outrun.begin();
-  report.others.insert(report.others.end(), spared, report.culprits.end());
-  report.culprits.erase(spared, report.culprits.end());
-  sort_by_label(report.others);
-  if (report.culprits.empty()) set_outrun(report);
-}
-
 std::optional<Report> judge_early(Job& job, const Occasion& occasion, std::optional<Report> failure) {
-  const EarlyWaits waits(job, occasion);
+  EarlyWaits waits(job, occasion);
   if (waits.operations.empty()) return failure;
   const std::vector<Job::Process> as_they_are = job.processes;
   turn_back(job, waits, occasion);
   std::optional<Report> report = follow_early(job, waits.operations, waits.patience, occasion);
+  // The wait may have grown long for another reason, with this rank only now taking its usual time.
+  if (report && report->verdict == Verdict::DeviceStall && !report->chain.empty()) {
+    const Duration usual = waits.usual[report->chain.back().example.operation.origin];
+    spare(*report, Cause::StillMoving, [&](const Culprit& culprit) {
+      return culprit.cause == Cause::GpuBehind && culprit.rank.snapshot->still_for() <= usual;
+    });
+  }
 
   const auto is_a_cause = [&](const Culprit& culprit) {
     const std::optional<uint32_t> rank = job.rank_labelled(culprit.rank.label);
     return culprit.cause == Cause::GpuFault || !rank ||
-           (job.process_of(*rank).presence != Presence::Running && !waits.waiters.contains(culprit.rank.snapshot));
+           (job.process_of(*rank).presence != Presence::Running &&
+            !waits.waiters.contains(culprit.rank.snapshot));
   };
   const bool failure_decides =
       failure && (failure->culprits.empty() ? report && report->verdict == Verdict::Unknown
@@ -202,8 +173,8 @@ std::optional<Report> judge_early(Job& job, const Occasion& occasion, std::optio
   // Its process may be on its way to a clean exit.
   const auto is_open_receive = [](const RankOperation& wait) {
     const Snapshot& snapshot = *wait.rank.snapshot;
-    return snapshot.channels[wait.operation.channel].flow == Flow::Recv && wait.operation.aborted && !snapshot.gone &&
-           !snapshot.exited;
+    return snapshot.channels[wait.operation.channel].flow == Flow::Recv && wait.operation.aborted &&
+           !snapshot.gone && !snapshot.exited;
   };
   report->provisional = report->provisional || std::ranges::all_of(report->waits, is_open_receive);
   return report;

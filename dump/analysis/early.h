@@ -10,10 +10,6 @@ namespace hangtrace {
 // the ranks that were only ended for it count as running.
 std::optional<Report> judge_early(Job& job, const Occasion& occasion, std::optional<Report> failure);
 
-// A wait that is short beside the time between heartbeats may be newer than the last one of a rank that it
-// seems to lack. This takes such ranks out of the culprits.
-void spare_the_outrun(Report& report, const Occasion& occasion);
-
 std::optional<Lull> find_lull(const Job& job, const Occasion& occasion);
 
 }  // namespace hangtrace

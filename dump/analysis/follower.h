@@ -12,7 +12,8 @@ class Follower {
   using Roots = std::vector<uint32_t>;  // launches
 
   // `patience` stands in for the timeout if it is shorter.
-  explicit Follower(const Job& job, Duration patience = Duration::max()) : job_(job), launches_(job, patience) {}
+  explicit Follower(const Job& job, Duration patience = Duration::max())
+      : job_(job), launches_(job, patience) {}
 
   // The waiting launches that `is_root` picks, by rank. Those with detail come first, to serve as examples.
   Roots find_roots(const std::function<bool(const Launch&)>& is_root);

@@ -184,7 +184,8 @@ void Job::judge_presence(std::span<const Snapshot* const> snapshots, uint32_t ro
       if (process.since <= kTogether) process.since = sighting->second.since;
       // The lag stops growing once its neighbours have exited, and the silence does not.
       if (!sighting->second.gone) process.since = std::max(process.since, sighting->second.since);
-    } else if (snapshot.gone && (process.since > kTogether || died_of_a_fault(snapshot) || first.contains(snapshot.instance))) {
+    } else if (snapshot.gone && (process.since > kTogether || died_of_a_fault(snapshot) ||
+                                 first.contains(snapshot.instance))) {
       process.presence = Presence::Gone;
     } else if (process.since > stale_after(snapshot.timeout) && (round == 0 || snapshot.round != round)) {
       process.presence = Presence::Silent;
@@ -195,8 +196,9 @@ void Job::judge_presence(std::span<const Snapshot* const> snapshots, uint32_t ro
     if (process.presence == Presence::Gone && closed_everything(snapshot))
       process.presence = Presence::Exited;
     process.died_by_itself =
-        process.presence == Presence::Gone && (is_memory_fault(snapshot.signal) ||
-        snapshot.out_of_memory == OutOfMemory::Yes || (snapshot.signal == SIGKILL && one_kill));
+        process.presence == Presence::Gone &&
+        (is_memory_fault(snapshot.signal) || snapshot.out_of_memory == OutOfMemory::Yes ||
+         (snapshot.signal == SIGKILL && one_kill));
     ended = ended && (snapshot.exited || snapshot.gone || process.presence == Presence::Gone);
   }
 }

@@ -22,7 +22,7 @@ class Job {
     Presence presence = Presence::Running;
     Duration since{};
     bool died_by_itself = false;  // of a memory fault, or of a kill that was meant for it alone
-    uint32_t first_rank = 0;  // its ranks are adjacent in Job::ranks
+    uint32_t first_rank = 0;      // its ranks are adjacent in Job::ranks
     uint32_t rank_count = 0;
     std::span<uint32_t> rank_of;          // by membership
     std::span<uint32_t> communicator_of;  // by membership

@@ -61,7 +61,8 @@ void Launches::add_rank(uint32_t rank) {
                     (snapshot.memberships[channel.membership].error != 0 && !launch.teardown);
     // A rank that died by itself before the timeout is to blame, whatever it was waiting for.
     launch.overdue = launch.waited >= (process.died_by_itself ? snapshot.timeout : patience(rank));
-    launch.settled = launch.overdue || (!process.died_by_itself && launch.waited >= settled_after(patience(rank)));
+    launch.settled =
+        launch.overdue || (!process.died_by_itself && launch.waited >= settled_after(patience(rank)));
     slots_.push_back({operation.channel, index, operation.position});
   }
   std::ranges::sort(std::span(slots_).subspan(first_slot_[rank]), {},

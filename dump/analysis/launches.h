@@ -60,7 +60,9 @@ class Launches {
   // `patience` stands in for the timeout if it is shorter.
   explicit Launches(const Job& job, Duration patience = Duration::max());
 
-  [[nodiscard]] Duration patience(uint32_t rank) const { return std::min(patience_, job_.snapshot_of(rank).timeout); }
+  [[nodiscard]] Duration patience(uint32_t rank) const {
+    return std::min(patience_, job_.snapshot_of(rank).timeout);
+  }
 
   [[nodiscard]] const Launch& operator[](uint32_t index) const { return launches_[index]; }
   [[nodiscard]] uint32_t size() const { return static_cast<uint32_t>(launches_.size()); }

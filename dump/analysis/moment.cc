@@ -8,6 +8,7 @@
 #include "dump/analysis/early.h"
 #include "dump/analysis/follower.h"
 #include "dump/analysis/outdated.h"
+#include "dump/analysis/outrun.h"
 #include "dump/format/periods.h"
 
 namespace hangtrace {
@@ -30,11 +31,13 @@ bool involves(const Report& report, const std::vector<Culprit>& ranks) {
 // Each `follow` function gives the part of a report that the wait graph decides, or nothing.
 class Judge {
  public:
-  Judge(std::span<const Snapshot* const> snapshots, uint32_t round, const Occasion& occasion) : job_(snapshots, round), round_(round), occasion_(occasion) {}
+  Judge(std::span<const Snapshot* const> snapshots, uint32_t round, const Occasion& occasion)
+      : job_(snapshots, round), round_(round), occasion_(occasion) {}
 
   Report judge(const CheckpointPool& pool) {
     std::optional<Report> stuck = follow_overdue();
-    if (stuck && occasion_.own_timeout > job_.processes.front().snapshot->timeout) spare_the_outrun(*stuck, occasion_);
+    if (stuck && occasion_.own_timeout > job_.processes.front().snapshot->timeout)
+      spare_the_outrun(*stuck, occasion_);
     if (!stuck) stuck = judge_early(job_, occasion_, follow_failures());
     const bool is_stuck = stuck.has_value();
     Report report = std::move(stuck).value_or(Report());
@@ -106,12 +109,14 @@ class Judge {
       const Job::Process& process = job_.process_of(launch.rank);
       const bool later = process.presence == Presence::Running || process.since + kTogether < *earliest;
       // A launcher may kill the others at once, but it kills with a signal, and not before a rank has failed.
-      const bool killed_for_it = process.snapshot->gone && (exited_with_error || follower_.launches().lacks_peer(launch));
+      const bool killed_for_it =
+          process.snapshot->gone && (exited_with_error || follower_.launches().lacks_peer(launch));
       return !job_.faulted(launch.rank) &&
              (launch.failed || (later && (launch.waited >= kTogether || killed_for_it)));
     };
-    return follower_.follow(follower_.find_roots(outlived_it),
-                  [](const Ending& ending) { return ending.cause == Cause::GpuFault || ending.went_first; });
+    return follower_.follow(follower_.find_roots(outlived_it), [](const Ending& ending) {
+      return ending.cause == Cause::GpuFault || ending.went_first;
+    });
   }
 
   // A launcher may end the job before anybody is seen to wait for the rank. A job that runs on may have
@@ -125,7 +130,8 @@ class Judge {
       crashed.push_back(rank);
       const bool killed = info.snapshot->signal == SIGKILL &&
                           (job_.ended || info.since < stale_after(info.snapshot->timeout));
-      if (died_of_a_fault(*info.snapshot) || (!failed && (killed || was_fatal_exit(job_, rank)))) failed = rank;
+      if (died_of_a_fault(*info.snapshot) || (!failed && (killed || was_fatal_exit(job_, rank))))
+        failed = rank;
     }
     if (!failed || was_survived(job_, *failed)) return std::nullopt;
     std::erase_if(crashed, [&](uint32_t rank) {
@@ -173,7 +179,8 @@ class Judge {
 
 }  // namespace
 
-Report judge_moment(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool, uint32_t round, const Occasion& occasion) {
+Report judge_moment(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool, uint32_t round,
+                    const Occasion& occasion) {
   return Judge(snapshots, round, occasion).judge(pool);
 }
 

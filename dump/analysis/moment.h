@@ -11,6 +11,6 @@ namespace hangtrace {
 
 // Takes one snapshot per process. `round` is that of the report for which they were saved, or 0.
 Report judge_moment(std::span<const Snapshot* const> snapshots, const CheckpointPool& pool, uint32_t round,
- const Occasion& occasion);
+                    const Occasion& occasion);
 
 }  // namespace hangtrace

@@ -123,11 +123,24 @@ void doubt_old_heartbeats(Report& report, const Occasion& occasion) {
     report.others = std::exchange(report.culprits, {});
   }
   if (report.verdict != Verdict::Healthy || report.ended) return;
+  // An overdue wait looks harmless if a rank's last heartbeat shows it just arriving.
+  for (const RankInfo& rank : report.ranks) {
+    if (!report.lull || report.lull->wait.operation.waited < rank.snapshot->timeout) break;
+    const Duration behind = report.lull->wait.rank.snapshot->pulse_wall() - rank.snapshot->pulse_wall();
+    if (rank.presence != Presence::Running || behind <= too_old_after(occasion.pace_of(*rank.snapshot)))
+      continue;
+    report.verdict = Verdict::Unknown;
+    report.cause = Cause::Outrun;
+    report.others = {{rank, Cause::Outrun}};
+    report.waits = {std::exchange(report.lull, std::nullopt)->wait};
+    return;
+  }
   Duration youngest = Duration::max();
   for (const RankInfo& rank : report.ranks) {
     const Snapshot& snapshot = *rank.snapshot;
     const Duration age = occasion.wall_clock.value_or(Duration{}) - snapshot.pulse_wall();
-    if (!snapshot.knows().liveness || !snapshot.knows().ages || age <= too_old_after(occasion.pace_of(snapshot)))
+    if (!snapshot.knows().liveness || !snapshot.knows().ages ||
+        age <= too_old_after(occasion.pace_of(snapshot)))
       return;
     youngest = std::min(youngest, age);
   }

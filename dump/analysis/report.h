@@ -164,7 +164,7 @@ struct Report {
   bool terminated = false;  // HANGTRACE_ON_HANG=abort ended some of its processes
   bool asked = false;
   std::vector<GlobalRank> unanswered;  // of the ranks that were asked for their dumps
-  Duration stale_for{};     // with Cause::Stale
+  Duration stale_for{};                // with Cause::Stale
   // The last report, where the verdict no longer rests on it.
   std::optional<std::pair<Verdict, std::vector<GlobalRank>>> earlier;
   bool supersedes = false;  // that report's waits go on, but the blame has moved

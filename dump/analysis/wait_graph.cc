@@ -105,8 +105,9 @@ bool WaitGraph::waits_for_a_quiet_rank(const Launch& launch) {
     if (attendee.arrival != Arrival::NotCalled && attendee.arrival != Arrival::Queued) return false;
     const Snapshot& snapshot = job_.snapshot_of(attendee.member->rank);
     return casualty(attendee.member->rank) ||
-           std::ranges::all_of(snapshot.channels,
-                               [&](const Channel& channel) { return channel.quiet >= launches_.patience(launch.rank) / 2; });
+           std::ranges::all_of(snapshot.channels, [&](const Channel& channel) {
+             return channel.quiet >= launches_.patience(launch.rank) / 2;
+           });
   };
   return !launch.queued && std::ranges::any_of(launch.operations, [&](const Operation* operation) {
     const Meeting& meeting = launches_.meeting(launch, *operation);

@@ -58,9 +58,7 @@ void WaitGraph::expand_absence(Node& node) {
 
 void WaitGraph::expand_together(Node& node) {
   const Meeting& meeting = *node.meeting;
-  const auto timeout = [&](const Attendee& attendee) {
-    return launches_.patience(attendee.member->rank);
-  };
+  const auto timeout = [&](const Attendee& attendee) { return launches_.patience(attendee.member->rank); };
   Duration all_present = Duration::max();  // for how long, by the ranks that are still there
   for (const Attendee& attendee : meeting.attendees) {
     if (attendee.member != nullptr && attendee.launch && !casualty(*attendee.member)) {

@@ -9,8 +9,9 @@ Dump assemble(const Publish& publish, uint64_t author, Node& node) {
   Dump dump{.beat = publish.beat, .round_heard = publish.round_heard};
   const auto add = [&](uint64_t instance) {
     std::optional<Snapshot> snapshot =
-        publish.round != 0 ? node.saved(instance, publish.round)
-                           : node.read(instance, publish.history && instance == author, publish.stacks || publish.kept);
+        publish.round != 0
+            ? node.saved(instance, publish.round)
+            : node.read(instance, publish.history && instance == author, publish.stacks || publish.kept);
     if (!snapshot) return;
     snapshot->round = publish.round;
     // Nobody has asked for these, and a job may stand still in every step.
@@ -35,7 +36,8 @@ Dump assemble(const Publish& publish, uint64_t author, Node& node) {
 Results run_errands(const Errands& errands, const Input& in, Node& node, Exchange& exchange) {
   uint64_t failures = exchange.failures();
   // A write is two calls in a folder.
-  const size_t writes = errands.notes.size() + errands.salvage.size() + (errands.heartbeat ? 1 : 0) + (errands.saved ? 1 : 0) + (errands.kept ? 1 : 0);
+  const size_t writes = errands.notes.size() + errands.salvage.size() + (errands.heartbeat ? 1 : 0) +
+                        (errands.saved ? 1 : 0) + (errands.kept ? 1 : 0);
   Results results{.calls = 2 * writes + errands.dumps.size() + (errands.notice.empty() ? 0 : 2)};
   if (errands.heartbeat) {
     Dump dump = assemble(*errands.heartbeat, in.self.instance(), node);

@@ -32,7 +32,9 @@ void borrow_threads(Detail& own, const Detail& other) {
 
 bool stands_as_before(const Snapshot& newer, const Snapshot& older) {
   const auto lasts = [&](const Operation& wait) {
-    const auto is_it = [&](const Operation& one) { return one.id == wait.id && one.position == wait.position; };
+    const auto is_it = [&](const Operation& one) {
+      return one.id == wait.id && one.position == wait.position;
+    };
     return wait.waited >= worth_giving_up_after(older.timeout) && std::ranges::any_of(newer.pending, is_it);
   };
   return has_made_no_call(newer, older) || std::ranges::any_of(older.pending, lasts);

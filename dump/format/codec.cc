@@ -109,13 +109,17 @@ void parse_states(std::string_view bytes, Dump& dump) {
     switch (in.tag()) {
       case kNeighbour:
         if (dump.snapshots.size() >= kMaxSnapshots) throw FormatError("corrupt: a list is too long");
-        return wire::get(in, dump.snapshots);
+        wire::get(in, dump.snapshots);
+        break;
       case kBeat:
-        return wire::get(in, dump.beat);
+        wire::get(in, dump.beat);
+        break;
       case kRoundHeard:
-        return wire::get(in, dump.round_heard);
+        wire::get(in, dump.round_heard);
+        break;
       default:
-        return wire::get_member(in, author);
+        wire::get_member(in, author);
+        break;
     }
   });
   dump.snapshots.front() = std::move(author);
@@ -132,11 +136,14 @@ void parse_details(std::string_view bytes, Dump& dump) {
   wire::for_each_field(bytes, [&](protozero::pbf_reader& in) {
     switch (in.tag()) {
       case kDetailIndex:
-        return wire::get(in, index);
+        wire::get(in, index);
+        break;
       case kNeighbour:
-        return wire::get(in, detail_of(index));
+        wire::get(in, detail_of(index));
+        break;
       default:
-        return wire::get_member(in, detail_of(0));
+        wire::get_member(in, detail_of(0));
+        break;
     }
   });
   for (const Snapshot& snapshot : dump.snapshots) {

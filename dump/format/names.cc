@@ -22,7 +22,8 @@ bool is_dump(std::string_view name) noexcept {
 
 bool is_bookkeeping(std::string_view name) noexcept {
   return name.ends_with(kNoticeSuffix) || name.ends_with(kAlarmSuffix) || name.ends_with(kLinkSuffix) ||
-         name.ends_with(kAskSuffix) || name.ends_with(kClaimSuffix) || (name.starts_with('.') && name.ends_with(kDraftSuffix));
+         name.ends_with(kAskSuffix) || name.ends_with(kClaimSuffix) ||
+         (name.starts_with('.') && name.ends_with(kDraftSuffix));
 }
 
 std::string dump_stem(const Snapshot& author) {
@@ -35,7 +36,9 @@ std::string dump_stem(const Snapshot& author) {
 }
 
 std::string file_name(const Snapshot& author) {
-  return dump_stem(author).append(author.round != 0 ? kHangSuffix : author.kept ? kStacksSuffix : kDumpSuffix);
+  return dump_stem(author).append(author.round != 0 ? kHangSuffix
+                                  : author.kept     ? kStacksSuffix
+                                                    : kDumpSuffix);
 }
 
 std::string link_name(uint64_t communicator, uint64_t home) {

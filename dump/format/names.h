@@ -9,8 +9,8 @@ namespace hangtrace {
 std::string default_folder();
 std::string live_folder();
 
-constexpr std::string_view kDumpSuffix = ".dump";  // the latest snapshots
-constexpr std::string_view kHangSuffix = ".hang";  // those that were saved for the latest report
+constexpr std::string_view kDumpSuffix = ".dump";      // the latest snapshots
+constexpr std::string_view kHangSuffix = ".hang";      // those that were saved for the latest report
 constexpr std::string_view kStacksSuffix = ".stacks";  // those with the latest stacks from outside a report
 constexpr std::string_view kLiveSuffix = ".live";
 constexpr std::string_view kNoticeSuffix = ".notice";

@@ -94,7 +94,7 @@ struct Operation {
   Duration waited{};     // without progress; it stops growing at an abort or a failure
   Duration host_time{};  // inside NCCL
   Duration gpu_time{};   // from reached to finished, where kernels marked both
-  uint64_t origin = 0;   // of one that has waited: equal for the same call from the same lines, in any process
+  uint64_t origin = 0;  // of one that has waited: equal for the same call from the same lines, in any process
 
   [[nodiscard]] bool stopped() const noexcept { return aborted || host == HostState::Failed; }
   // Tells it from the others in its snapshot.

@@ -49,7 +49,7 @@ void put(protozero::pbf_writer& out, uint32_t number, const T& value, bool alway
     out.add_bytes(number, serialize(value));
   } else if constexpr (std::is_signed_v<T>) {
     out.add_sint64(number, value);
-  } else if (always || value != T{}) {
+  } else if (always || static_cast<uint64_t>(value) != 0) {
     out.add_uint64(number, static_cast<uint64_t>(value));
   }
 }
@@ -104,7 +104,10 @@ void get(protozero::pbf_reader& in, T& value) {
   if constexpr (kIsVector<T>) {
     if (value.size() >= kMaxElements) throw FormatError("corrupt: a list is too long");
     if constexpr (kRecurs<typename T::value_type>) {
-      if (value.empty()) return get_recurring(in, value);
+      if (value.empty()) {
+        get_recurring(in, value);
+        return;
+      }
     }
     if (value.empty()) value.reserve(run_length(in));
     get(in, value.emplace_back());

@@ -65,7 +65,8 @@ std::optional<File> File::open_neighbour(const Descriptor& folder, const std::st
 
 std::optional<Snapshot> read_kept(const Header& header, Want want) {
   const Descriptor folder = open_private_folder(live_folder(), false);
-  std::optional<Dump> dump = try_to_read(open_in(folder, live_name(header.pid, header.instance, kHangSuffix)), want);
+  std::optional<Dump> dump =
+      try_to_read(open_in(folder, live_name(header.pid, header.instance, kHangSuffix)), want);
   return dump ? std::optional(std::move(dump->snapshots.front())) : std::nullopt;
 }
 

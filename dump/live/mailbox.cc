@@ -9,7 +9,8 @@ void read_mailbox(const Mailbox& mailbox, Snapshot& snapshot) {
     return Duration(static_cast<int64_t>(word.get() % (uint64_t{3} << 60)));
   };
   for (const auto& usual : mailbox.usual_waits) {
-    if (usual.longest.get() != 0) snapshot.usual_waits.push_back({usual.origin.get(), time_in(usual.longest)});
+    if (usual.longest.get() != 0)
+      snapshot.usual_waits.push_back({usual.origin.get(), time_in(usual.longest)});
   }
   if (snapshot.given_up.waited == Duration{}) {
     snapshot.given_up = {static_cast<Call>(mailbox.given_up.call.get()), mailbox.given_up.position.get(),

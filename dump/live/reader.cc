@@ -250,7 +250,8 @@ class Reader {
   // Of the operations that one abort ends, the oldest was stuck.
   void note_giving_up(const ScannedOperation& scanned) {
     const bool was_unfinished = on_host(scan_.channels[scanned.channel].flow) || lane(scanned) != nullptr;
-    if (!was_unfinished || stopped(scanned) <= gave_up_ || waited(scanned) < worth_giving_up_after(scan_.timeout))
+    if (!was_unfinished || stopped(scanned) <= gave_up_ ||
+        waited(scanned) < worth_giving_up_after(scan_.timeout))
       return;
     gave_up_ = stopped(scanned);
     snapshot_.given_up = {scanned.fields.arguments.call, scanned.fields.position, waited(scanned)};

@@ -113,7 +113,7 @@ void Protocol::keep_office(const Input& in, Output& out) {
 
   // A process that is cut off would take itself for the reporter. It prints a line of its own state instead.
   const Time turn = spokesman_.turn(in);
-  const bool stands_by = is_deputy && in.now < alarmed_at_ + periods_.eager_for + periods_.doomed;
+  const bool stands_by = in.now < alarmed_at_ + periods_.eager_for + periods_.doomed;
   const bool goes_on = reporter_ && notice && notice->author >= in.self.seniority && !notice->resigned;
   if (!leads && !(spokesman_.arrives() && (in.now >= turn || stands_by || goes_on))) {
     if (in.now < turn) out.wake_by(turn);

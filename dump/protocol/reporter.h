@@ -78,9 +78,9 @@ class Reporter {
   Time eager_until_ = kLongAgo;
   size_t heard_ = 0;
 
-  std::pair<uint64_t, Time> suspicion_;  // what the surveys have been saying, and since when
+  std::pair<uint64_t, Time> suspicion_;           // what the surveys have been saying, and since when
   std::pair<size_t, Time> crashes_{0, kLongAgo};  // and since when it has been that many
-  std::set<uint64_t> checked_;           // communicators whose Report::unchecked has had its round
+  std::set<uint64_t> checked_;                    // communicators whose Report::unchecked has had its round
   struct Round {
     Time began{};
     uint64_t blame = 0;

@@ -106,7 +106,8 @@ bool Reporter::has_collected(const Report& now, Time time) {
   const bool out_of_time =
       round_.read > asked + periods_.collect + sight_.silence(periods_) + 2 * sight_.lag();
   basis_ = Basis::Saved;
-  if (now.early != Early::No && now.provisional && !now.ended && time < round_.began + periods_.provisional) return false;
+  if (now.early != Early::No && now.provisional && !now.ended && time < round_.began + periods_.provisional)
+    return false;
   if (count.awaited == 0) return true;
   if (now.verdict == Verdict::Dead) {
     // It may have ended because of a loss on another node that nobody has heard of yet.
@@ -126,6 +127,11 @@ bool Reporter::has_collected(const Report& now, Time time) {
 
 void Reporter::begin_announcing(Time time) {
   task_ = Task::LoadingDetail;
+  // The dumps may not bear out the fact for which the others' answers were not awaited.
+  const uint32_t round = notice_.episode.round;
+  if (notice_.episode.collecting && !is_fact(roster_.judge(basis_, round)) &&
+      roster_.count(round).unanswered != 0)
+    basis_ = Basis::Answers;
   const Report& heartbeats = roster_.judge(Basis::Heartbeats);
   expected_ = heartbeats.verdict != Verdict::Healthy ? blame_of(heartbeats) : 0;
   std::vector<std::string> names =
@@ -142,6 +148,11 @@ void Reporter::announce(Time time, Output& out) {
   if (report.verdict == Verdict::Healthy) {
     rest_until_ = time + periods_.heartbeat;
     return;
+  }
+  // Dumps with this round's number may be from another reporter's, and from before their ranks were ended.
+  if (report.verdict == Verdict::Transport && !report.ended && !roster_.is_current()) {
+    report.verdict = Verdict::Unknown;
+    report.cause = Cause::Unheard;
   }
   const uint64_t blame = blame_of(report);
   // The wait that a mismatch was sure to cause needs fresh stacks, but no more words.

@@ -46,7 +46,7 @@ Roster::Process& Roster::update(Snapshot snapshot, Time now, bool recent) {
     process.changed = now;
     if (recent) process.heard = now;
     process.progress_at_silence.reset();
-    process.outdated = false;
+    process.outdated = process.frozen = false;
   }
   if (added || !is_newer(process.latest, snapshot)) process.latest = std::move(snapshot);
   return process;
@@ -105,6 +105,7 @@ void Roster::take_heartbeat(Source& source, Dump dump, Time now) {
                              : kNever;
     source.processes.push_back(snapshot.instance);
     Process& process = update(std::move(snapshot), now, fresh);
+    process.frozen = behind > periods_.stale && written - process.latest.pulse > periods_.stale;
     process.dead_by = std::min(process.dead_by, dead_by);
     // One that its spokesman finds frozen has given all the answer that it will.
     if ((behind <= kTogether || behind > periods_.stale) && !process.local)
@@ -176,7 +177,7 @@ void Roster::judge_silences(Time began) {
   current_ = true;
   for (auto& [instance, process] : processes_) {
     if (process.local || process.ended() || !process.ours) continue;
-    if (!process.progress_at_silence &&
+    if (!process.progress_at_silence && !process.frozen &&
         began - std::max(process.changed, sight_.blinded()) <= sight_.silence(periods_)) {
       process.outdated = began - process.changed > periods_.stale;
       current_ = current_ && began - process.heard <= periods_.late + periods_.tick + sight_.lag();

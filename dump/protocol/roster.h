@@ -79,6 +79,7 @@ class Roster {
     uint32_t round_heard = 0;                     // it has run since that request
     std::optional<uint64_t> progress_at_silence;  // set while it is silent
     bool outdated = false;                        // as in a Sighting
+    bool frozen = false;                          // its spokesman says so
     bool local = false;
     bool ours = true;  // not of another run with the same ids
 

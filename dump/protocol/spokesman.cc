@@ -41,7 +41,8 @@ void Spokesman::take_results(const Input& in) {
   } else if (results.notice) {
     read_notice(in);
   }
-  if (const uint64_t asked = owner_in(results.ask.value_or("")); asked != 0 && std::exchange(asked_, asked) != asked)
+  if (const uint64_t asked = owner_in(results.ask.value_or(""));
+      asked != 0 && std::exchange(asked_, asked) != asked)
     asked_at_ = in.now;
   if (results.saved_arrived == true) uploaded_ = uploading_;
   if (results.saved_arrived == false) upload_failed_ = in.now;
@@ -109,7 +110,10 @@ uint32_t Spokesman::wanted_round(const Input& in) const {
 }
 
 Relay Spokesman::relay(const Input& in) const {
-  Relay relay{.arrived = arrived_, .round = wanted_round(in), .lag = sight_.cache_lag(), .asked = asked_ != 0 ? asked_ : in.relay.asked};
+  Relay relay{.arrived = arrived_,
+              .round = wanted_round(in),
+              .lag = sight_.cache_lag(),
+              .asked = asked_ != 0 ? asked_ : in.relay.asked};
   if (!notice_ || !trusted_) return relay;
   if (notice_->episode.collecting || notice_->episode.open) relay.heard = notice_changed_;
   relay.half_blind = notice_->half_blind && !notice_->resigned && !is_author_next_door_and_ended(in);

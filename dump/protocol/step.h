@@ -21,8 +21,8 @@ struct Neighbour {
   bool witnessed = false;    // this process was the first to know of that
   uint64_t news = 0;         // grows with each event that peers should hear of soon
   uint32_t saved_round = 0;
-  uint64_t kept = 0;      // how often it has taken its stacks outside a round
-  uint64_t answered = 0;  // the last request of `hangtrace dump` that it took them for
+  uint64_t kept = 0;        // how often it has taken its stacks outside a round
+  uint64_t answered = 0;    // the last request of `hangtrace dump` that it took them for
   Time tried = kLongAgo;    // when it last went to the exchange as a spokesman
   Time arrived = kLongAgo;  // and when a heartbeat of its own last got there
 
@@ -80,8 +80,8 @@ struct Errands {
   std::optional<Publish> saved;
   std::optional<Publish> kept;
   std::vector<std::string> withdraw;  // dumps of this process's
-  std::vector<uint64_t> links;  // communicators that are to lead to this process's home
-  std::string notice;           // the names of notes to read, and of one to claim
+  std::vector<uint64_t> links;        // communicators that are to lead to this process's home
+  std::string notice;                 // the names of notes to read, and of one to claim
   std::string alarm;
   std::string ask;
   std::string claim;
@@ -89,11 +89,12 @@ struct Errands {
   std::vector<std::string> dumps;
   Want want = Want::State;
   std::optional<Save> save;
-  bool gather = false;           // read the snapshots of the node, as a heartbeat does too
+  bool gather = false;  // read the snapshots of the node, as a heartbeat does too
 
   [[nodiscard]] bool empty() const noexcept {
-    return !heartbeat && notes.empty() && salvage.empty() && !saved && !kept && withdraw.empty() && ask.empty() && links.empty() &&
-           notice.empty() && alarm.empty() && claim.empty() && !search && dumps.empty() && !save && !gather;
+    return !heartbeat && notes.empty() && salvage.empty() && !saved && !kept && withdraw.empty() &&
+           ask.empty() && links.empty() && notice.empty() && alarm.empty() && claim.empty() && !search &&
+           dumps.empty() && !save && !gather;
   }
 };
 

@@ -34,7 +34,8 @@ bool Survey::take_results(Input& in) {
                           : roster_.take(asked_[i], std::move(*results.dumps[i]), in.now);
   }
   if (!asked_.empty() && want_ == Want::State) {
-    const Duration each = std::max((in.now - asked_at_) / static_cast<int64_t>(std::max(asked_.size(), results.calls)), Duration(1));
+    const Duration each = std::max(
+        (in.now - asked_at_) / static_cast<int64_t>(std::max(asked_.size(), results.calls)), Duration(1));
     // Where every call is slow, the other duties would leave time for only one file after each.
     const auto fit = static_cast<size_t>(
         std::max(periods_.batch / each, std::min(periods_.longest_batch / each, kSmallBatch)));

@@ -59,8 +59,9 @@ std::string accusation(const Report& report) {
   const std::string who = ranks_text(ranks);
   const bool one = ranks.size() == 1;
   const char* has = one ? "has" : "have";
-  const std::string stuck =
-      report.chain.empty() ? "an operation" : operation_name(report.chain.back().example.operation);
+  const std::string stuck = !report.chain.empty()   ? operation_name(report.chain.back().example.operation)
+                            : !report.waits.empty() ? operation_name(report.waits.front().operation)
+                                                    : "an operation";
   const std::string needed =
       !report.chain.empty() && report.chain.back().absent.empty() ? stuck : needed_call(report);
   const Cause cause = report.culprits.empty() ? report.cause : report.culprits.front().cause;
@@ -143,7 +144,8 @@ std::string lull_text(const Report& report, const Lull& lull) {
       operation_name(lull.wait.operation), lull.behind.empty() ? "" : " for " + ranks_text(lull.behind));
   const std::string who = ranks_text({&lull.wait.rank.label, 1});
   if (report.ended) return fmt::format("the job was killed with no unusual wait; {} {}", who, wait);
-  return fmt::format("nothing is stuck yet; {} {}{}", who, wait, report.asked ? "" : "; hangtrace dump asks the job now");
+  return fmt::format("nothing is stuck yet; {} {}{}", who, wait,
+                     report.asked ? "" : "; hangtrace dump asks the job now");
 }
 
 }  // namespace

@@ -12,9 +12,10 @@ namespace hangtrace {
 namespace {
 
 Json describe(const RankInfo& rank) {
-  Json json{{"rank", rank.label},   {"host", nullptr},     {"pid", nullptr},
-            {"gpu", nullptr},       {"gpu_uuid", nullptr}, {"nccl_version", nullptr},
-            {"state", "no-record"}, {"signal", nullptr}, {"out_of_memory", nullptr},   {"threads", Json::array()}};
+  Json json{{"rank", rank.label},      {"host", nullptr},     {"pid", nullptr},
+            {"gpu", nullptr},          {"gpu_uuid", nullptr}, {"nccl_version", nullptr},
+            {"state", "no-record"},    {"signal", nullptr},   {"out_of_memory", nullptr},
+            {"threads", Json::array()}};
   if (rank.snapshot == nullptr) return json;
 
   if (rank.snapshot->knows().process)
@@ -109,7 +110,8 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
   json["undecided"] = chosen.is_undecided();
   json[chosen.supersedes ? "earlier" : "corrects"] = nullptr;
   json[chosen.supersedes ? "corrects" : "earlier"] =
-      chosen.earlier ? Json{{"verdict", name(chosen.earlier->first)}, {"culprits", chosen.earlier->second}} : Json();
+      chosen.earlier ? Json{{"verdict", name(chosen.earlier->first)}, {"culprits", chosen.earlier->second}}
+                     : Json();
   json["gave_up_earlier"] = gave_up_earlier(chosen);
   constexpr const char* kEarly[] = {"", "asked", "killed", "given-up"};
   json["before_timeout"] = text_or_null(kEarly[static_cast<size_t>(chosen.early)]);

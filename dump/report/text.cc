@@ -176,8 +176,9 @@ class Writer {
                                 : thread->id == rank.snapshot->pid ? "main thread: "
                                                                    : fmt::format("thread {}: ", thread->id);
       const Duration age = rank.snapshot->detail->threads_age;
-      row("", which + thread_text(*rank.snapshot->detail, *thread) +
-                  (age >= std::chrono::seconds(1) ? fmt::format(" (seen {} earlier)", duration_text(age)) : ""));
+      row("",
+          which + thread_text(*rank.snapshot->detail, *thread) +
+              (age >= std::chrono::seconds(1) ? fmt::format(" (seen {} earlier)", duration_text(age)) : ""));
     }
   }
 
@@ -275,17 +276,20 @@ class Writer {
                       culprits.empty() ? "" : ", naming " + ranks_text(culprits)));
     }
     if (const std::vector<GlobalRank> ranks = gave_up_earlier(report_); !ranks.empty()) {
-      const GivenUp& given_up = std::ranges::find(report_.ranks, ranks.front(), &RankInfo::label)->snapshot->given_up;
+      const GivenUp& given_up =
+          std::ranges::find(report_.ranks, ranks.front(), &RankInfo::label)->snapshot->given_up;
       row(report_.earlier ? "" : "earlier",
           fmt::format("{} gave up {}{} after {}", ranks_text(ranks), traits(given_up.call).name,
                       on_host(traits(given_up.call).flow) ? "" : fmt::format(" #{}", given_up.position),
                       duration_text(given_up.waited)));
     }
     if (report_.early != Early::No) {
-      const char* why = report_.early == Early::GivenUp ? "the job gave the wait up"
+      const char* why = report_.early == Early::GivenUp  ? "the job gave the wait up"
                         : report_.early == Early::Killed ? "the job was ended in an unusually long wait"
                                                          : "the wait is unusually long, and may yet end";
-      row("timeout", fmt::format("of {} had not passed: {}", duration_text(report_.ranks.front().snapshot->timeout), why),
+      row("timeout",
+          fmt::format("of {} had not passed: {}", duration_text(report_.ranks.front().snapshot->timeout),
+                      why),
           Kind::Caveat);
     }
     if (!report_.unanswered.empty()) row("no answer", "from " + ranks_text(report_.unanswered), Kind::Caveat);

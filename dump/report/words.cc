@@ -165,7 +165,8 @@ std::string absence_text(const RankInfo& rank) {
 std::vector<GlobalRank> gave_up_earlier(const Report& report) {
   std::vector<GlobalRank> ranks;
   for (const RankInfo& rank : report.ranks) {
-    if (report.verdict == Verdict::Healthy && rank.snapshot->given_up.waited != Duration{}) ranks.push_back(rank.label);
+    if (report.verdict == Verdict::Healthy && rank.snapshot->given_up.waited != Duration{})
+      ranks.push_back(rank.label);
   }
   return ranks;
 }

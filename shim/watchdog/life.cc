@@ -14,7 +14,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // Before Linux 5.17 the status shows only once the main thread has begun to exit too.
-constexpr int kLooksAtTheStatus = 5;
+constexpr int kLooksAtTheStatus = 50;
 
 }  // namespace
 

@@ -39,7 +39,8 @@ Snapshot LocalNode::read_records(uint64_t instance, live::Depth depth) {
 }
 
 std::optional<Snapshot> LocalNode::read_kept(uint64_t instance) const {
-  return instance == pulse_.header().instance ? kept_ : live::read_kept(view_of(instance).header(), Want::Detail);
+  return instance == pulse_.header().instance ? kept_
+                                              : live::read_kept(view_of(instance).header(), Want::Detail);
 }
 
 Snapshot LocalNode::read(uint64_t instance, bool history, bool stacks) {
@@ -71,10 +72,10 @@ bool LocalNode::save(const Save& order) {
   live::Mailbox& mailbox = live::mailbox_of(pulse_.view());
   if (order.asked != 0) mailbox.answered.set(order.asked);
   if (order.round != 0) {
- mailbox.saved_round.set(order.round);
- } else {
- mailbox.kept.add(1);
- }
+    mailbox.saved_round.set(order.round);
+  } else {
+    mailbox.kept.add(1);
+  }
   return shared;
 }
 

@@ -151,9 +151,11 @@ void Neighbours::note_deaths() {
   const bool stood_still = ago(own_.header().pulse) > kTogether || ago(own_.header().resumed) < kTogether;
   for (Known* known : dead) {
     const uint64_t status = read_wait_status(known->file.view().header().pid, known->mailbox);
-    if (status == SIGKILL) known->mailbox.out_of_memory.raise(static_cast<uint64_t>(compare_oom_kills(known->mailbox)));
+    if (status == SIGKILL)
+      known->mailbox.out_of_memory.raise(static_cast<uint64_t>(compare_oom_kills(known->mailbox)));
     known->mailbox.wait_status.raise(status);
-    known->witnessed = known->mailbox.died.swap(0, stood_still ? known->file.view().header().pulse.get() + 1 : now);
+    known->witnessed =
+        known->mailbox.died.swap(0, stood_still ? known->file.view().header().pulse.get() + 1 : now);
   }
 }
 

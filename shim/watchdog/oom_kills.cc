@@ -34,7 +34,8 @@ std::string find_oom_file() {
     const std::string_view line(range.begin(), range.end());
     const bool version_two = line.starts_with("0::");
     if (!version_two && line.find(":memory:") == std::string_view::npos) continue;
-    for (std::string group(line.substr(line.find(':', line.find(':') + 1) + 1));; group.resize(group.rfind('/'))) {
+    for (std::string group(line.substr(line.find(':', line.find(':') + 1) + 1));;
+         group.resize(group.rfind('/'))) {
       std::string path = version_two ? "/sys/fs/cgroup" + group + "/memory.events"
                                      : "/sys/fs/cgroup/memory" + group + "/memory.oom_control";
       if (oom_kills_in(path)) return path;
@@ -58,7 +59,8 @@ OutOfMemory compare_oom_kills(const live::Mailbox& other) {
   const auto& kills = other.oom_kills;
   const uint64_t inode = kills.inode.get();
   const std::string path(kills.path, strnlen(kills.path, sizeof kills.path));
-  const std::optional<uint64_t> count = inode != 0 && inode == inode_of(path) ? oom_kills_in(path) : std::nullopt;
+  const std::optional<uint64_t> count =
+      inode != 0 && inode == inode_of(path) ? oom_kills_in(path) : std::nullopt;
   return !count ? OutOfMemory::Unknown : *count > kills.count.get() ? OutOfMemory::Yes : OutOfMemory::No;
 }
 

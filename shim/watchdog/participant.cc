@@ -8,7 +8,8 @@
 
 namespace hangtrace {
 
-Participant::Participant(Pulse& pulse, const Standstill& standstill, Exchange& exchange, Actions& actions, Duration timeout)
+Participant::Participant(Pulse& pulse, const Standstill& standstill, Exchange& exchange, Actions& actions,
+                         Duration timeout)
     : pulse_(pulse),
       standstill_(standstill),
       mailbox_(live::mailbox_of(pulse.view())),

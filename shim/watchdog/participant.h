@@ -15,7 +15,8 @@ namespace hangtrace {
 // `step` and `finish` are for one thread, which may block in the exchange. The rest are for any.
 class Participant {
  public:
-  Participant(Pulse& pulse, const Standstill& standstill, Exchange& exchange, Actions& actions, Duration timeout);
+  Participant(Pulse& pulse, const Standstill& standstill, Exchange& exchange, Actions& actions,
+              Duration timeout);
 
   // Returns how long to rest.
   Duration step();

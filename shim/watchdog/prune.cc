@@ -127,7 +127,7 @@ std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<En
   for (const Entry& entry : entries) {
     const auto state = states.find(&entry);
     const auto owner = state != states.end() ? owners.find(state->second.author().instance)
-                       : is_dump(entry.name)     ? owners.end()
+                       : is_dump(entry.name) ? owners.end()
                                              : owners.find(owner_in(entry.name));
     if (owner != owners.end()) {
       bundles[owner->second].add(entry, Worth::Clean);

@@ -69,7 +69,10 @@ bool Standstill::step() {
     moved_ = now;
     // An abort opens a channel.
     const bool may_have_given_up = std::exchange(channels_, pulse_.header().channels.get()) != channels_;
-    const Duration rest = still_ ? Duration{} : may_have_given_up ? pulse_period(timeout_) * 2 : waits_.empty() ? patience : patience / 4;
+    const Duration rest = still_              ? Duration{}
+                          : may_have_given_up ? pulse_period(timeout_) * 2
+                          : waits_.empty()    ? patience
+                                              : patience / 4;
     next_look_ = std::min(next_look_, looked_ + rest);
     still_ = false;
   } else if (!still_ && now - moved_ >= patience) {

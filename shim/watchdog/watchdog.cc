@@ -145,8 +145,9 @@ Duration Watchdog::keep_pulse() {
   if (std::exchange(bell_, mailbox_.bell.get()) != bell_) exchange_worker_.wake();
   if (standstill_.step()) wake();
   // Its last pulse is all that shows that a witness was not killed together with its neighbour.
-  const Duration rest = std::min(pulse_period(settings_.timeout),
-                                 time_now() < saw_a_death_.load() + 2 * kOneSignal ? kOneSignal / 8 : Duration::max());
+  const Duration rest =
+      std::min(pulse_period(settings_.timeout),
+               time_now() < saw_a_death_.load() + 2 * kOneSignal ? kOneSignal / 8 : Duration::max());
   if (!settings_.abort_on_hang) return rest;
   // The reporter must hear of progress in time to call the abort off.
   const bool moved = std::exchange(progress_, pulse_.progress()) != progress_;

@@ -167,12 +167,15 @@ Outcome cut_off_right_or_unknown(const Plan& plan) {
   const World& world = trial.world;
   trial.occasion.wall_clock = kLongAfter;
   const Duration noticeable = world.execution.end + world.timeout / 4 + world.usual_wait + kTogether;
-  for (const Duration now : {trial.dice.up_to(world.execution.end), world.execution.end + trial.dice.up_to(world.timeout / 4),
-                             world.execution.end + trial.dice.up_to(world.timeout), noticeable}) {
+  for (const Duration now :
+       {trial.dice.up_to(world.execution.end), world.execution.end + trial.dice.up_to(world.timeout / 4),
+        world.execution.end + trial.dice.up_to(world.timeout), noticeable}) {
     trial.check("cut off", gather_after_kill(world, now, trial.dice), [&](const Finding& finding) {
       // Nobody has to wait for a rank that fails, for a launcher to end the job.
-      if (world.fault.kind == FaultKind::ExitsWithError && finding.culprits == std::set{world.fault.rank}) return true;
-      if (finding.verdict == Verdict::Healthy) return now < noticeable || trial.answer.verdict == Verdict::Healthy;
+      if (world.fault.kind == FaultKind::ExitsWithError && finding.culprits == std::set{world.fault.rank})
+        return true;
+      if (finding.verdict == Verdict::Healthy)
+        return now < noticeable || trial.answer.verdict == Verdict::Healthy;
       return trial.answer.verdict != Verdict::Healthy && trial.spares_the_innocent(finding);
     });
   }

@@ -35,8 +35,9 @@ inline World make_world(const Outline& outline, bool faulty, Dice& dice) {
     longest = std::max(longest, longest_wait(world.execution, world.program));
   }
   world.timeout = std::chrono::seconds(dice.one_of({4, 10, 60, 600}));
-  stretch(world.execution, world.timeout * dice.one_of({0.01, 0.1, 0.4, 0.7, 0.98}) / longest);
-  world.usual_wait = longest_wait(world.execution, world.program);
+  const auto usual_wait = world.timeout * dice.one_of({0.01, 0.1, 0.4, 0.7, 0.98});
+  stretch(world.execution, usual_wait / longest);
+  world.usual_wait = std::chrono::ceil<Duration>(usual_wait);
   world.ranks_per_node = dice.one_of({1, 2, 4, 8, 64});
   world.entries = dice.one_of<size_t>({4, 8192, 8192});
   world.salt = dice.word();

@@ -97,7 +97,9 @@ class Cluster {
     const int first = scenario_.node_of(rank) * scenario_.ranks_each;
     return std::views::iota(first, first + scenario_.ranks_each);
   }
-  [[nodiscard]] Time end() const { return start_ + (outcome_.reports.empty() ? scenario_.last_chance : scenario_.end); }
+  [[nodiscard]] Time end() const {
+    return start_ + (outcome_.reports.empty() ? scenario_.last_chance : scenario_.end);
+  }
   [[nodiscard]] auto everyone() const { return std::views::iota(0, scenario_.ranks()); }
   void at(Time time, std::function<void()> event) {
     if (time < kNever) events_.emplace(start_ + time, std::move(event));
@@ -153,7 +155,6 @@ class Cluster {
     const int culprit = plan.culprit;
     switch (plan.fault) {
       case Fault::None:
-        break;
       case Fault::SlowRank:
       case Fault::LateRank:
         break;
@@ -194,7 +195,8 @@ class Cluster {
       const Workload::Rank& rank = job.ranks[process.rank];
       if (!rank.runs()) continue;
       process.countdown.note_progress(rank.issued + rank.finished, now_ + job.offset(process.rank));
-      if (std::exchange(progress_[process.rank], rank.issued + rank.finished) == progress_[process.rank]) continue;
+      if (std::exchange(progress_[process.rank], rank.issued + rank.finished) == progress_[process.rank])
+        continue;
       process.moved = now_;
       if (std::exchange(process.stands, false) || process.countdown.order()) {
         ++process.post.news;

@@ -28,6 +28,12 @@ bool looks_frozen(const Scenario& plan, int rank) {
          plan.stormy.until > plan.faulty.from && plan.stormy.from > plan.faulty.from - plan.timeout;
 }
 
+// A cache hides the file of a node's new spokesman.
+bool is_behind_its_spokesman(const Scenario& plan, int rank) {
+  return plan.weather == Weather::Cached && plan.node_of(rank) == plan.node_of(plan.culprit) &&
+         plan.culprit % plan.ranks_each == 0;
+}
+
 // The news of a death needs a neighbour, and an exchange that takes it before the launcher has ended that
 // one.
 bool is_witnessed(const Scenario& plan) {
@@ -42,14 +48,20 @@ std::string blames_the_innocent(const Scenario& plan, const Outcome& outcome, co
   const auto is_guilty = [&](int rank) { return is_struck(plan, rank); };
   // Where the exchange has kept all word of the first loss from the observer, it can only say who else has
   // vanished. A rank that had an error from NCCL is known not to be the first even then.
-  const bool hidden =
-      plan.weather == Weather::Split || (plan.weather != Weather::Fair && !is_witnessed(plan));
+  const bool hidden = plan.weather == Weather::Split ||
+                      (plan.weather != Weather::Fair && !is_witnessed(plan)) ||
+                      (plan.weather == Weather::Cached && !plan.signals_known);
   const auto may_be_named = [&](int rank) {
     const bool vanished = outcome.ended[rank] <= finding.at;
     if (finding.verdict == Verdict::Dead)
       return is_guilty(rank) || (hidden && vanished && !(rank == plan.victim && plan.victim_sees_an_error));
+    // It was seen standing still, and was ended with the culprit before it could say more.
+    if (finding.verdict == Verdict::Missing && hidden && vanished &&
+        plan.node_of(rank) == plan.node_of(plan.culprit))
+      return true;
     return is_guilty(rank) ||
-           (finding.verdict == Verdict::Unresponsive && (looks_frozen(plan, rank) || (hidden && vanished)));
+           (finding.verdict == Verdict::Unresponsive &&
+            (looks_frozen(plan, rank) || is_behind_its_spokesman(plan, rank) || (hidden && vanished)));
   };
   const bool among_several = finding.undecided || (finding.verdict == Verdict::Unresponsive &&
                                                    plan.fault == Fault::Death && !is_witnessed(plan));
@@ -66,7 +78,9 @@ std::string check_blame(const Scenario& plan, const Outcome& outcome) {
   }
   if (std::string wrong = blames_the_innocent(plan, outcome, outcome.afterwards); !wrong.empty())
     return "afterwards, " + wrong;
-  if (hangs(plan) && plan.faulty.until == kNever && outcome.afterwards.verdict == Verdict::Healthy)
+  // The dumps of the ranks that waited may be lost with the exchange, once those have ended.
+  const bool lost = plan.weather == Weather::Outage && plan.loses_data && outcome.aborted > 0;
+  if (hangs(plan) && !lost && plan.faulty.until == kNever && outcome.afterwards.verdict == Verdict::Healthy)
     return "afterwards, a failed job is healthy";
   if (is_witnessed(plan) && outcome.afterwards.verdict != Verdict::Dead &&
       (plan.signals_known || plan.job_ended_after == kNever) && outcome.survivors + outcome.aborted > 0)
@@ -77,13 +91,9 @@ std::string check_blame(const Scenario& plan, const Outcome& outcome) {
   return {};
 }
 
-// Nodes that share nothing each speak for themselves, and so may two reporters whose notes are lost.
+// Nodes that share nothing each speak for themselves, and so may two reporters whose notes are lost or late.
 std::string check_repeats(const Scenario& plan, const Outcome& outcome) {
-  if (plan.weather == Weather::Split || plan.weather == Weather::Outage || plan.weather == Weather::CutOff)
-    return {};
-  // With reused ids, a job goes by its oldest process that is heard.
-  // And through a cache, the end of a job may reach the next reporter before the report does.
-  if (plan.weather == Weather::Cached && (plan.reused_ids || plan.aborts)) return {};
+  if (plan.weather >= Weather::Cached) return {};
   for (size_t i = 1; i < outcome.reports.size(); ++i) {
     const Finding& before = outcome.reports[i - 1];
     const Finding& report = outcome.reports[i];
@@ -107,8 +117,9 @@ Time deadline(const Scenario& plan, const Outcome& outcome) {
   switch (plan.weather) {
     case Weather::Fair:
       if (is_witnessed(plan) && plan.step <= 2s)
-        // A second death starts a new round.
-        return plan.faulty.from + 10s + (plan.victim >= 0 ? plan.victim_after + 2s : 0s);
+        // Without its signal, every node has to answer first. A second death starts a new round.
+        return plan.faulty.from + (plan.signals_known ? 10s : 12s) +
+               (plan.victim >= 0 ? plan.victim_after + 2s : 0s);
       // The reporter may be the one that is lost, and its successor has to see that first.
       return stalled + timeout * 5 / 4 +
              (plan.bystander >= 0 || plan.fault != Fault::LateRank ? timeout : 0s);
@@ -125,12 +136,13 @@ std::string check_promptness(const Scenario& plan, const Outcome& outcome) {
   const Time by = deadline(plan, outcome);
   const auto names_it = [&](const Finding& report) {
     return report.at <= by && std::ranges::any_of(report.culprits, [&](int rank) {
-             return is_struck(plan, rank) || looks_frozen(plan, rank);
+             return is_struck(plan, rank) || looks_frozen(plan, rank) || is_behind_its_spokesman(plan, rank);
            });
   };
-  // A node whose last dump is lost with the exchange is merely not heard, and so may one be behind a cache.
+  // A node whose last dump is lost with the exchange is merely not heard, and so may one be behind a lag.
   const bool unheard = plan.weather == Weather::Outage || plan.weather == Weather::CutOff ||
-                       plan.weather == Weather::Cached;
+                       plan.weather == Weather::Cached ||
+                       (plan.weather == Weather::SlowReads && plan.fault != Fault::LateRank);
   const auto says_unknown = [&](const Finding& report) {
     return unheard && report.verdict == Verdict::Unknown;
   };

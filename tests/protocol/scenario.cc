@@ -60,7 +60,10 @@ Scenario::Scenario(uint64_t from_seed) : seed(from_seed) {
   const bool lags = weather == Cached || weather == SlowReads || weather == SlowCalls;
   end = std::max(faulty.from, weather == Outage || weather == CutOff ? stormy.until : Time{}) + 3 * timeout +
         (lags ? 6min : 0s);
-  last_chance = end + (lags && fault >= LateRank && fault <= NodeLoss && faulty.until == kNever ? 15min : 0s);
+  last_chance = end + (weather != Fair && weather != Split && fault >= LateRank && fault <= NodeLoss &&
+                               faulty.until == kNever
+                           ? 15min
+                           : 0s);
 }
 
 std::string Scenario::kind() const {

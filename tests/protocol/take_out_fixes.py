@@ -22,7 +22,11 @@ DEATHS_ARE_POLLED = (
 )
 THE_FIRST_DEATH_HEARD_OF_IS_THE_FIRST = (
     ("dump/protocol/reporter_episodes.cc", "needs_no_other_cause(dead) ||", "true ||"),
-    ("dump/protocol/reporter_episodes.cc", "if (count.awaited == 0)", "if (count.awaited == 0 || is_fact(now))"),
+    (
+        "dump/protocol/reporter_episodes.cc",
+        "if (count.awaited == 0)",
+        "if (count.awaited == 0 || is_fact(now))",
+    ),
     ("dump/analysis/deaths.cc", "all(std::not_fn(needs_no_other_cause)) ?", "false ?"),
 )
 ONLY_WAITS_SHOW_A_FAILURE = (
@@ -31,8 +35,11 @@ ONLY_WAITS_SHOW_A_FAILURE = (
 )
 A_PASS_IS_ONE_STEP = (
     ("dump/protocol/survey.cc", "(details ? kDetailsAtOnce : batch_)", "~size_t{0}"),
-    ("dump/protocol/protocol.cc", "sight_.note_delay(delay / static_cast<int64_t>(calls_), in.now, periods_)",
-     "(delay > periods_.stale ? sight_.note_blindness(in.now) : void())"),
+    (
+        "dump/protocol/protocol.cc",
+        "sight_.note_delay(delay / static_cast<int64_t>(calls_), in.now, periods_)",
+        "(delay > periods_.stale ? sight_.note_blindness(in.now) : void())",
+    ),
 )
 
 

@@ -291,7 +291,13 @@ class Job:
         self.wait_until(lambda: len(self.verdicts()) >= count, f"verdict number {count}")
         return self.verdicts()
 
-    def analyze(self, folder: Path | str | None = None, launcher: Iterable[str] = (), verb: str = "analyze", options: Iterable[str] = ()) -> dict:
+    def analyze(
+        self,
+        folder: Path | str | None = None,
+        launcher: Iterable[str] = (),
+        verb: str = "analyze",
+        options: Iterable[str] = (),
+    ) -> dict:
         """The JSON report. It fails unless the exit status fits the verdict."""
         done = self.build.hangtrace(verb, "--json", *options, folder or self.dumps, launcher=launcher)
         if done.returncode not in (0, 1):

@@ -148,7 +148,9 @@ class TwoNodes:
 
     def tell(self, *steps: str, timeout: float):
         """Starts a job with these steps for each rank; see tests/jobs/scripted.cc."""
-        scripts = {rank: {"JOB_STEPS": "join:world sum sync wait:start " + own} for rank, own in enumerate(steps)}
+        scripts = {
+            rank: {"JOB_STEPS": "join:world sum sync wait:start " + own} for rank, own in enumerate(steps)
+        }
         return self.start("scripted", len(steps), timeout, env_of=scripts)
 
     def hook_calls(self) -> list[dict]:

@@ -167,7 +167,9 @@ def test_a_kill_is_said_to_be_for_memory_if_the_cgroup_counted_one(story, tmp_pa
     for file in counts:
         file.write_text("oom 4\noom_kill 4\n")
     mount = f"mount --bind '{counts[0].parent}' /sys/fs/cgroup && exec \"$@\""
-    job = story(*STUCK, env={"HANGTRACE_TIMEOUT": "60"}, launcher=["unshare", "--mount", "sh", "-c", mount, "sh"])
+    job = story(
+        *STUCK, env={"HANGTRACE_TIMEOUT": "60"}, launcher=["unshare", "--mount", "sh", "-c", mount, "sh"]
+    )
     time.sleep(1)
     for file in counts if counted else ():
         file.write_text("oom 5\noom_kill 5\n")

@@ -60,7 +60,7 @@ def test_a_checkpoint_counts_only_once_it_is_longer_than_the_earlier_ones(nodes,
 @pytest.mark.parametrize("timeout", [TIMEOUT, 60])
 def test_a_framework_that_times_out_and_crashes_is_not_the_culprit(nodes, timeout):
     job = nodes.tell(WAITER, WAITER, WAITER, LATE, timeout=timeout)
-    time.sleep(2.5)
+    time.sleep(2.5 if timeout == TIMEOUT else 5.5)
     strike(job, SIGABRT, 0, 2)
     time.sleep(0.3)
     strike(job, SIGTERM, 1, 3)

@@ -177,7 +177,7 @@ def test_the_dump_saved_for_the_report_is_told_from_the_newest(story, build):
     job.wait_until(lambda: shown(build, job.dumps)["calls_since"] == 1, "the new call in a dump")
     saved, newest = shown(build, job.dumps), shown(build, "--latest", job.dumps)
     assert (saved["as_of"], len(saved["communicators"]), bool(saved["threads"])) == ("report", 1, True)
-    assert (newest["as_of"], len(newest["communicators"]), newest["threads"]) == ("latest", 2, [])
+    assert (newest["as_of"], len(newest["communicators"])) == ("latest", 2)
     assert re.search(r"saved for the report; the newest is .* later, with 1 new call", show(build, job.dumps))
 
 

@@ -45,9 +45,10 @@ MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack)
 MEMBERS(Shape, channel, arguments, site, first)
 MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command, threads_age)
 MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, launcher_size, nccl_version,
-        driver_version, timeout, marks, clock, started, pulse, died, started_wall, round, kept, asked, exited, exit_status,
-        signal, out_of_memory, terminated, gone, partial, lost, cut_off, limits, source, activity, devices, memberships,
-        channels, pending, sightings, last_meetings, usual_waits, given_up, detail)
+        driver_version, timeout, marks, clock, started, pulse, died, started_wall, round, kept, asked, exited,
+        exit_status, signal, out_of_memory, terminated, gone, partial, lost, cut_off, limits, source,
+        activity, devices, memberships, channels, pending, sightings, last_meetings, usual_waits, given_up,
+        detail)
 
 auto members(Arguments& value) {
   auto& [count, peer, call, type, reduction, padding] = value;
@@ -189,7 +190,9 @@ TEST(Codec, EveryFieldComesBack) {
 void expect_to_open_whole(const std::string& sample, size_t count) {
   const std::string dump = read_file(FORMATS_FOLDER + sample + ".dump", kMaxDumpSize).value();
   std::ifstream listed(FORMATS_FOLDER + sample + ".values");
-  const std::vector<std::string> values = values_in(decode(dump).author());
+  std::vector<std::string> values;
+  for (const Snapshot& snapshot : decode(dump).snapshots)
+    std::ranges::move(values_in(snapshot), std::back_inserter(values));
   auto next = values.begin();
   size_t found = 0;
   for (std::string value; std::getline(listed, value); ++next, ++found) {
@@ -218,9 +221,12 @@ TEST(Codec, EachProcessOfANodeComesBackWithItsOwnDetail) {
   for (size_t i = 0; i < 3; ++i) EXPECT_EQ(values_in(read.snapshots[i]), values_in(written.snapshots[i]));
 }
 
+TEST(Codec, ADumpOfAWholeNodeOpensWhole) { expect_to_open_whole("/1/node", 904); }
+
 TEST(Codec, RefusesTheDetailOfANeighbourThatIsNotThere) {
   const std::string index_five = "\xb8\x06\x05";
-  EXPECT_EQ(refusal(dump_of(kTimeoutOfOneNanosecond, index_five + "\xa2\x06\x00"s)), "corrupt: bad neighbour");
+  EXPECT_EQ(refusal(dump_of(kTimeoutOfOneNanosecond, index_five + "\xa2\x06\x00"s)),
+            "corrupt: bad neighbour");
 }
 
 TEST(Codec, ZeroComesBackWhereTheDefaultIsSomethingElseAndInsideLists) {

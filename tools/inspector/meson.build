@@ -25,8 +25,8 @@ foreach name, sources : {
   'history': ['history/choice.cc', 'history/json.cc', 'history/ranks.cc', 'history/timeline.cc'],
   'input': [
     'input/asking.cc', 'input/elfutils.cc', 'input/evidence.cc', 'input/file_origin.cc', 'input/findings.cc',
-    'input/flight_recorder_reader.cc', 'input/job_facts.cc', 'input/log_reader.cc', 'input/readers.cc', 'input/store_origin.cc',
-    'input/symbols.cc',
+    'input/flight_recorder_reader.cc', 'input/job_facts.cc', 'input/log_reader.cc', 'input/readers.cc',
+    'input/store_origin.cc', 'input/symbols.cc',
   ],
   'terminal': [
     'terminal/painted_report.cc', 'terminal/progress.cc', 'terminal/table.cc', 'terminal/terminal.cc',

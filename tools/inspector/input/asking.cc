@@ -30,7 +30,8 @@ constexpr Duration kBetweenLooks = 50ms;
 
 class Request {
  public:
-  Request(const std::string& path, Evidence& evidence, const Report& job) : timeout_(job.ranks.front().snapshot->timeout) {
+  Request(const std::string& path, Evidence& evidence, const Report& job)
+      : timeout_(job.ranks.front().snapshot->timeout) {
     for (const RankInfo& rank : job.ranks) {
       const Snapshot& snapshot = evidence.latest(*rank.snapshot);
       homes_.insert(snapshot.home);
@@ -39,7 +40,8 @@ class Request {
       anchors_.insert(snapshot.anchor()->id);
     }
     if (store::is_url(path)) {
-      exchanges_.push_back(std::make_unique<StoreExchange>(address_of(path), timeout_, refuse_to_ask, [](const Dump& /*copy*/) {}));
+      exchanges_.push_back(std::make_unique<StoreExchange>(address_of(path), timeout_, refuse_to_ask,
+                                                           [](const Dump& /*copy*/) {}));
       return;
     }
     for (const std::string& folder : evidence.folders_of(job))
@@ -56,11 +58,14 @@ class Request {
     done_.clear();
     while (!awaited_.empty() && Clock::now() < deadline) {
       std::this_thread::sleep_for(kBetweenLooks);
-      for_each_answer([&](const Snapshot& snapshot) {
-        const bool answers = !earlier_.contains(snapshot.asked);
-        if (answers) answered.insert(snapshot.instance);
-        if ((answers || snapshot.gone || snapshot.exited) && awaited_.erase(snapshot.instance) != 0) progress.advance();
-      }, deadline);
+      for_each_answer(
+          [&](const Snapshot& snapshot) {
+            const bool answers = !earlier_.contains(snapshot.asked);
+            if (answers) answered.insert(snapshot.instance);
+            if ((answers || snapshot.gone || snapshot.exited) && awaited_.erase(snapshot.instance) != 0)
+              progress.advance();
+          },
+          deadline);
     }
     return answered;
   }
@@ -70,6 +75,7 @@ class Request {
     const std::string id = full_id(random_id() | 1);
     for (const std::unique_ptr<Exchange>& exchange : exchanges_) {
       std::vector<Note> notes;
+      notes.reserve(anchors_.size());
       for (const uint64_t anchor : anchors_) notes.push_back({note_name(anchor, kAskSuffix), id});
       exchange->put_notes(notes);
       // The job may be another user's.
@@ -79,17 +85,21 @@ class Request {
   }
 
   // Reads the dumps that may still tell of a process that is awaited.
-  void for_each_answer(const std::function<void(const Snapshot&)>& take, Clock::time_point deadline = Clock::time_point::max()) {
+  void for_each_answer(const std::function<void(const Snapshot&)>& take,
+                       Clock::time_point deadline = Clock::time_point::max()) {
     constexpr size_t kAtOnce = 256;
     for (const std::unique_ptr<Exchange>& exchange : exchanges_) {
       std::vector<std::string> names =
           exchange->list(std::vector(homes_.begin(), homes_.end()), {}).value_or(std::vector<std::string>());
-      std::erase_if(names, [&](const std::string& name) { return !name.ends_with(kStacksSuffix) || done_.contains(name); });
+      std::erase_if(names, [&](const std::string& name) {
+        return !name.ends_with(kStacksSuffix) || done_.contains(name);
+      });
       for (size_t first = 0; first < names.size() && Clock::now() < deadline; first += kAtOnce) {
         const auto some = std::span(names).subspan(first, std::min(kAtOnce, names.size() - first));
         exchange->get(some, Want::State, [&](size_t index, const Dump& dump) {
           std::ranges::for_each(dump.snapshots, take);
-          if (std::ranges::none_of(dump.snapshots, [&](const Snapshot& one) { return awaited_.contains(one.instance); }))
+          if (std::ranges::none_of(dump.snapshots,
+                                   [&](const Snapshot& one) { return awaited_.contains(one.instance); }))
             done_.insert(some[index]);
         });
       }
@@ -112,7 +122,8 @@ void ask_for_dumps(Selection& selection) {
   const std::string& path = selection.paths.front();
   std::error_code error;
   if (!store::is_url(path) && !std::filesystem::is_directory(path, error) && !error)
-    throw Refusal(path + ": a job is asked through its HANGTRACE_DIR or its HANGTRACE_STORE, and this is neither");
+    throw Refusal(path +
+                  ": a job is asked through its HANGTRACE_DIR or its HANGTRACE_STORE, and this is neither");
   Evidence evidence(selection.paths);
   const std::vector<Report> jobs = evidence.judge();
   const Report& job = selection.job ? jobs[choose_job(evidence, jobs, *selection.job)] : jobs.back();
@@ -123,7 +134,9 @@ void ask_for_dumps(Selection& selection) {
   selection.job = full_id(job.job);
   selection.premise.answered = Request(path, evidence, job).ask(began);
   if (selection.premise.answered->empty()) {
-    fmt::print(stderr, "hangtrace: no rank answered: the job has stopped, or meets elsewhere, such as in a HANGTRACE_STORE\n");
+    fmt::print(stderr,
+               "hangtrace: no rank answered: the job has stopped, or meets elsewhere, such as in a "
+               "HANGTRACE_STORE\n");
   }
 }
 

@@ -75,7 +75,8 @@ void Evidence::retime(Snapshot& snapshot) {
 void Evidence::find_lenders() {
   std::unordered_map<uint64_t, const Held*> lenders;  // by instance
   for (const Held& held : held_) {
-    if (held.snapshot.round != 0 || (!held.snapshot.kept && held.snapshot.activity == Activity::Unknown)) continue;
+    if (held.snapshot.round != 0 || (!held.snapshot.kept && held.snapshot.activity == Activity::Unknown))
+      continue;
     const Held*& newest = lenders[held.snapshot.instance];
     if (newest == nullptr || held.snapshot.pulse > newest->snapshot.pulse) newest = &held;
   }
@@ -187,7 +188,8 @@ Evidence::Loaded Evidence::load_detail(std::span<const Snapshot* const> snapshot
   latest_.clear();
   std::unordered_map<uint64_t, std::vector<Snapshot*>> copies;  // by instance
   for (Held& held : held_) {
-    if (held.snapshot.round == 0 && held.snapshot.source == Source::Library && instances.contains(held.snapshot.instance))
+    if (held.snapshot.round == 0 && held.snapshot.source == Source::Library &&
+        instances.contains(held.snapshot.instance))
       copies[held.snapshot.instance].push_back(&held.snapshot);
   }
   for (auto& [instance, own] : copies) {

@@ -18,7 +18,7 @@ namespace hangtrace::inspector {
 
 // What the user, or the verb, adds to the dumps.
 struct Premise {
-  std::optional<Duration> timeout;                      // in place of the job's
+  std::optional<Duration> timeout;                       // in place of the job's
   std::optional<std::unordered_set<uint64_t>> answered;  // as in an Occasion
 };
 
@@ -58,7 +58,7 @@ class Evidence {
     Origin* origin = nullptr;
     size_t dump = 0;
     bool live = false;
-    bool complete = false;  // reading it again would add nothing
+    bool complete = false;         // reading it again would add nothing
     const Held* lender = nullptr;  // an older copy, whose stacks still hold
   };
 

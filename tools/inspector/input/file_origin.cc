@@ -151,6 +151,7 @@ std::unique_ptr<Origin> find_live_files(std::span<const Snapshot* const> snapsho
       std::ranges::for_each(snapshots[i]->memberships, follow, &Membership::id);
   }
   std::vector<LiveFiles::Process> processes;
+  processes.reserve(linked.size());
   for (const size_t index : linked) processes.push_back(here[index]);
   return std::make_unique<LiveFiles>(std::move(processes));
 }

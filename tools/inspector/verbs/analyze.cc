@@ -76,7 +76,8 @@ int analyze(const AnalyzeOptions& options) {
 
 void add_outputs(CLI::App& verb, AnalyzeOptions& options) {
   CLI::Option* json = verb.add_flag("--json", options.json, "Print the report as JSON");
-  verb.add_flag("--stacks", options.stacks, "Also print every thread's stack, identical ones once")->excludes(json);
+  verb.add_flag("--stacks", options.stacks, "Also print every thread's stack, identical ones once")
+      ->excludes(json);
 }
 
 }  // namespace
@@ -91,22 +92,29 @@ void add_analyze(CLI::App& app, int& status) {
   add_outputs(*verb, *options);
   const auto set_timeout = [options](const std::string& text) {
     if (!parse_timeout(text, options->selection.premise.timeout.emplace())) {
-      throw CLI::ValidationError("--timeout", fmt::format("expected a duration from 100ms to 1000h, with its units, such as 20s or 1h30m, not {}", text));
+      throw CLI::ValidationError(
+          "--timeout",
+          fmt::format("expected a duration from 100ms to 1000h, with its units, such as 20s or 1h30m, not {}",
+                      text));
     }
   };
-  verb->add_option_function<std::string>("--timeout", set_timeout, "Judge the dumps as if this had been the job's timeout")
+  verb->add_option_function<std::string>("--timeout", set_timeout,
+                                         "Judge the dumps as if this had been the job's timeout")
       ->type_name("DURATION");
   verb->callback([options, &status] { status = analyze(*options); });
 }
 
 void add_dump(CLI::App& app, int& status) {
-  CLI::App* verb = app.add_subcommand("dump", "Ask a running job for its dumps and stacks, and give the verdict");
+  CLI::App* verb =
+      app.add_subcommand("dump", "Ask a running job for its dumps and stacks, and give the verdict");
   verb->footer(
       "An unusual wait counts from an eighth of the timeout. The job is not changed.\n"
       "Exits as analyze does.\nExample: hangtrace dump --stacks $HANGTRACE_DIR");
   auto options = std::make_shared<AnalyzeOptions>();
   options->selection.paths.resize(1);
-  verb->add_option("path", options->selection.paths.front(), "The job's HANGTRACE_DIR, or its HANGTRACE_STORE")->required();
+  verb->add_option("path", options->selection.paths.front(),
+                   "The job's HANGTRACE_DIR, or its HANGTRACE_STORE")
+      ->required();
   add_job_option(*verb, options->selection);
   add_outputs(*verb, *options);
   verb->callback([options, &status] {

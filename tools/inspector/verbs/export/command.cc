@@ -37,8 +37,7 @@ void protect_evidence(const Selection& selection, const std::string& out) {
   const auto is_out = [&](const std::string& path) {
     return std::filesystem::equivalent(path, out, ignored);
   };
-  if (is_dump(target) || target.ends_with(kLiveSuffix) ||
-      std::ranges::any_of(selection.paths, is_out)) {
+  if (is_dump(target) || target.ends_with(kLiveSuffix) || std::ranges::any_of(selection.paths, is_out)) {
     throw Refusal("will not replace " + out + ": it is a dump, or one of the inputs");
   }
 }

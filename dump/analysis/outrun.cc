@@ -1,0 +1,102 @@
+#include "dump/analysis/outrun.h"
+
+#include "dump/format/periods.h"
+
+namespace hangtrace {
+namespace {
+
+void set_unknown(Report& report, Cause cause) {
+  report.verdict = Verdict::Unknown;
+  report.cause = cause;
+  report.provisional = true;
+}
+
+// A process that has stood still for an eighth of the timeout says so, and says at once when it moves again.
+bool is_current(const Snapshot& snapshot, const RankOperation& wait, const Occasion& occasion) {
+  const Snapshot& waiter = *wait.rank.snapshot;
+  const Duration heartbeat = heartbeat_period(occasion.pace_of(snapshot));
+  const Duration ended_ago =
+      wait.operation.stopped() ? wait.operation.age - wait.operation.waited : Duration{};
+  if (is_final(snapshot, occasion) ||
+      snapshot.still_for() >= std::max(heartbeat, wait.operation.waited - heartbeat - kTogether))
+    return true;
+  // Two reporters that do not hear each other may give one number to rounds that lie far apart.
+  if (snapshot.round != 0 && snapshot.still_for() >= wait.operation.waited / 2) return true;
+  if (snapshot.clock == waiter.clock) return waiter.pulse - ended_ago - snapshot.pulse <= kTogether;
+  return wait.operation.waited >= 3 * heartbeat &&
+         waiter.pulse_wall() - snapshot.pulse_wall() <= 2 * heartbeat;
+}
+
+}  // namespace
+
+bool is_final(const Snapshot& snapshot, const Occasion& occasion) {
+  return snapshot.gone || snapshot.exited ||
+         (occasion.answered && occasion.answered->contains(snapshot.instance));
+}
+
+void spare(Report& report, Cause cause, const std::function<bool(const Culprit&)>& is_doubtful) {
+  const auto doubtful = std::ranges::stable_partition(report.culprits, std::not_fn(is_doubtful));
+  if (doubtful.empty()) return;
+  // A cycle needs all its links.
+  const auto first = report.verdict == Verdict::Deadlock ? report.culprits.begin() : doubtful.begin();
+  report.others.insert(report.others.end(), first, report.culprits.end());
+  report.culprits.erase(first, report.culprits.end());
+  sort_by_label(report.others);
+  if (report.culprits.empty()) set_unknown(report, cause);
+}
+
+void spare_the_outrun(Report& report, const Occasion& occasion) {
+  if (report.waits.empty()) return;
+  spare(report, Cause::Outrun, [&](const Culprit& culprit) {
+    return culprit.rank.snapshot != nullptr && culprit.rank.presence == Presence::Running &&
+           !is_current(*culprit.rank.snapshot, report.waits.front(), occasion);
+  });
+}
+
+std::optional<Report> doubt_fresh_arrivals(const Job& job, Launches& launches, const Follower::Roots& roots,
+                                           const Occasion& occasion) {
+  std::unordered_set<const Meeting*> seen;
+  for (const uint32_t root : roots) {
+    for (const Operation* operation : launches[root].operations) {
+      const RankOperation wait{job.info(launches[root].rank), *operation};
+      const Meeting& meeting = launches.meeting(launches[root], *operation);
+      if (!seen.insert(&meeting).second) continue;
+      for (const Attendee& attendee : meeting.attendees) {
+        if (attendee.member == nullptr || is_current(job.snapshot_of(attendee.member->rank), wait, occasion))
+          continue;
+        Report report{.others = {{job.info(attendee.member->rank), Cause::Outrun}}, .waits = {wait}};
+        set_unknown(report, Cause::Outrun);
+        return report;
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+void doubt_transport(Report& report, const std::unordered_set<const Operation*>& operations,
+                     const Occasion& occasion) {
+  if (report.chain.empty()) return;
+  const auto& [rank, stuck] = report.chain.back().example;
+  const int32_t members =
+      has_peer(traits(stuck.arguments.call).flow) ? 2 : rank.snapshot->membership_of(stuck).size;
+  if (std::ssize(report.chain.back().ranks) < members) {
+    set_unknown(report, Cause::StillMoving);
+    return;
+  }
+  const RankOperation& longest = report.waits.front();
+  const auto is_unusual = [&](const Operation& operation) { return operations.contains(&operation); };
+  for (const RankOperation& wait : report.waits) {
+    const Snapshot& snapshot = *wait.rank.snapshot;
+    const Duration apart = heartbeat_period(occasion.pace_of(snapshot)) + kTogether;
+    const bool is_alike =
+        std::ranges::any_of(snapshot.pending, is_unusual) &&
+        longest.operation.waited - wait.operation.waited <= apart &&
+        std::chrono::abs(longest.rank.snapshot->pulse_wall() - snapshot.pulse_wall()) <= apart;
+    if (is_alike || snapshot.round != 0 || is_final(snapshot, occasion)) continue;
+    report.others = {{wait.rank, Cause::Outrun}};
+    set_unknown(report, Cause::Outrun);
+    return;
+  }
+}
+
+}  // namespace hangtrace
