@@ -10,7 +10,7 @@ import pytest
 pytest.register_assert_rewrite("scenarios.checks")
 
 from scenarios.harness import BUILD_FOLDER, Build, Job  # noqa: E402
-from scenarios.nodes import Cluster, TwoNodes
+from scenarios.nodes import Cluster, TwoNodes  # noqa: E402
 from scenarios.store import Store  # noqa: E402
 
 # How the reasons begin that --strict-skips accepts: what no script installs, or a sanitizer rules out.
