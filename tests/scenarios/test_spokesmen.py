@@ -49,7 +49,7 @@ def test_nodes_whose_first_communicators_differ_find_each_other_in_a_folder(stor
     assert "heard from 3 of 3" in job.live_text()
 
 
-@pytest.mark.parametrize("number", [SIGSEGV, SIGKILL, SIGTERM])
+@pytest.mark.parametrize("number", [SIGABRT, SIGKILL, SIGTERM])
 def test_the_report_says_how_a_rank_died(story, number):
     job = story("wait:go sum sync", "wait:never", "wait:go sum sync", env={"HANGTRACE_TIMEOUT": "60"})
     job.wait_at("go", 0, 2)
