@@ -1,7 +1,7 @@
 """One process speaks for each node, and its neighbours take over."""
 
 import time
-from signal import SIGKILL, SIGSEGV, SIGSTOP, SIGTERM
+from signal import SIGABRT, SIGKILL, SIGSTOP, SIGTERM
 
 import pytest
 
@@ -67,7 +67,7 @@ def test_a_crash_is_reported_before_anybody_needs_the_rank(launch):
     job = launch("idle", env={"HANGTRACE_TIMEOUT": "60"}).start()
     job.wait_at("request")
     time.sleep(0.5)
-    job.send(SIGSEGV, 2)
+    job.send(SIGABRT, 2)
     time.sleep(0.2)
     assert job.wait_for_verdicts() == ["dead"]
     job.release("request", 0, 1)
