@@ -17,7 +17,8 @@ namespace {
 
 live::View map_own_live_file() {
   for (const auto& entry : std::filesystem::directory_iterator(live_folder())) {
-    if (!entry.path().filename().string().starts_with(std::to_string(getpid()) + "-")) continue;
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(std::to_string(getpid()) + "-") || !name.ends_with(kLiveSuffix)) continue;
     const Descriptor file(open(entry.path().c_str(), O_RDONLY));
     void* base = mmap(nullptr, entry.file_size(), PROT_READ, MAP_SHARED, file.get(), 0);
     if (base != MAP_FAILED) return {base, static_cast<const live::Header*>(base)->entries};
