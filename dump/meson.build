@@ -36,7 +36,7 @@ foreach name, sources : {
     'analysis/alignment.cc', 'analysis/analyze.cc', 'analysis/chain.cc', 'analysis/checkpoint_pool.cc',
     'analysis/components.cc', 'analysis/deaths.cc', 'analysis/early.cc', 'analysis/ends.cc', 'analysis/episodes.cc',
     'analysis/follower.cc', 'analysis/grouping.cc', 'analysis/history.cc', 'analysis/job.cc',
-    'analysis/job_mixing.cc', 'analysis/launches.cc', 'analysis/moment.cc', 'analysis/order.cc',
+    'analysis/job_mixing.cc', 'analysis/launches.cc', 'analysis/launches_outside.cc', 'analysis/moment.cc', 'analysis/order.cc',
     'analysis/outdated.cc', 'analysis/outrun.cc', 'analysis/pinpoint.cc', 'analysis/report.cc',
     'analysis/restarts.cc', 'analysis/wait_graph.cc', 'analysis/wait_graph_meetings.cc',
   ],
@@ -53,7 +53,7 @@ foreach name, sources : {
     'protocol/spokesman.cc', 'protocol/survey.cc',
   ],
   'report': [
-    'report/advice.cc', 'report/differences.cc', 'report/headline.cc', 'report/json.cc',
+    'report/advice.cc', 'report/children.cc', 'report/differences.cc', 'report/headline.cc', 'report/json.cc',
     'report/json_values.cc', 'report/places.cc', 'report/sources.cc', 'report/text.cc', 'report/threads.cc',
     'report/words.cc',
   ],

@@ -102,9 +102,11 @@ constexpr Variable kVariables[] = {
        settings.trust.file = absolute_path(std::string(text));
        return true;
      }},
-    {"ON_HANG", Kind::Word, "report or abort", "report",
+    {"ON_HANG", Kind::Word, "report, abort or abort-any", "report",
      [](std::string_view text, Settings& settings) {
-       return choose(text, {{"report", false}, {"abort", true}}, settings.abort_on_hang);
+       settings.abort_any = lower_case(text) == "abort-any" || lower_case(text) == "abort_any";
+       return choose(settings.abort_any ? "abort" : text, {{"report", false}, {"abort", true}},
+                     settings.abort_on_hang);
      }},
     {"HOOK", Kind::Path, "a program", "no hook",
      [](std::string_view text, Settings& settings) {

@@ -4,15 +4,30 @@
 // mean. So the export is a stub that asks `hangtrace_route` where to go and then jumps, leaving that address
 // alone. The route for other names may run before anything is initialised, even inside malloc.
 #include "shim/base/real_dlsym.h"
+#include "shim/mpi/calls.h"
 #include "shim/nccl/lookups.h"
+#include "shim/runtime/runtime.h"
 
 namespace hangtrace {
+namespace {
+
+HANGTRACE_EARLY bool begins(const char* name, const char* prefix) noexcept {
+  while (name != nullptr && *prefix != 0 && *name == *prefix) {
+    ++name;
+    ++prefix;
+  }
+  return *prefix == 0;
+}
+
+}  // namespace
 
 extern "C" [[gnu::used, gnu::visibility("hidden")]] HANGTRACE_EARLY Dlsym
 hangtrace_route(void* handle, const char* name) noexcept {
-  const bool is_nccl =
-      name != nullptr && name[0] == 'n' && name[1] == 'c' && name[2] == 'c' && name[3] == 'l';
-  return is_nccl ? nccl::route(handle, name) : next_dlsym();
+  if (begins(name, "nccl")) return nccl::route(handle, name);
+  if (begins(name, "MPI_")) return mpi::route(handle, name);
+  // Python has just loaded an extension.
+  if (begins(name, "PyInit_")) wake_if_a_rank();
+  return next_dlsym();
 }
 
 }  // namespace hangtrace

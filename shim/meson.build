@@ -1,19 +1,22 @@
 shim_libraries = []
 foreach name, sources : {
-  'base': ['base/output.cc', 'base/process_status.cc', 'base/real_dlsym.cc', 'base/standard_error.cc'],
+  'base': [
+    'base/loaded.cc', 'base/output.cc', 'base/process_status.cc', 'base/real_dlsym.cc', 'base/standard_error.cc',
+  ],
   'record': [
     'record/abort.cc', 'record/arena.cc', 'record/batch.cc', 'record/communicators.cc', 'record/creations.cc',
     'record/deferred.cc', 'record/identity.cc', 'record/launcher.cc', 'record/recorder.cc', 'record/ring.cc',
     'record/sites.cc', 'record/storage.cc',
   ],
   'stacks': [
-    'stacks/activity.cc', 'stacks/image_symbols.cc', 'stacks/images.cc', 'stacks/instruction.cc',
-    'stacks/modules.cc', 'stacks/prologue.cc', 'stacks/python.cc', 'stacks/python_caller.cc',
+    'stacks/activity.cc', 'stacks/announced_calls.cc', 'stacks/backtraces.cc', 'stacks/children.cc',
+    'stacks/image_symbols.cc', 'stacks/images.cc', 'stacks/instruction.cc', 'stacks/modules.cc', 'stacks/observer.cc',
+    'stacks/peer_waits.cc', 'stacks/prologue.cc', 'stacks/python.cc', 'stacks/python_caller.cc',
     'stacks/python_frames.cc', 'stacks/python_interpreter.cc', 'stacks/python_lines.cc', 'stacks/sampler.cc',
     'stacks/tasks.cc', 'stacks/threads.cc', 'stacks/unwind_library.cc', 'stacks/unwinder.cc',
   ],
   'watchdog': [
-    'watchdog/actions.cc', 'watchdog/folder_copy.cc', 'watchdog/hook.cc', 'watchdog/life.cc',
+    'watchdog/actions.cc', 'watchdog/drivers.cc', 'watchdog/folder_copy.cc', 'watchdog/hook.cc', 'watchdog/life.cc',
     'watchdog/line_printer.cc', 'watchdog/line_rules.cc', 'watchdog/local_node.cc', 'watchdog/neighbours.cc',
     'watchdog/oom_kills.cc', 'watchdog/participant.cc', 'watchdog/prune.cc', 'watchdog/pulse.cc',
     'watchdog/standstill.cc', 'watchdog/supervisor.cc', 'watchdog/watchdog.cc', 'watchdog/worker.cc',
@@ -29,8 +32,9 @@ exports = meson.current_source_dir() / 'exports.map'
 shim = shared_library(
   'hangtrace',
   'dlsym.cc',
+  'mpi/calls.cc',
   'nccl/callers.cc', 'nccl/exports.cc', 'nccl/lookups.cc', 'nccl/source.cc', 'nccl/symbols.cc',
-  'runtime/assertion.cc', 'runtime/runtime.cc',
+  'runtime/assertion.cc', 'runtime/ranks.cc', 'runtime/runtime.cc',
   dependencies: shim_parts,
   gnu_symbol_visibility: 'inlineshidden',
   link_args: [

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("scenarios.checks")
+pytest.register_assert_rewrite("scenarios.checks", "scenarios.peers")
 
 from scenarios.harness import BUILD_FOLDER, Build, Job  # noqa: E402
 from scenarios.nodes import Cluster, TwoNodes  # noqa: E402
+from scenarios.peers import torch_story  # noqa: E402, F401
 from scenarios.store import Store  # noqa: E402
 
 # How the reasons begin that --strict-skips accepts: what no script installs, or a sanitizer rules out.

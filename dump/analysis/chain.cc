@@ -1,6 +1,7 @@
 #include "dump/analysis/chain.h"
 
 #include <algorithm>
+#include <set>
 
 #include "dump/analysis/components.h"
 #include "dump/analysis/history.h"
@@ -28,15 +29,18 @@ std::vector<uint32_t> longest_approach(const std::vector<Node>& nodes, size_t ro
 }
 
 // Once round an ending that is a cycle, finishing at a culprit if the cycle has only some.
-std::vector<uint32_t> lap(const Job& job, const std::vector<Node>& nodes, const Ending& ending) {
+std::vector<uint32_t> lap(const Job& job, const Launches& launches, const std::vector<Node>& nodes,
+                          const Ending& ending) {
   const auto preference = [&](uint32_t index) {
     const Node& node = nodes[index];
     const GlobalRank label = node.rank ? job.ranks[*node.rank].label : GlobalRank::Unnamed;
-    const bool blamed = !ending.culprits.empty() && label == ending.culprits.front().rank.label;
+    const bool blamed = !ending.culprits.empty() && (label == ending.culprits.front().rank.label ||
+                                                     (ending.guessed && ending.cause == Cause::Cycle));
     const bool apt = ending.verdict == Verdict::Deadlock || ending.culprits.empty()
                          ? node.kind == Kind::Launch && (blamed || ending.culprits.empty())
                          : node.doubt != WaitGraph::Doubt::None && blamed;
-    return std::pair(!apt, label);
+    // A wait that may be for anybody leads straight back to itself.
+    return std::tuple(!apt, node.kind == Kind::Launch && launches[node.launch].outside, label);
   };
   const uint32_t start = *std::ranges::min_element(ending.nodes, {}, preference);
   const std::vector<uint32_t> distances = distances_to(nodes, {start});
@@ -49,7 +53,7 @@ std::vector<uint32_t> lap(const Job& job, const std::vector<Node>& nodes, const 
 }
 
 Link make_link(const Job& job, const Meeting& meeting, RankOperation example) {
-  Link link{example};
+  Link link{.example = example, .guessed = meeting.guessed};
   uint64_t needed = meeting.position;
   for (const Attendee& attendee : meeting.attendees) {
     if (attendee.member == nullptr) {
@@ -74,6 +78,22 @@ Link make_link(const Job& job, const Meeting& meeting, RankOperation example) {
   return link;
 }
 
+// The waits of a cycle that may be for anybody, and that one lap does not pass.
+void add_outside_links(const Job& job, Launches& launches, const std::vector<Node>& nodes,
+                       const std::vector<uint32_t>& path, const Ending& ending, Report& report) {
+  std::set<const Meeting*> shown;
+  for (const uint32_t index : path) shown.insert(nodes[index].meeting);
+  std::vector<uint32_t> members = ending.nodes;
+  std::ranges::sort(members);
+  for (const uint32_t index : members) {
+    if (nodes[index].kind != Kind::Launch || !launches[nodes[index].launch].outside) continue;
+    const Launch& launch = launches[nodes[index].launch];
+    const Meeting& meeting = launches.meeting(launch, *launch.operations.front());
+    if (meeting.guessed && shown.insert(&meeting).second)
+      report.chain.push_back(make_link(job, meeting, {job.info(launch.rank), *launch.operations.front()}));
+  }
+}
+
 // The longest first.
 std::vector<RankOperation> list_waits(const Job& job, Launches& launches, const std::vector<Node>& nodes) {
   struct Wait {
@@ -86,7 +106,9 @@ std::vector<RankOperation> list_waits(const Job& job, Launches& launches, const 
     if (node.kind != Kind::Launch) continue;
     const Launch& launch = launches[node.launch];
     const auto unmet = std::ranges::find_if(launch.operations, [&](const Operation* operation) {
-      return launch.operations.size() == 1 || !launches.meeting(launch, *operation).complete;
+      if (launch.operations.size() == 1) return true;
+      const Meeting& meeting = launches.meeting(launch, *operation);
+      return !meeting.complete && !meeting.held_by.contains(node.launch);
     });
     const Operation* operation = unmet != launch.operations.end() ? *unmet : launch.operations.front();
     found.push_back({operation->waited, launch.rank, operation});
@@ -123,8 +145,9 @@ void trace_chain(const Job& job, Launches& launches, const WaitGraph& graph, siz
   report.waits = list_waits(job, launches, nodes);
 
   const bool is_end = nodes[ending.nodes.front()].kind == Kind::End;
-  const std::vector<uint32_t> path =
-      is_end || ending.nodes.size() == 1 ? longest_approach(nodes, roots, ending) : lap(job, nodes, ending);
+  const std::vector<uint32_t> path = is_end || ending.nodes.size() == 1
+                                         ? longest_approach(nodes, roots, ending)
+                                         : lap(job, launches, nodes, ending);
   const Meeting* last = nullptr;
   for (size_t step = 0; step < path.size(); ++step) {
     if (nodes[path[step]].kind != Kind::Launch) continue;
@@ -138,6 +161,7 @@ void trace_chain(const Job& job, Launches& launches, const WaitGraph& graph, siz
     last = &launches.meeting(launch, **operation);
     report.chain.push_back(make_link(job, *last, {job.info(launch.rank), **operation}));
   }
+  if (ending.cause == Cause::Cycle) add_outside_links(job, launches, nodes, path, ending, report);
   find_skipped_call(report);
 }
 

@@ -94,6 +94,20 @@ std::vector<bool> on_certain_cycles(const std::vector<WaitGraph::Node>& nodes) {
   return certain;
 }
 
+std::vector<bool> reached_from(const std::vector<WaitGraph::Node>& nodes, std::vector<uint32_t> starts,
+                               bool (*stops)(const WaitGraph::Node&)) {
+  std::vector<bool> reached(nodes.size());
+  while (!starts.empty()) {
+    const uint32_t node = starts.back();
+    starts.pop_back();
+    if (reached[node]) continue;
+    reached[node] = true;
+    if (stops == nullptr || !stops(nodes[node]))
+      starts.insert(starts.end(), nodes[node].edges.begin(), nodes[node].edges.end());
+  }
+  return reached;
+}
+
 std::vector<uint32_t> distances_to(const std::vector<WaitGraph::Node>& nodes,
                                    const std::vector<uint32_t>& targets) {
   // The edges into node N come from sources[first[N]] up to sources[first[N + 1]].

@@ -17,6 +17,10 @@ std::vector<std::vector<uint32_t>> cyclic_components(const std::vector<WaitGraph
 // finish by itself, which no snapshot shows.
 std::vector<bool> on_certain_cycles(const std::vector<WaitGraph::Node>& nodes);
 
+// For each node, whether edges lead to it from `starts`. They are not followed out of a node that `stops`.
+std::vector<bool> reached_from(const std::vector<WaitGraph::Node>& nodes, std::vector<uint32_t> starts,
+                               bool (*stops)(const WaitGraph::Node&) = nullptr);
+
 // For each node, the number of edges to the nearest of `targets`, or kUnreachable.
 constexpr uint32_t kUnreachable = ~uint32_t{0};
 std::vector<uint32_t> distances_to(const std::vector<WaitGraph::Node>& nodes,

@@ -279,7 +279,7 @@ std::vector<Culprit> first_to_go(const Job& job, std::vector<uint32_t> ranks) {
   return first;
 }
 
-bool was_left_behind(const Job& job, uint32_t rank) {
+bool has_regrouped_without(const Job& job, uint32_t rank) {
   const Job::Process& dead = job.process_of(rank);
   const auto is_shared = [&](const Membership& member) {
     return std::ranges::count(dead.snapshot->memberships, member.id, &Membership::id) != 0;
@@ -290,14 +290,20 @@ bool was_left_behind(const Job& job, uint32_t rank) {
     const bool left_it = std::ranges::any_of(snapshot.memberships, [&](const Membership& member) {
       return member.state == MemberState::Aborted && is_shared(member);
     });
-    const bool regrouped = (left_it || newest.origin == Call::CommShrink) && !is_shared(newest) &&
-                           (newest.state == MemberState::Ready || newest.state == MemberState::Destroyed);
-    const bool works = std::ranges::any_of(snapshot.channels, [&](const Channel& channel) {
-      return channel.flow <= Flow::Recv && channel.finished == channel.issued && !channel.blind &&
-             channel.quiet + process.since + stale_after(snapshot.timeout) < dead.since;
-    });
-    return regrouped || works;
+    return (left_it || newest.origin == Call::CommShrink) && !is_shared(newest) &&
+           (newest.state == MemberState::Ready || newest.state == MemberState::Destroyed);
   });
+}
+
+bool was_left_behind(const Job& job, uint32_t rank) {
+  const auto works = [&](const Job::Process& process) {
+    return std::ranges::any_of(process.snapshot->channels, [&](const Channel& channel) {
+      return channel.flow <= Flow::Recv && channel.finished == channel.issued && !channel.blind &&
+             channel.quiet + process.since + stale_after(process.snapshot->timeout) <
+                 job.process_of(rank).since;
+    });
+  };
+  return has_regrouped_without(job, rank) || std::ranges::any_of(job.processes, works);
 }
 
 bool was_survived(const Job& job, uint32_t rank) {

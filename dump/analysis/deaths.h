@@ -33,7 +33,9 @@ std::unordered_map<uint64_t, Duration> waits_for_the_vanished(std::span<const Sn
 // heard, the cause is Victim.
 std::vector<Culprit> first_to_go(const Job& job, std::vector<uint32_t> ranks);
 
-// Whether the rest of the job is known to have carried on without the rank; or also, to have ended well.
+// Whether the rest of the job is known to have made a communicator without the rank; or also, to have carried
+// on in any way; or also, to have ended well.
+bool has_regrouped_without(const Job& job, uint32_t rank);
 bool was_left_behind(const Job& job, uint32_t rank);
 bool was_survived(const Job& job, uint32_t rank);
 

@@ -148,13 +148,7 @@ std::optional<Report> judge_early(Job& job, const Occasion& occasion, std::optio
   const std::vector<Job::Process> as_they_are = job.processes;
   turn_back(job, waits, occasion);
   std::optional<Report> report = follow_early(job, waits.operations, waits.patience, occasion);
-  // The wait may have grown long for another reason, with this rank only now taking its usual time.
-  if (report && report->verdict == Verdict::DeviceStall && !report->chain.empty()) {
-    const Duration usual = waits.usual[report->chain.back().example.operation.origin];
-    spare(*report, Cause::StillMoving, [&](const Culprit& culprit) {
-      return culprit.cause == Cause::GpuBehind && culprit.rank.snapshot->still_for() <= usual;
-    });
-  }
+  if (report) spare_busy_gpus(job, *report);
 
   const auto is_a_cause = [&](const Culprit& culprit) {
     const std::optional<uint32_t> rank = job.rank_labelled(culprit.rank.label);

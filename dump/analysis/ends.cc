@@ -1,6 +1,7 @@
 #include "dump/analysis/ends.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "dump/analysis/components.h"
@@ -20,7 +21,7 @@ class Classifier {
   Classifier(const Job& job, const Launches& launches, const WaitGraph& graph)
       : job_(job), launches_(launches), nodes_(graph.nodes), certain_(on_certain_cycles(graph.nodes)) {}
 
-  std::vector<Ending> classify() {
+  std::vector<Ending> classify(size_t roots) {
     std::vector<Ending> endings;
     for (const std::vector<uint32_t>& component : sink_components(nodes_)) {
       const auto has = [&](Kind kind) {
@@ -41,10 +42,31 @@ class Classifier {
       const bool unnamed = ending.verdict == Verdict::Missing && ending.culprits.empty();
       return std::tuple(unnamed ? Verdict::DeviceStall : ending.verdict, unnamed, ending.provisional);
     });
+    put_guesses_last(endings, roots);
     return endings;
   }
 
  private:
+  // What a wait is known to need outranks a rank that is merely idle while others wait outside NCCL.
+  void put_guesses_last(std::vector<Ending>& endings, size_t roots) const {
+    const auto is_guess = [](const Node& node) { return node.meeting != nullptr && node.meeting->guessed; };
+    if (std::ranges::none_of(nodes_, is_guess)) return;
+    std::vector<uint32_t> starts(roots);
+    std::iota(starts.begin(), starts.end(), 0);
+    const std::vector<bool> needed = reached_from(nodes_, std::move(starts), is_guess);
+    for (Ending& ending : endings) {
+      ending.guessed =
+          ending.verdict > Verdict::Unresponsive && !ending.went_first &&
+          (!needed[ending.nodes.front()] ||
+           std::ranges::any_of(ending.nodes, [&](uint32_t node) { return is_guess(nodes_[node]); }));
+    }
+    const auto is_known = [](const Ending& ending) {
+      return !ending.guessed && ending.verdict != Verdict::Unknown;
+    };
+    if (std::ranges::any_of(endings, is_known))
+      std::ranges::stable_partition(endings, std::logical_not(), &Ending::guessed);
+  }
+
   [[nodiscard]] Ending end(const Node& node) const {
     // A rank with no line may be waiting with the others, and writing to another log.
     if (node.cause == Cause::NeverJoined && !knows_liveness_) return {.cause = Cause::Unheard};
@@ -178,18 +200,11 @@ class Classifier {
   // With ranks unheard that is not certain: one of them may have seen that the last to come has stopped.
   void drop_fresh_meetings(std::vector<Ending>& endings) const {
     if (job_.ranks.size() < job_.ranks_expected) return;
-    std::vector<bool> waited_for(nodes_.size());
     std::vector<uint32_t> queue;
     for (uint32_t node = 0; node < nodes_.size(); ++node) {
       if (nodes_[node].kind == Kind::Absence) queue.push_back(node);
     }
-    while (!queue.empty()) {
-      const uint32_t node = queue.back();
-      queue.pop_back();
-      if (waited_for[node]) continue;
-      waited_for[node] = true;
-      queue.insert(queue.end(), nodes_[node].edges.begin(), nodes_[node].edges.end());
-    }
+    const std::vector<bool> waited_for = reached_from(nodes_, std::move(queue));
     std::erase_if(endings, [&](const Ending& ending) {
       return ending.cause == Cause::StillMoving && !waited_for[ending.nodes.front()];
     });
@@ -270,8 +285,9 @@ Verdict verdict_of(Cause cause) {
   }
 }
 
-std::vector<Ending> classify_ends(const Job& job, const Launches& launches, const WaitGraph& graph) {
-  return Classifier(job, launches, graph).classify();
+std::vector<Ending> classify_ends(const Job& job, const Launches& launches, const WaitGraph& graph,
+                                  size_t roots) {
+  return Classifier(job, launches, graph).classify(roots);
 }
 
 }  // namespace hangtrace

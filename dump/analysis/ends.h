@@ -13,6 +13,7 @@ struct Ending {
   bool provisional = false;
   std::vector<Order> orders;
   bool went_first = false;  // its culprit stands for every rank that has failed
+  bool guessed = false;     // as in a Report
 
   [[nodiscard]] bool is_crash() const {
     return (cause == Cause::Gone || cause == Cause::Exited) && culprits.front().rank.crashed();
@@ -22,6 +23,7 @@ struct Ending {
 Verdict verdict_of(Cause cause);
 
 // Gravest first. Empty if what looked stuck has only just been joined by its last member.
-std::vector<Ending> classify_ends(const Job& job, const Launches& launches, const WaitGraph& graph);
+std::vector<Ending> classify_ends(const Job& job, const Launches& launches, const WaitGraph& graph,
+                                  size_t roots);
 
 }  // namespace hangtrace

@@ -48,7 +48,7 @@ Follower::Roots Follower::find_roots(const std::function<bool(const Launch&)>& i
 std::optional<Report> Follower::follow(const Roots& roots, bool (*counts)(const Ending&)) {
   if (roots.empty()) return std::nullopt;
   const WaitGraph graph(job_, launches_, roots);
-  std::vector<Ending> endings = classify_ends(job_, launches_, graph);
+  std::vector<Ending> endings = classify_ends(job_, launches_, graph, roots.size());
   std::erase_if(endings, [&](const Ending& ending) { return counts != nullptr && !counts(ending); });
   if (endings.empty()) return std::nullopt;
 
@@ -57,10 +57,11 @@ std::optional<Report> Follower::follow(const Roots& roots, bool (*counts)(const 
   for (const Ending& ending : endings) {
     // A rank that is busy with other work is not blamed beside one that has stopped.
     const bool blamed = ending.verdict == gravest.verdict && ending.verdict != Verdict::Unknown &&
-                        ending.provisional == gravest.provisional;
+                        ending.provisional == gravest.provisional && ending.guessed == gravest.guessed;
     std::ranges::copy(ending.culprits, std::back_inserter(blamed ? report.culprits : report.others));
   }
   report.orders = gravest.orders;
+  report.guessed = gravest.guessed;
   report.provisional = gravest.provisional || gravest.verdict == Verdict::Unknown;
   sort_by_label(report.culprits);
   sort_by_label(report.others);

@@ -49,6 +49,8 @@ std::vector<Processes> linked_parts(const Processes& processes, const Identities
     for (const Snapshot* snapshot : {processes[i].latest, processes[i].saved}) {
       if (snapshot == nullptr) continue;
       for (const Membership& member : snapshot->memberships) {
+        // Other runs had the same launcher's job, and communicators have told them apart since.
+        if (member.is_launch() && snapshot != processes[i].latest) continue;
         const size_t one = find(first_member.try_emplace(identities.canonical(member.id), i).first->second);
         const size_t other = find(i);
         leader[std::max(one, other)] = std::min(one, other);
@@ -127,7 +129,9 @@ std::vector<Processes> group_into_jobs(std::span<const Snapshot* const> snapshot
   std::vector<Processes> jobs;
   for (Processes& part : linked_parts(by_process(snapshots), identities)) {
     sort_processes(part, seniority);
-    if (std::ranges::none_of(part.front().latest->memberships, &Membership::reused_id)) {
+    const auto is_starting = [](const ProcessSnapshots& process) { return process.latest->is_starting(); };
+    if (std::ranges::none_of(part.front().latest->memberships, &Membership::reused_id) &&
+        std::ranges::none_of(part, is_starting)) {
       jobs.push_back(std::move(part));
       continue;
     }

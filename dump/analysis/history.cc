@@ -22,7 +22,11 @@ History history_of(const Snapshot& snapshot, uint32_t channel) {
 const Stack* call_site(const Snapshot& snapshot, uint32_t site) {
   if (!snapshot.detail) return nullptr;
   const auto found = std::ranges::lower_bound(snapshot.detail->sites, site, {}, &Site::id);
-  return found != snapshot.detail->sites.end() && found->id == site ? &found->stack : nullptr;
+  if (found != snapshot.detail->sites.end() && found->id == site) return &found->stack;
+  for (const Thread& thread : snapshot.detail->threads) {
+    if (kThreadSites + thread.id == site && thread.waits_in != Call::Unknown) return &thread.stack;
+  }
+  return nullptr;
 }
 
 uint64_t site_key(const Snapshot& snapshot, uint32_t site) {

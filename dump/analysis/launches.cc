@@ -2,17 +2,12 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "dump/analysis/deaths.h"
 #include "dump/format/periods.h"
 
 namespace hangtrace {
-namespace {
-
-// More places than this without a record are not listed one by one.
-constexpr size_t kMaxUnheard = size_t{1} << 17;
-
-}  // namespace
 
 Launches::Launches(const Job& job, Duration patience) : job_(job), patience_(patience) {
   uint32_t pending = 0;
@@ -29,6 +24,44 @@ Launches::Launches(const Job& job, Duration patience) : job_(job), patience_(pat
     add_rank(rank);
     first_.push_back(size());
     first_slot_.push_back(static_cast<uint32_t>(slots_.size()));
+  }
+  hold_back_connecting();
+}
+
+// A call that stays inside NCCL for want of a peer has launched none of its group, so the peers that have
+// come wait for it in turn. A meeting is held by the launches that are nearest to the cause, which keeps
+// those that only wait out of a cycle.
+void Launches::hold_back_connecting() {
+  const auto is_inside = [&](uint32_t index) {
+    const Launch& launch = launches_[index];
+    return launch.in_call && !launch.on_host && !launch.queued && launch.operations.size() > 1;
+  };
+  std::vector<uint32_t> held;
+  std::vector<uint32_t> steps(size());  // from the cause, counting from 1
+  for (uint32_t index = 0; index < size(); ++index) {
+    const auto lacks_a_new_peer = [&](const Operation* operation) {
+      return operation->position == 1 && meeting(launches_[index], *operation).lacks_call;
+    };
+    if (!is_inside(index) || std::ranges::none_of(launches_[index].operations, lacks_a_new_peer)) continue;
+    held.push_back(index);
+    steps[index] = 1;
+  }
+  for (size_t next = 0; next < held.size(); ++next) {
+    const uint32_t index = held[next];
+    for (const Operation* operation : launches_[index].operations) {
+      Meeting& met = meetings_[meeting(launches_[index], *operation).number];
+      if (!std::exchange(met.complete, false)) continue;
+      for (Attendee& attendee : met.attendees) {
+        if (!attendee.launch || !is_inside(*attendee.launch)) continue;
+        if (steps[*attendee.launch] == steps[index]) {
+          attendee.arrival = Arrival::Connecting;
+          met.held_by.insert(*attendee.launch);
+        } else if (steps[*attendee.launch] == 0) {
+          steps[*attendee.launch] = steps[index] + 1;
+          held.push_back(*attendee.launch);
+        }
+      }
+    }
   }
 }
 
@@ -53,16 +86,20 @@ void Launches::add_rank(uint32_t rank) {
     launch.in_call = launch.in_call || operation.host == HostState::Entered;
     launch.on_host = on_host(channel.flow);
     launch.teardown = launch.teardown || channel.flow == Flow::Teardown;
+    launch.outside = channel.flow == Flow::Outside;
     launch.blind = launch.blind ||
                    (launch.on_host ? operation.host == HostState::Detached
                                    : operation.gpu == GpuState::Unknown && snapshot.knows().gpu_progress);
     launch.stopped = launch.stopped || operation.stopped();
     launch.failed = launch.failed || operation.host == HostState::Failed ||
-                    (snapshot.memberships[channel.membership].error != 0 && !launch.teardown);
+                    (snapshot.memberships[channel.membership].error != 0 && channel.flow < Flow::Teardown);
     // A rank that died by itself before the timeout is to blame, whatever it was waiting for.
     launch.overdue = launch.waited >= (process.died_by_itself ? snapshot.timeout : patience(rank));
-    launch.settled =
-        launch.overdue || (!process.died_by_itself && launch.waited >= settled_after(patience(rank)));
+    // A wait outside NCCL is seen only once it has lasted. Nothing shows that its peers have come, so a rank
+    // that was lost in one may be all that they lack.
+    const bool has_lasted = launch.outside ? process.presence == Presence::Running || snapshot.terminated
+                                           : launch.waited >= settled_after(patience(rank));
+    launch.settled = launch.overdue || (!process.died_by_itself && has_lasted);
     slots_.push_back({operation.channel, index, operation.position});
   }
   std::ranges::sort(std::span(slots_).subspan(first_slot_[rank]), {},
@@ -152,7 +189,8 @@ Attendee Launches::attend(const Job::Member& member, Flow flow, int32_t peer, co
 const Meeting& Launches::meeting(const Launch& launch, const Operation& operation) {
   const auto own = static_cast<size_t>(&operation - job_.snapshot_of(launch.rank).pending.data());
   const Meeting*& known = meeting_of_[first_pending_[job_.ranks[launch.rank].process] + own];
-  if (known == nullptr) known = &make_meeting(launch, operation);
+  if (known == nullptr)
+    known = launch.outside ? &outside_meeting(launch, operation) : &make_meeting(launch, operation);
   return *known;
 }
 

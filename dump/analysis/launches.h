@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <ranges>
+#include <set>
 #include <unordered_map>
 
 #include "dump/analysis/job.h"
@@ -19,6 +20,7 @@ struct Launch {
   bool in_call = false;  // the host is still inside NCCL
   bool on_host = false;  // it launches nothing
   bool teardown = false;
+  bool outside = false;  // it is a wait in another library
   bool blind = false;    // it may well have finished
   bool stopped = false;  // by an abort or a failure
   bool failed = false;
@@ -30,7 +32,8 @@ enum class Arrival : uint8_t {
   Unheard,
   Uncounted,
   NotCalled,
-  Queued,  // called, and held up on the rank's own GPU
+  Queued,      // called, and held up on the rank's own GPU
+  Connecting,  // called, in a group that launches nothing until another peer has come
   Present,
   Unverified,  // called, with no marks to say more
   Finished,
@@ -50,10 +53,15 @@ struct Meeting {
   Flow flow = Flow::Collective;
   uint64_t position = 0;
   std::vector<Attendee> attendees;
-  bool complete = true;     // all are present or past it
-  bool lacks_call = false;  // a member is known not to have called it
-  uint32_t number = 0;      // from 0, in the order in which meetings are first asked for
+  bool complete = true;        // all are present or past it
+  bool lacks_call = false;     // a member is known not to have called it
+  bool guessed = false;        // outside NCCL, for any of the attendees
+  uint32_t number = 0;         // from 0, in the order in which meetings are first asked for
+  std::set<uint32_t> held_by;  // the launches that are Connecting
 };
+
+// More places than this without a record are not listed one by one.
+constexpr size_t kMaxUnheard = size_t{1} << 17;
 
 class Launches {
  public:
@@ -104,6 +112,11 @@ class Launches {
   void add_rank(uint32_t rank);
   [[nodiscard]] std::optional<uint32_t> launch_at(uint32_t rank, uint32_t channel, uint64_t position) const;
   const Meeting& make_meeting(const Launch& launch, const Operation& operation);
+  void hold_back_connecting();
+  // launches_outside.cc
+  const Meeting& outside_meeting(const Launch& launch, const Operation& operation);
+  void find_everyone();
+
   [[nodiscard]] Attendee attend(const Job::Member& member, Flow flow, int32_t peer, const Need& need) const;
 
   const Job& job_;
@@ -116,6 +129,9 @@ class Launches {
   std::unordered_map<uint64_t, const Meeting*> meeting_by_key_;
   std::vector<const Meeting*> meeting_of_;  // by process and pending operation; null until it is asked for
   std::vector<uint32_t> first_pending_;     // by process
+  // Those that a wait outside NCCL may be for: one rank of each process, and the numbers that are not heard.
+  std::vector<Job::Member> everyone_;
+  std::vector<int32_t> unheard_;
 };
 
 }  // namespace hangtrace

@@ -38,6 +38,8 @@ class Judge {
     std::optional<Report> stuck = follow_overdue();
     if (stuck && occasion_.own_timeout > job_.processes.front().snapshot->timeout)
       spare_the_outrun(*stuck, occasion_);
+    // A reader cannot wait and see.
+    if (stuck && occasion_.wall_clock) spare_busy_gpus(job_, *stuck);
     if (!stuck) stuck = judge_early(job_, occasion_, follow_failures());
     const bool is_stuck = stuck.has_value();
     Report report = std::move(stuck).value_or(Report());
@@ -111,6 +113,8 @@ class Judge {
       // A launcher may kill the others at once, but it kills with a signal, and not before a rank has failed.
       const bool killed_for_it =
           process.snapshot->gone && (exited_with_error || follower_.launches().lacks_peer(launch));
+      // A wait outside NCCL that began long afterwards is more likely for another rank.
+      if (launch.outside && *earliest - launch.waited > process.snapshot->timeout) return false;
       return !job_.faulted(launch.rank) &&
              (launch.failed || (later && (launch.waited >= kTogether || killed_for_it)));
     };

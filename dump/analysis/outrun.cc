@@ -53,6 +53,21 @@ void spare_the_outrun(Report& report, const Occasion& occasion) {
   });
 }
 
+void spare_busy_gpus(const Job& job, Report& report) {
+  if (report.verdict != Verdict::DeviceStall || report.chain.empty()) return;
+  Duration usual{};
+  for (const Job::Process& process : job.processes) {
+    for (const UsualWait& wait : process.snapshot->usual_waits) {
+      if (wait.origin == report.chain.back().example.operation.origin) usual = std::max(usual, wait.longest);
+    }
+  }
+  spare(report, Cause::StillMoving, [&](const Culprit& culprit) {
+    if (culprit.cause != Cause::GpuBehind) return false;
+    const Snapshot& snapshot = *culprit.rank.snapshot;
+    return report.provisional || snapshot.still_for() <= std::min(usual, snapshot.timeout - Duration(1));
+  });
+}
+
 std::optional<Report> doubt_fresh_arrivals(const Job& job, Launches& launches, const Follower::Roots& roots,
                                            const Occasion& occasion) {
   std::unordered_set<const Meeting*> seen;

@@ -16,6 +16,9 @@ bool is_final(const Snapshot& snapshot, const Occasion& occasion);
 void spare(Report& report, Cause cause, const std::function<bool(const Culprit&)>& is_doubtful);
 void spare_the_outrun(Report& report, const Occasion& occasion);
 
+// A wait may have grown long for another reason, with a GPU only now taking its usual time.
+void spare_busy_gpus(const Job& job, Report& report);
+
 // For waits that seem to be ending: a rank that has only just come may have stopped then.
 std::optional<Report> doubt_fresh_arrivals(const Job& job, Launches& launches, const Follower::Roots& roots,
                                            const Occasion& occasion);

@@ -15,6 +15,7 @@ std::vector<GlobalRank> Report::culprit_ranks() const {
 }
 
 bool Report::is_undecided() const {
+  if (guessed) return culprits.size() > (verdict == Verdict::Deadlock ? 2 : 1);
   return verdict == Verdict::Dead && std::ranges::any_of(culprits, [&](const Culprit& culprit) {
            return culprit.rank.snapshot->clock != culprits.front().rank.snapshot->clock;
          });

@@ -76,6 +76,7 @@ enum class Cause : uint8_t {
   Unheard,
   Uncounted,
   InsideNccl,
+  Graphs,  // a teardown, which waits until the graphs that use the communicator are destroyed
   Unmarked,
   StillMoving,
   NoMajority,
@@ -97,6 +98,7 @@ struct Link {
   std::vector<GlobalRank> ranks;
   std::vector<GlobalRank> absent;
   std::vector<int32_t> unheard;  // ranks in the communicator
+  bool guessed = false;          // the library does not tell which of the absent it needs
 };
 
 // `ranks` have reached operations of two communicators in this order, and others have not.
@@ -153,6 +155,7 @@ struct Report {
   uint64_t unchecked = 0;
   std::vector<const Snapshot*> unchecked_sides;
   bool provisional = false;  // a later look may well say something else
+  bool guessed = false;  // only waits outside NCCL lead to the culprits, and they may be for other ranks too
   Early early = Early::No;
   std::optional<Lull> lull;
 
@@ -171,7 +174,8 @@ struct Report {
 
   [[nodiscard]] std::vector<GlobalRank> culprit_ranks() const;
 
-  // Whether the culprits are on several nodes, and only one of them is likely to have gone first.
+  // Whether some of the culprits may be innocent: dead ones on several nodes, of which one is likely to have
+  // gone first, or several that a wait outside NCCL may be for.
   [[nodiscard]] bool is_undecided() const;
   // One for each process.
   [[nodiscard]] std::vector<const Snapshot*> snapshots() const;

@@ -27,6 +27,22 @@ bool share_a_thread(const Job::Process& process, uint32_t rank, uint32_t sibling
   return false;
 }
 
+// Whether `thread` is stuck for reasons of its own while another of the process waits in the launch. That is
+// so for a receive in the background, and for a wait outside NCCL during which the process went on calling.
+bool is_beside(const Launch& launch, uint32_t thread, const Snapshot& snapshot) {
+  const auto is_free = [&](uint32_t id) {
+    return std::ranges::count(snapshot.free_threads, static_cast<int32_t>(id)) != 0;
+  };
+  const Operation& first = *launch.operations.front();
+  if (first.thread == thread || !is_free(thread)) return false;
+  if (launch.outside && first.age > first.waited + kTogether) return !launch.stopped;
+  const auto listens = [](const Operation* one) {
+    return one->arguments.call == Call::Recv || one->is_outside();
+  };
+  return first.thread != snapshot.pid && is_free(snapshot.pid) &&
+         std::ranges::all_of(launch.operations, listens);
+}
+
 }  // namespace
 
 WaitGraph::WaitGraph(const Job& job, Launches& launches, std::span<const uint32_t> roots)
@@ -64,6 +80,16 @@ uint32_t WaitGraph::launch_node(uint32_t launch) {
 }
 
 uint32_t WaitGraph::host_node(uint32_t rank) { return intern(host_nodes_, rank, {Kind::Host, rank}); }
+
+// The thread that last used a communicator is taken to make its next call.
+uint32_t WaitGraph::host_node(const Job::Member& member) {
+  const uint32_t thread = job_.membership(member).thread;
+  const bool has_others = std::ranges::any_of(launches_.of_rank(member.rank), [&](uint32_t index) {
+    return is_beside(launches_[index], thread, job_.snapshot_of(member.rank));
+  });
+  if (!has_others) return host_node(member.rank);
+  return intern(combine(member.rank, thread), {.kind = Kind::Host, .rank = member.rank, .thread = thread});
+}
 
 uint32_t WaitGraph::meeting_node(Kind kind, const Meeting& meeting) {
   return intern(kind == Kind::Absence ? absence_nodes_ : together_nodes_, meeting.number,
@@ -150,7 +176,7 @@ void WaitGraph::expand_reached(Node& node) {
   const bool lacks_peer = launches_.lacks_peer(launch);
   for (const Operation* operation : launch.operations) {
     const Meeting& meeting = launches_.meeting(launch, *operation);
-    if (!lacks_peer || !meeting.complete) {
+    if ((!lacks_peer || !meeting.complete) && !meeting.held_by.contains(node.launch)) {
       node.edges.push_back(meeting_node(lacks_peer ? Kind::Absence : Kind::Together, meeting));
     }
   }
@@ -200,7 +226,11 @@ void WaitGraph::expand_teardown(Node& node) {
   for (const Operation* operation : launch.operations) {
     const Membership& own = snapshot.membership_of(*operation);
     const Meeting& meeting = launches_.meeting(launch, *operation);
-    if (operation->arguments.call >= Call::CommAbort || own.captured || meeting.complete) continue;
+    if (own.captured && operation->arguments.call != Call::CommRevoke) {
+      node.edges.push_back(end_node(Cause::Graphs, launch.rank));
+      continue;
+    }
+    if (operation->arguments.call >= Call::CommAbort || meeting.complete) continue;
     node.edges.push_back(meeting_node(Kind::Absence, meeting));
     node.doubt = Doubt::Leaving;
   }
@@ -216,7 +246,7 @@ void WaitGraph::expand_host(Node& node) {
     for (const uint32_t index : launches_.of_rank(owner)) {
       const Launch& launch = launches_[index];
       if (!launches_.waits(launch) || cause == Cause::GpuFault) continue;
-      if (launch.teardown && !launch.in_call) continue;
+      if ((launch.teardown && !launch.in_call) || is_beside(launch, node.thread, *process.snapshot)) continue;
       const bool only_waiting =
           cause ? (launch.settled || launch.failed) && (launch.queued || launches_.lacks_peer(launch))
                 : launch.settled || launch.failed || waits_for_a_quiet_rank(launch);
@@ -229,7 +259,9 @@ void WaitGraph::expand_host(Node& node) {
     const bool gave_up = !cause && std::ranges::all_of(node.edges, [&](uint32_t edge) {
       return launches_[nodes[edge].launch].stopped;
     });
-    if (gave_up || process.snapshot->activity == Activity::Blocked) node.doubt = Doubt::HostIsFree;
+    const bool is_free = process.snapshot->activity == Activity::Blocked &&
+                         std::ranges::none_of(process.snapshot->pending, &Operation::is_outside);
+    if (gave_up || is_free) node.doubt = Doubt::HostIsFree;
     // A launch that a heartbeat left out may lead out of what looks like a cycle.
     if (process.snapshot->partial) node.edges.push_back(end_node(Cause::Uncounted, rank));
     return;

@@ -36,6 +36,8 @@ class WaitGraph {
     GlobalRank label = GlobalRank::Unnamed;  // of an End that has no rank
     Doubt doubt = Doubt::None;
     bool provisional = false;
+    uint32_t thread =
+        0;  // of a Host, that is to make the call, if some of the rank's waits do not hold that up
     bool started = false;  // a Launch whose kernel runs, as far as can be seen
     std::vector<uint32_t> edges;
   };
@@ -52,6 +54,7 @@ class WaitGraph {
   uint32_t intern(std::vector<uint32_t>& table, uint32_t index, const Node& node);
   uint32_t launch_node(uint32_t launch);
   uint32_t host_node(uint32_t rank);
+  uint32_t host_node(const Job::Member& member);
   uint32_t meeting_node(Kind kind, const Meeting& meeting);
   uint32_t end_node(Cause cause, std::optional<uint32_t> rank, bool provisional = false);
 

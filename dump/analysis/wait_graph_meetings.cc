@@ -38,19 +38,22 @@ void WaitGraph::expand_absence(Node& node) {
     }
     const uint32_t rank = attendee.member->rank;
     const auto cause = casualty(*attendee.member);
-    if (meeting.flow == Flow::Teardown) {
+    if (meeting.flow == Flow::Outside) {
+      // One that waits at the same lines may do so in another group, or for another message.
+      if (meeting.guessed || !attendee.launch) node.edges.push_back(host_node(*attendee.member));
+    } else if (meeting.flow == Flow::Teardown) {
       if (attendee.arrival == Arrival::NotCalled && hosts_waiting.contains(job_.snapshot_of(rank).host))
         node.edges.push_back(host_node(rank));
     } else if (attendee.arrival == Arrival::NotCalled) {
       const bool left_idle = cause == Cause::Left && launches_.of_rank(rank).empty();
-      node.edges.push_back(left_idle ? end_node(Cause::Left, rank) : host_node(rank));
+      node.edges.push_back(left_idle ? end_node(Cause::Left, rank) : host_node(*attendee.member));
     } else if (attendee.arrival == Arrival::Uncounted) {
       node.edges.push_back(end_node(cause.value_or(Cause::Uncounted), rank));
     } else if (attendee.launch) {
       const Launch& launch = launches_[*attendee.launch];
       const bool lost = cause == Cause::GpuFault || ((cause == Cause::Gone || cause == Cause::Silent) &&
                                                      !launch.settled && !launch.failed);
-      if (attendee.arrival == Arrival::Queued || lost) node.edges.push_back(launch_node(*attendee.launch));
+      if (attendee.arrival < Arrival::Present || lost) node.edges.push_back(launch_node(*attendee.launch));
     }
   }
   if (node.edges.empty()) node.edges = {end_node(Cause::InsideNccl, {})};

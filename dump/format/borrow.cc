@@ -13,7 +13,7 @@ auto standing_of(const Channel& channel) {
 bool has_made_no_call(const Snapshot& newer, const Snapshot& older) {
   auto next = older.channels.begin();
   return std::ranges::all_of(newer.channels, [&](const Channel& channel) {
-    if (channel.flow == Flow::Teardown) return true;
+    if (channel.flow >= Flow::Teardown) return true;
     next = std::ranges::find(next, older.channels.end(), standing_of(channel), standing_of);
     return next != older.channels.end();
   });

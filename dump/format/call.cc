@@ -39,6 +39,9 @@ constexpr auto kCalls = [] {
   row(Call::CommDestroy, {"CommDestroy", Flow::Teardown});
   row(Call::CommAbort, {"CommAbort", Flow::Teardown});
   row(Call::CommRevoke, {"CommRevoke", Flow::Teardown});
+  row(Call::Gloo, {"Gloo", Flow::Outside});
+  row(Call::Mpi, {"MPI", Flow::Outside});
+  row(Call::Store, {"c10d store", Flow::Outside});
   return calls;
 }();
 

@@ -38,6 +38,11 @@ enum class Call : uint8_t {
   DevCommCreate = 43,
   CommSuspend = 44,
   CommResume = 45,
+  // Any call in which a thread waits for other ranks outside NCCL.
+  Gloo = 48,
+  Mpi = 49,
+  Store = 50,
+  Launcher = 63,  // no call: the origin of the membership that stands for a launcher's job
 };
 
 // Operations take positions in a channel: one per communicator and flow, and for Send and Recv per peer.
@@ -50,6 +55,7 @@ enum class Flow : uint8_t {
   Split = 5,
   Window = 6,  // and the other calls in which all members set memory up together
   Teardown = 7,
+  Outside = 8,  // waits in other libraries, which take no positions
 };
 
 constexpr bool on_host(Flow flow) noexcept { return flow >= Flow::Creation; }

@@ -60,8 +60,7 @@ void check_state(const Snapshot& snapshot) {
     require(member.rank >= 0 && member.rank < member.size && member.size <= kMaxRanks, "bad rank");
   }
   for (const Channel& channel : snapshot.channels) {
-    require(channel.membership < snapshot.memberships.size() && channel.flow <= Flow::Teardown,
-            "bad channel");
+    require(channel.membership < snapshot.memberships.size() && channel.flow <= Flow::Outside, "bad channel");
     require(std::ranges::is_sorted(channel.checkpoints, {}, &Checkpoint::position), "bad checkpoints");
   }
   for (const Operation& operation : snapshot.pending) {

@@ -41,6 +41,10 @@ std::string file_name(const Snapshot& author) {
                                                     : kDumpSuffix);
 }
 
+std::string stacks_name(std::string_view dump_name) {
+  return std::string(dump_name.substr(0, dump_name.rfind('.'))).append(kStacksSuffix);
+}
+
 std::string link_name(uint64_t communicator, uint64_t home) {
   return fmt::format("{:016x}-{:016x}{}", communicator, home, kLinkSuffix);
 }

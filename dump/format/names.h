@@ -28,6 +28,7 @@ bool is_bookkeeping(std::string_view name) noexcept;
 // job finds its own dumps without opening any.
 std::string dump_stem(const Snapshot& author);
 std::string file_name(const Snapshot& author);
+std::string stacks_name(std::string_view dump_name);
 std::string link_name(uint64_t communicator, uint64_t home);
 // Of the name of a dump or a link; 0 for any other.
 uint64_t home_in(std::string_view name) noexcept;

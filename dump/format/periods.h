@@ -22,6 +22,9 @@ constexpr Duration too_old_after(Duration timeout) noexcept {
 // A wait this old is more than a moment of a running job.
 constexpr Duration settled_after(Duration timeout) noexcept { return timeout / 8; }
 
+// How often a process looks for waits outside NCCL. One that has settled has been seen twice.
+constexpr Duration look_period(Duration timeout) noexcept { return settled_after(timeout) / 2; }
+
 // An operation that is given up after this was stuck, and not merely under way.
 constexpr Duration worth_giving_up_after(Duration timeout) noexcept {
   return std::min<Duration>(settled_after(timeout), std::chrono::seconds(1));

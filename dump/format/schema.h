@@ -185,6 +185,8 @@ struct Schema<Thread> {
     visit(6, value.ran);
     visit(7, value.drives);
     visit(8, value.stack);
+    visit(9, value.waits_in);
+    visit(10, value.child);
   }
 };
 
@@ -195,6 +197,7 @@ struct Schema<Shape> {
     visit(2, value.arguments);
     visit(3, value.site);
     visit(4, value.first);
+    visit(5, value.captured);
   }
 };
 
@@ -256,6 +259,7 @@ struct Schema<Snapshot> {
     visit(39, value.out_of_memory);
     visit(40, value.usual_waits);
     visit(41, value.given_up);
+    visit(42, value.free_threads);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -28,7 +29,7 @@ struct Device {
 
 enum class MemberState : uint8_t { Creating = 0, Ready = 1, Failed = 2, Destroyed = 3, Aborted = 4 };
 
-// This process's place in one communicator.
+// This process's place in one communicator. Until it has one that is ready, its launcher's job counts too.
 struct Membership {
   uint64_t id = 0;
   uint64_t parent = 0;  // if not 0, id is combine(parent, salt)
@@ -46,7 +47,25 @@ struct Membership {
   uint32_t grouped = 0;           // calls inside a group that has not ended
   uint32_t thread = 0;            // the last to use it
   std::vector<int32_t> excluded;  // the parent's ranks that a shrink left out
+
+  [[nodiscard]] bool is_launch() const noexcept { return origin == Call::Launcher; }
 };
+
+// Whether a process with these has no communicator that is ready yet, and is known by its launcher's job.
+inline bool is_starting(std::span<const Membership> members) noexcept {
+  return !members.empty() && members.back().is_launch();
+}
+
+// The one that links a process to its job: the launcher's, or the first of the largest. Null if there is
+// none.
+inline const Membership* anchor_of(std::span<const Membership> members) noexcept {
+  if (members.empty()) return nullptr;
+  return is_starting(members) ? &members.back() : &*std::ranges::max_element(members, {}, &Membership::size);
+}
+
+// A call outside NCCL has no recorded site. Its site is this plus its thread's id, and means that thread's
+// stack.
+constexpr uint32_t kThreadSites = 1U << 31;
 
 struct Checkpoint {
   uint64_t position = 0;
@@ -96,6 +115,8 @@ struct Operation {
   Duration gpu_time{};   // from reached to finished, where kernels marked both
   uint64_t origin = 0;  // of one that has waited: equal for the same call from the same lines, in any process
 
+  // Then its peer is a rank as the launcher numbers them, or -1 if the library does not tell.
+  [[nodiscard]] bool is_outside() const noexcept { return traits(arguments.call).flow == Flow::Outside; }
   [[nodiscard]] bool stopped() const noexcept { return aborted || host == HostState::Failed; }
   // Tells it from the others in its snapshot.
   [[nodiscard]] auto identity() const noexcept { return std::tuple(id, channel, position); }
@@ -191,6 +212,8 @@ struct Thread {
   bool ran = false;     // at all, while it was sampled
   bool drives = false;  // the main thread, or one that has called NCCL
   Stack stack;
+  Call waits_in = Call::Unknown;  // the library, if it waits for other ranks outside NCCL
+  bool child = false;             // it is the main thread of a descendant process
 };
 
 // A distinct combination of channel, arguments and call site. Shapes outlive the ring.
@@ -199,6 +222,7 @@ struct Shape {
   Arguments arguments;
   uint32_t site = 0;
   uint64_t first = 0;  // the position of its first use, or 0 if that was a capture
+  bool captured = false;
 };
 
 // The bulky part of a snapshot. Heartbeats have none, and a reader may leave it on disk.
@@ -259,6 +283,7 @@ struct Snapshot {
   std::vector<LastMeeting> last_meetings;  // only of a process that has ended
   std::vector<UsualWait> usual_waits;
   GivenUp given_up;
+  std::vector<int32_t> free_threads;  // that drive, and were lately seen to wait for neither a GPU nor a peer
   std::shared_ptr<Detail> detail;
 
   [[nodiscard]] const Membership& membership_of(const Operation& operation) const {
@@ -296,11 +321,8 @@ struct Snapshot {
     }
     return still;
   }
-  // The first of its largest communicators, which links the job. Null if it has none.
-  [[nodiscard]] const Membership* anchor() const noexcept {
-    const auto largest = std::ranges::max_element(memberships, {}, &Membership::size);
-    return largest != memberships.end() ? &*largest : nullptr;
-  }
+  [[nodiscard]] const Membership* anchor() const noexcept { return anchor_of(memberships); }
+  [[nodiscard]] bool is_starting() const noexcept { return hangtrace::is_starting(memberships); }
 };
 
 // What one file holds: the snapshot of its author, and then those of the neighbours that it speaks for.

@@ -137,6 +137,7 @@ struct Header {
   Word modules;  // the arena offset of the newest ModuleRecord
   DeviceRecord devices[kDevices];
   Word limits;  // as Snapshot::limits
+  Word launch;  // names its launcher's job, for as long as it is known by that
   alignas(64) Word last_id;
 };
 

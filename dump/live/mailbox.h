@@ -59,6 +59,25 @@ struct Mailbox {
     char path[1024];
   } oom_kills;
 
+  // The threads that drive the job, as its owner last saw them.
+  struct Driver {
+    struct Fields {
+      uint32_t thread;
+      uint32_t free;
+      int32_t peer;
+      uint32_t waits_in;  // a Call
+      uint64_t origin;
+      uint64_t began;
+      uint64_t ended;
+
+      friend bool operator==(const Fields&, const Fields&) = default;
+    };
+    Word serial;  // even unless the fields are being written
+    Fields fields;
+  } drivers[8];
+  Word drivers_seen;     // when
+  Word outside_changes;  // how often one of their waits has begun or ended
+
   // A robust mutex, which its owner holds for life. The kernel marks it and wakes a waiter as the process
   // begins to die, before it frees the GPU's memory and before the launcher or NCCL's peers can know.
   alignas(64) pthread_mutex_t life;
@@ -71,6 +90,9 @@ struct Mailbox {
 };
 
 static_assert(sizeof(Mailbox) <= kMailboxSize);
+
+// For its owner. A full table loses its shortest.
+void note_usual_wait(Mailbox& mailbox, uint64_t origin, Duration waited) noexcept;
 
 // Adds what only the mailbox knows. `snapshot.gone` must be set.
 void read_mailbox(const Mailbox& mailbox, Snapshot& snapshot);

@@ -27,6 +27,13 @@ Duration duration(uint64_t nanoseconds) {
   return Duration(static_cast<int64_t>(std::min(nanoseconds, uint64_t{3} << 60)));
 }
 
+void add_launch(const Header& header, std::vector<Membership>& members) {
+  const uint64_t id = header.launch.get();
+  const auto [rank, size] = std::pair(header.launcher_rank, header.launcher_size);
+  if (id != 0 && rank >= 0 && rank < size && size <= 1 << 24)
+    members.push_back({.id = id, .size = size, .rank = rank, .origin = Call::Launcher, .reused_id = true});
+}
+
 Snapshot describe_process(const Scan& scan) {
   const Header& header = scan.view.header();
   const uint64_t exited = header.exited.get();
@@ -38,7 +45,7 @@ Snapshot describe_process(const Scan& scan) {
                     .home = header.home.get(),
                     .launcher_rank = header.launcher_rank,
                     .launcher_size = header.launcher_size,
-                    .nccl_version = header.nccl_version,
+                    .nccl_version = __atomic_load_n(&header.nccl_version, __ATOMIC_RELAXED),
                     .driver_version = static_cast<uint32_t>(header.driver_version.get()),
                     .timeout = scan.timeout,
                     .marks = static_cast<Marks>(header.marks),
@@ -58,6 +65,8 @@ Snapshot describe_process(const Scan& scan) {
   for (const ScannedCommunicator& communicator : scan.communicators) {
     snapshot.memberships.push_back(communicator.membership);
   }
+  add_launch(header, snapshot.memberships);
+  if (snapshot.is_starting()) snapshot.home = snapshot.anchor()->id;
   // Its own watchdog may not have noted that yet.
   if (snapshot.home == 0 && !snapshot.memberships.empty()) snapshot.home = snapshot.memberships.front().id;
   return snapshot;
@@ -374,6 +383,7 @@ std::vector<Membership> read_memberships(const View& view) {
   std::vector<Membership> memberships;
   for (ScannedCommunicator& scanned : scan_communicators(view))
     memberships.push_back(std::move(scanned.membership));
+  add_launch(view.header(), memberships);
   return memberships;
 }
 

@@ -144,7 +144,7 @@ std::optional<Shape> Scan::shape_at(uint32_t slot) const {
   const ShapeRecord::Fields fields = peek(record.fields);
   const auto channel = channel_at(fields.channel, fields.channel_serial);
   if (!channel || record.key.get() != key) return std::nullopt;
-  return Shape{*channel, fields.arguments, fields.site, fields.first};
+  return Shape{*channel, fields.arguments, fields.site, fields.first, fields.captured != 0};
 }
 
 Duration Scan::waited(uint64_t time, uint64_t until) const {

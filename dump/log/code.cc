@@ -187,6 +187,7 @@ CodeTrailer take_trailer(Snapshot& state) {
   CodeTrailer trailer{std::exchange(state.limits, 0)};
   state.last_meetings.clear();
   state.usual_waits.clear();
+  state.free_threads.clear();
   state.given_up = {};
   for (Operation& operation : state.pending) operation.origin = 0;
   for (uint32_t index = 0; index < state.channels.size(); ++index) {

@@ -81,10 +81,13 @@ std::string stuck_line(const Snapshot& snapshot, const Operation& wait, bool bus
                       : wait.host == HostState::Entered ? "inside NCCL"
                                                         : "reached by its GPU";
   const std::string site = site_text(said, wait.site);
+  const std::string where = wait.is_outside()
+                                ? ""
+                                : fmt::format(", communicator {} (its rank {} of {}), {}",
+                                              short_id(member.id), member.rank, member.size, state);
   return line(kStuck, said, own,
-              fmt::format("has waited {} in {}, communicator {} (its rank {} of {}), {}{}",
-                          duration_text(wait.waited), operation_name(wait), short_id(member.id), member.rank,
-                          member.size, state, site.empty() ? "" : ", called at " + site));
+              fmt::format("has waited {} in {}{}{}", duration_text(wait.waited), operation_name(wait), where,
+                          site.empty() ? "" : ", called at " + site));
 }
 
 std::string idle_line(const Snapshot& snapshot, Duration idle_for) {

@@ -53,6 +53,16 @@ bool is_hung(const Report& report) {
          });
 }
 
+bool is_hung_in_nccl(const Report& report) {
+  const auto is_outside = [](const RankOperation& wait) { return wait.operation.is_outside(); };
+  const auto counts = [&](const RankOperation& wait) {
+    return !is_outside(wait) && wait.rank.presence == Presence::Running &&
+           (report.verdict == Verdict::Dead || wait.operation.waited >= wait.rank.snapshot->timeout);
+  };
+  return is_hung(report) &&
+         (std::ranges::none_of(report.waits, is_outside) || std::ranges::any_of(report.waits, counts));
+}
+
 Duration longest_pending(const Report& report) {
   Duration longest{};
   for (const RankInfo& rank : report.ranks) {

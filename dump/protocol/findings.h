@@ -17,6 +17,8 @@ bool is_intact(const Report& report);
 size_t count_lost(const Report& report);
 bool is_being_created(const Report& report);
 bool is_hung(const Report& report);
+// A job may mean to wait long in other libraries.
+bool is_hung_in_nccl(const Report& report);
 // A disagreement or a death is a fact, however old the rest of the evidence.
 inline bool is_fact(const Report& report) { return report.verdict <= Verdict::Dead; }
 Duration longest_pending(const Report& report);

@@ -219,11 +219,20 @@ void Protocol::leave(Input& in, Output& out) {
   out.done = true;
 }
 
+// Its launcher's job is its home only until it has a communicator, or turns out to be no rank.
+void Protocol::withdraw_from_old_home(const Input& in, Output& out) {
+  const std::string old = std::exchange(dump_name_, in.dump_name);
+  if (old.empty() || old == in.dump_name) return;
+  out.errands.withdraw.push_back(old);
+  out.errands.withdraw.push_back(stacks_name(old));
+}
+
 Output Protocol::step(Input& in) {
   Output out;
   if (!in.anchor) {
     out.wake = in.now + periods_.tick;
     out.done = in.exiting;
+    withdraw_from_old_home(in, out);
     return out;
   }
   periods_ = Periods{periods_.timeout, std::max(periods_.ranks, in.anchor->size)};
@@ -231,6 +240,7 @@ Output Protocol::step(Input& in) {
   note_delays(in);
   spokesman_.take_results(in);
   in.exiting ? leave(in, out) : work(in, out);
+  withdraw_from_old_home(in, out);
 
   const Errands& errands = out.errands;
   expected_ = errands.save ? kNever : errands.empty() ? out.wake : in.now;

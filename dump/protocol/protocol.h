@@ -26,6 +26,7 @@ class Protocol {
   void step_down(const Input& in, Output& out);
   void raise_alarm(const Input& in, Output& out);
   void keep_dump(const Input& in, const Relay& relay, Output& out);
+  void withdraw_from_old_home(const Input& in, Output& out);
   void work(Input& in, Output& out);
   void leave(Input& in, Output& out);
   [[nodiscard]] Publish own_dump(const Input& in, std::vector<Sighting> sightings) const;
@@ -38,6 +39,7 @@ class Protocol {
 
   bool speaks_ = false;
   bool withdrawn_ = true;  // it has no heartbeat of its own in the exchange
+  std::string dump_name_;
   Time joined_ = kNever;
   uint64_t news_ = 0;
   Relay relayed_;

@@ -5,6 +5,13 @@
 #include "dump/protocol/reporter.h"
 
 namespace hangtrace {
+namespace {
+
+bool is_to_be_ended(const Input& in, const Report& now) {
+  return now.terminated || (in.aborts_any ? is_hung(now) : is_hung_in_nccl(now));
+}
+
+}  // namespace
 
 // The hang has to outlast the report and its hook by a heartbeat, because the hook may have ended it, and
 // because a report of who is now to blame may be due. Every node reads the notice once more before the end.
@@ -12,7 +19,7 @@ void Reporter::consider_aborting(const Input& in, const Report& now, Output& out
   const Episode& episode = notice_.episode;
   // Nothing that the survivors of a death do sets the job free.
   const bool certain = now.verdict == Verdict::Dead;
-  const bool due = (is_hung(now) || now.terminated) && episode.open && !episode.collecting && in.may_abort &&
+  const bool due = is_to_be_ended(in, now) && episode.open && !episode.collecting && in.may_abort &&
                    (certain || (roster_.is_current() && !in.countdown.objects(in.now)));
   if (!due || !abort_due_ ||
       in.now - abort_due_->second > sight_.patience(periods_) + (in.now - heartbeats_began_))
@@ -31,8 +38,7 @@ void Reporter::consider_aborting(const Input& in, const Report& now, Output& out
 }
 
 void Reporter::reconsider_aborting(const Input& in, const Report& now, Output& out) {
-  if ((!is_hung(now) && !now.terminated) || !notice_.episode.open || notice_.episode.collecting)
-    call_off(in, out);
+  if (!is_to_be_ended(in, now) || !notice_.episode.open || notice_.episode.collecting) call_off(in, out);
 }
 
 void Reporter::call_off(const Input& in, Output& out) {

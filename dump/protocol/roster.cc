@@ -56,7 +56,9 @@ void Roster::take_node(const Input& in, std::vector<Snapshot> snapshots) {
   forget_reports();
   own_ = in.self.instance();
   own_name_ = in.dump_name;
+  for (const uint64_t instance : std::exchange(starting_here_, {})) processes_.at(instance).local = false;
   for (Snapshot& snapshot : snapshots) {
+    if (snapshot.is_starting()) starting_here_.push_back(snapshot.instance);
     Process& process = update(std::move(snapshot), in.now, true);
     process.local = true;
     process.round_heard = in.now - process.latest.pulse <= kTogether + sight_.lag() ? ~0U : 0;
@@ -211,8 +213,21 @@ void Roster::count_members() {
   lacking_ = std::move(lacking);
 }
 
+// A process that was known by its launcher's job may have gone on to communicators that are not this one's.
+void Roster::forget_those_that_moved() {
+  const auto may_move = [](const auto& entry) {
+    return !entry.second.local && entry.second.latest.is_starting();
+  };
+  if (std::ranges::none_of(processes_, may_move)) return;
+  std::unordered_set<uint64_t> listed;
+  for (const auto& [stem, source] : sources_) listed.insert(source.processes.begin(), source.processes.end());
+  std::erase_if(processes_,
+                [&](const auto& entry) { return may_move(entry) && !listed.contains(entry.first); });
+}
+
 void Roster::finish_pass(Time began) {
   forget_reports();
+  forget_those_that_moved();
   passed_ = began;
   count_members();
   judge_silences(began);

@@ -103,6 +103,7 @@ class Roster {
   void take_heartbeat(Source& source, Dump dump, Time now);
   void judge_silences(Time began);
   void count_members();
+  void forget_those_that_moved();
   [[nodiscard]] static bool has_answered(const Process& process, uint32_t round);
   [[nodiscard]] const Process* find(uint64_t instance) const;
   void forget_reports() { reports_ = {}; }
@@ -122,8 +123,9 @@ class Roster {
   uint32_t last_round_heard_ = 0;
   bool current_ = false;
   Time grew_ = kLongAgo;
-  Time passed_ = kLongAgo;           // when the last whole pass began
-  std::vector<Sighting> next_door_;  // as of the own snapshot
+  Time passed_ = kLongAgo;               // when the last whole pass began
+  std::vector<uint64_t> starting_here_;  // they may cease to be neighbours
+  std::vector<Sighting> next_door_;      // as of the own snapshot
   std::array<std::optional<Report>, 3> reports_;
 };
 

@@ -38,6 +38,7 @@ void Spokesman::take_results(const Input& in) {
   if (std::exchange(anchor_, in.anchor->id) != anchor_) {
     notice_.reset();
     quiet_since_ = in.now;
+    hurried_ = true;
   } else if (results.notice) {
     read_notice(in);
   }
@@ -226,7 +227,7 @@ void Spokesman::speak(const Input& in, const std::function<std::vector<Sighting>
   } else if (has_stacks_file_ && uploaded_.first != 0 && uploaded_.first == wanted_round(in) &&
              in.now > asked_at_ + periods_.timeout) {
     // The round's dumps say more, and a reader of a large job has enough to do.
-    errands.withdraw.push_back(in.dump_name.substr(0, in.dump_name.rfind('.')).append(kStacksSuffix));
+    errands.withdraw.push_back(stacks_name(in.dump_name));
     has_stacks_file_ = false;
   }
   if (in.now >= next_ask_poll_) {

@@ -125,8 +125,9 @@ struct Input {
   std::vector<Neighbour> neighbours;
   Relay relay;
   Countdown countdown{Duration{}};
-  bool may_abort = false;  // the user wants it, and no hook is at work
-  bool flush = false;      // the last communicator is gone, and the process may end without a word
+  bool may_abort = false;   // the user wants it, and no hook is at work
+  bool aborts_any = false;  // also where no call of NCCL's is overdue
+  bool flush = false;       // the last communicator is gone, and the process may end without a word
   bool exiting = false;
   Results results;
 };

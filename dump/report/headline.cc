@@ -65,13 +65,16 @@ std::string accusation(const Report& report) {
   const std::string needed =
       !report.chain.empty() && report.chain.back().absent.empty() ? stuck : needed_call(report);
   const Cause cause = report.culprits.empty() ? report.cause : report.culprits.front().cause;
-  if (report.is_undecided()) return fmt::format("one of {} went first, and nothing tells which", who);
+  if (report.verdict == Verdict::Dead && report.is_undecided())
+    return fmt::format("one of {} went first, and nothing tells which", who);
   if (report.chain.empty() && cause == Cause::Gone)
     return fmt::format("{} vanished, and the job has not carried on without {}", who, one ? "it" : "them");
   if (report.chain.empty() && cause == Cause::Exited)
     return fmt::format("{} exited with an error, and the job was ended", who);
   switch (cause) {
     case Cause::NotCalled:
+      if (!report.chain.empty() && report.chain.back().example.operation.is_outside())
+        return fmt::format("{} {} not come to {}", who, has, stuck);
       if (replays(report.culprits.front().rank, report))
         return fmt::format("{} {} not launched, or not reached, {}", who, has, needed);
       return fmt::format("{} {} not called {}", who, has, needed);
@@ -124,6 +127,10 @@ std::string accusation(const Report& report) {
     case Cause::Outrun:
       return fmt::format("{} is stuck, and the last heartbeat of {} may be older than that", stuck,
                          ranks_text({&report.others.front().rank.label, 1}));
+    case Cause::Graphs:
+      return fmt::format(
+          "{} is stuck on a communicator that CUDA graphs use, and NCCL waits until they are destroyed",
+          stuck);
     case Cause::Terminated:
       return "hangtrace ended the job, and the dumps do not show what was stuck";
     default:
@@ -188,6 +195,8 @@ std::string what_is_lacking(const Report& report) {
     case Cause::InsideNccl:
       return "a view inside NCCL: the call does not return although no peer is seen to hold it up; try "
              "NCCL_DEBUG=INFO";
+    case Cause::Graphs:
+      return "a view of which graphs still exist; destroy them all before the communicator";
     case Cause::Unmarked:
       return "GPU marks; without them a rank that waits for its GPU cannot be told from one that is late";
     case Cause::OrderDiffers:

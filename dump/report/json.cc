@@ -1,5 +1,6 @@
 #include "dump/report/json.h"
 
+#include "dump/report/children.h"
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
 #include "dump/report/json_values.h"
@@ -12,10 +13,10 @@ namespace hangtrace {
 namespace {
 
 Json describe(const RankInfo& rank) {
-  Json json{{"rank", rank.label},      {"host", nullptr},     {"pid", nullptr},
-            {"gpu", nullptr},          {"gpu_uuid", nullptr}, {"nccl_version", nullptr},
-            {"state", "no-record"},    {"signal", nullptr},   {"out_of_memory", nullptr},
-            {"threads", Json::array()}};
+  Json json{{"rank", rank.label},       {"host", nullptr},          {"pid", nullptr},
+            {"gpu", nullptr},           {"gpu_uuid", nullptr},      {"nccl_version", nullptr},
+            {"state", "no-record"},     {"signal", nullptr},        {"out_of_memory", nullptr},
+            {"threads", Json::array()}, {"children", Json::array()}};
   if (rank.snapshot == nullptr) return json;
 
   if (rank.snapshot->knows().process)
@@ -25,6 +26,7 @@ Json describe(const RankInfo& rank) {
   json["nccl_version"] = nccl_version_text(rank.snapshot->nccl_version);
   for (const Thread* thread : telling_threads(rank))
     json["threads"].push_back(thread_text(*rank.snapshot->detail, *thread));
+  json["children"] = children_text(rank);
   json["state"] = name(rank.presence);
   if (rank.snapshot->signal != 0) json["signal"] = signal_name(rank.snapshot->signal);
   if (rank.snapshot->out_of_memory != OutOfMemory::Unknown)

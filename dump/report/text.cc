@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
+#include <set>
 #include <tuple>
 
 #include "dump/analysis/history.h"
 #include "dump/report/advice.h"
+#include "dump/report/children.h"
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
 #include "dump/report/places.h"
@@ -30,14 +33,14 @@ std::string operation_text(const RankOperation& at, bool with_communicator) {
   const std::string arguments = arguments_text(at.operation.arguments);
   if (!arguments.empty()) text += ", " + arguments;
   const Membership& member = membership_of(at);
-  if (with_communicator)
+  if (with_communicator && !at.operation.is_outside())
     text += fmt::format(", communicator {} ({} ranks)", short_id(member.id), member.size);
   const std::string site = site_text(*at.rank.snapshot, at.operation.site);
   if (!site.empty())
     text +=
         (at.operation.id == 0 && at.operation.gpu != GpuState::Unknown ? ", captured at " : ", called at ") +
         site;
-  return text;
+  return is_connecting(*at.rank.snapshot, at.operation) ? text + "; still connecting to its peers" : text;
 }
 
 // How far the rank has come on the channel that `at` is in.
@@ -73,6 +76,7 @@ class Writer {
     if (!report_.mismatch || report_.mismatch->finished) write_chain();
     if (report_.lull) row("operation", operation_text(report_.lull->wait, true));
     write_orders();
+    if (report_.cause == Cause::Graphs) write_graphs(report_.others.front().rank);
     if (report_.omission) {
       row("left out", fmt::format("rank {} seems to have skipped {}", static_cast<int>(report_.omission->by),
                                   operation_text(report_.omission->call, false)));
@@ -147,7 +151,9 @@ class Writer {
           : report_.verdict == Verdict::Deadlock ? "cycle"
                                                  : "chain",
           fmt::format("{} {}{} in {}", ranks_text(link.ranks), link.ranks.size() == 1 ? "waits" : "wait",
-                      link.absent.empty() ? "" : " for " + ranks_text(link.absent),
+                      link.absent.empty() || (link.guessed && link.absent.size() > 1)
+                          ? ""
+                          : " for " + ranks_text(link.absent),
                       operation_text(link.example, true)));
     }
   }
@@ -159,6 +165,26 @@ class Writer {
           fmt::format("{}: first {}", ranks_text(order.ranks), operation_text(order.first, true)));
       row("", "  then " + operation_text(order.second, true));
     }
+  }
+
+  void write_graphs(const RankInfo& rank) {
+    const Snapshot& snapshot = *rank.snapshot;
+    if (!snapshot.detail) return;
+    const auto is_held = [&](const Shape& shape) {
+      return shape.captured && std::ranges::any_of(snapshot.pending, [&](const Operation& wait) {
+               const Channel& channel = snapshot.channels[wait.channel];
+               return channel.flow == Flow::Teardown &&
+                      channel.membership == snapshot.channels[shape.channel].membership;
+             });
+    };
+    std::set<std::string> captures;
+    for (const Shape& shape : snapshot.detail->shapes | std::views::filter(is_held))
+      captures.insert(fmt::format("{} captured at {}", traits(shape.arguments.call).name,
+                                  site_text(snapshot, shape.site)));
+    size_t shown = 0;
+    for (const std::string& capture : captures | std::views::take(kSidesShown))
+      row(shown++ == 0 ? "graphs" : "", capture);
+    if (captures.size() > shown) row("", fmt::format("and {} more", captures.size() - shown));
   }
 
   void write_rank(const RankInfo& rank) {
@@ -180,6 +206,7 @@ class Writer {
           which + thread_text(*rank.snapshot->detail, *thread) +
               (age >= std::chrono::seconds(1) ? fmt::format(" (seen {} earlier)", duration_text(age)) : ""));
     }
+    for (const std::string& child : children_text(rank)) row("", child);
   }
 
   void write_culprits() {
@@ -191,7 +218,9 @@ class Writer {
     if (report_.culprits.empty() && !report_.chain.empty() && !report_.chain.back().unheard.empty()) {
       std::vector<GlobalRank> places;
       for (const int32_t place : report_.chain.back().unheard) places.push_back(GlobalRank{place});
-      if (source_ != Source::Library) {
+      if (report_.chain.back().example.operation.is_outside()) {
+        row(fmt::format("no {}", words_for(source_).record), "from " + ranks_text(places));
+      } else if (source_ != Source::Library) {
         row(fmt::format("no {}", words_for(source_).record), "from the communicator's " + ranks_text(places));
       } else {
         row("no record",
@@ -212,7 +241,8 @@ class Writer {
   void write_waiters(const std::vector<GlobalRank>& waiting) {
     const auto meeting = [](const RankOperation& at) {
       const bool paired = has_peer(traits(at.operation.arguments.call).flow);
-      return std::tuple(membership_of(at).id, at.operation.position,
+      return std::tuple(membership_of(at).id,
+                        at.operation.is_outside() ? at.operation.origin : at.operation.position,
                         paired ? at.rank.label : GlobalRank::Unnamed);
     };
     std::map<std::tuple<uint64_t, uint64_t, GlobalRank>,
@@ -292,6 +322,11 @@ class Writer {
                       why),
           Kind::Caveat);
     }
+    const auto has_choice = [](const Link& link) {
+      return link.guessed && link.absent.size() + link.unheard.size() > 1;
+    };
+    if (report_.guessed && (report_.is_undecided() || std::ranges::any_of(report_.chain, has_choice)))
+      row("unseen", "which of several ranks a call outside NCCL waits for", Kind::Caveat);
     if (!report_.unanswered.empty()) row("no answer", "from " + ranks_text(report_.unanswered), Kind::Caveat);
     if (report_.terminated) row("ended", "by hangtrace, because HANGTRACE_ON_HANG is abort");
     const std::string lacking = what_is_lacking(report_);

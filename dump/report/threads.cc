@@ -40,6 +40,7 @@ std::string gpu_call(const Detail& detail, const Stack& stack) {
 }
 
 std::string activity_text(const Detail& detail, const Thread& thread) {
+  if (thread.waits_in != Call::Unknown) return fmt::format("waiting in {}", traits(thread.waits_in).name);
   if (const std::string call = gpu_call(detail, thread.stack); !call.empty()) return "inside " + call;
   // A thread that waits for the GPU spins too, often in libc, so only its callers tell the two apart.
   if (thread.state == "R" || thread.cpu_percent >= kComputingPercent)
@@ -108,7 +109,9 @@ std::string stacks_text(const Report& report) {
     const Detail& detail = *rank.snapshot->detail;
     for (const Thread& thread : detail.threads) {
       const std::string_view name = pool_name(thread);
-      std::string text = printable(fmt::format("thread {}: {}", name, activity_text(detail, thread))) + "\n";
+      std::string text = printable(fmt::format("{} {}: {}", thread.child ? "child" : "thread", name,
+                                               activity_text(detail, thread))) +
+                         "\n";
       for (const Frame& frame : thread.stack.python)
         text += "    python  " + frame_text(detail, frame) + "\n";
       for (const Frame& frame : thread.stack.native) {

@@ -113,6 +113,7 @@ const Membership& membership_of(const RankOperation& at) {
 
 std::string operation_name(const Operation& operation) {
   const CallTraits& call = traits(operation.arguments.call);
+  if (call.flow == Flow::Outside) return fmt::format("the {} call", call.name);
   std::string text(call.name);
   if (operation.position != 0 && !on_host(call.flow)) text += fmt::format(" #{}", operation.position);
   if (has_peer(call.flow)) {
@@ -129,6 +130,14 @@ std::string arguments_text(const Arguments& arguments) {
   if (call.reduces && arguments.reduction != kUnrecorded) text += ", " + reduction_name(arguments.reduction);
   if (call.rooted && arguments.peer != kUnrecordedRoot) text += fmt::format(", root {}", arguments.peer);
   return text;
+}
+
+bool is_connecting(const Snapshot& snapshot, const Operation& operation) {
+  return operation.host == HostState::Entered && operation.gpu != GpuState::Queued &&
+         std::ranges::any_of(snapshot.pending, [&](const Operation& part) {
+           return part.launch == operation.launch && part.position == 1 &&
+                  snapshot.channels[part.channel].flow <= Flow::Recv;
+         });
 }
 
 std::string signal_name(uint32_t signal) {

@@ -34,10 +34,14 @@ double seconds(Duration duration);
 double exact_seconds(Duration duration);
 
 const Membership& membership_of(const RankOperation& at);
-// "AllReduce #90211", "Recv #3 from 2" or "CommInitRank".
+// "AllReduce #90211", "Recv #3 from 2", "CommInitRank" or "the Gloo call".
 std::string operation_name(const Operation& operation);
 // "26214400 x bfloat16, sum"; empty for a call that moves no data.
 std::string arguments_text(const Arguments& arguments);
+
+// Whether it is inside a call that uses a peer for the first time, which NCCL connects before it launches
+// any.
+bool is_connecting(const Snapshot& snapshot, const Operation& operation);
 
 // "gone", "no heartbeat" or "exited with status 1"; empty for a rank that is running.
 std::string absence_text(const RankInfo& rank);

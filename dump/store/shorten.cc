@@ -50,7 +50,7 @@ Snapshot shortened(const Snapshot& snapshot) {
   if (shorter.detail->history.size() > kept) cut_history(snapshot.pending, kept, *shorter.detail);
   if (ranks > kAllThreadsUpTo)
     std::erase_if(shorter.detail->threads,
-                  [](const Thread& thread) { return !thread.drives && !thread.ran; });
+                  [](const Thread& thread) { return !thread.drives && !thread.ran && !thread.child; });
   return shorter;
 }
 

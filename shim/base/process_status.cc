@@ -14,6 +14,7 @@ ProcessStatus::ProcessStatus(const std::string& pid) {
     for (int field = 2; field < number && at != std::string::npos; ++field) at = text.find(' ', at + 1);
     if (at != std::string::npos) std::from_chars(text.data() + at + 1, text.data() + text.size(), value);
   };
+  read_field(4, parent);
   read_field(22, start_ticks);
   read_field(52, wait_status);
 }

@@ -10,6 +10,7 @@ namespace hangtrace {
 struct ProcessStatus {
   explicit ProcessStatus(const std::string& pid);
 
+  uint64_t parent = 0;
   uint64_t start_ticks = 0;  // since boot
   uint64_t wait_status = 0;  // of one that is ending
 };

@@ -25,7 +25,7 @@ uint64_t file_at(int descriptor) {
 }
 
 // The one thing that is done before the first NCCL call, because later it cannot be known.
-[[gnu::constructor]] void note_absence() {
+[[gnu::constructor(101)]] void note_absence() {
   const KeepErrno keep;
   if (fcntl(STDERR_FILENO, F_GETFD) < 0) noted_file = kNoFile;
 }
@@ -33,8 +33,7 @@ uint64_t file_at(int descriptor) {
 }  // namespace
 
 void note_standard_error() noexcept {
-  uint64_t before = kNotNoted;
-  noted_file.compare_exchange_strong(before, file_at(STDERR_FILENO));
+  if (noted_file != kNoFile) noted_file = file_at(STDERR_FILENO);
 }
 
 bool has_standard_error() noexcept {

@@ -17,12 +17,13 @@ void* look_up_call(void* handle, const char* name) {
   if (found == wrapper_of(Route::Linked, symbol)) {
     // A job that probes for a call must not be told that its NCCL has it. The second lookup sets dlerror.
     const auto caller = reinterpret_cast<uintptr_t>(__builtin_return_address(0));
-    if ((handle == RTLD_DEFAULT ? resolve(symbol, caller) : resolve_globally(symbol)) == nullptr)
+    if ((handle == RTLD_DEFAULT ? resolve(name, caller) : resolve_globally(name)) == nullptr)
       found = real_dlsym()(RTLD_NEXT, name);
   } else if (is_enabled() && handle != RTLD_DEFAULT && may_trace(found)) {
     void* known = nullptr;
     if (real_function(Route::LookedUp, symbol).compare_exchange_strong(known, found) || known == found) {
       keep_loaded(found);
+      wake_if_a_rank(true);
       found = wrapper_of(Route::LookedUp, symbol);
     }
   }
@@ -34,7 +35,7 @@ void* look_up_call(void* handle, const char* name) {
 bool is_only_here(Symbol symbol) noexcept {
   const KeepErrno keep;
   return real_dlsym()(RTLD_DEFAULT, name_of(symbol)) == wrapper_of(Route::Linked, symbol) &&
-         resolve(symbol, 0) == nullptr;
+         resolve(name_of(symbol), 0) == nullptr;
 }
 
 }  // namespace

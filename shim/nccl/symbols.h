@@ -4,6 +4,7 @@
 #include <atomic>
 #include <optional>
 
+#include "shim/base/loaded.h"
 #include "shim/nccl/table.h"
 
 namespace hangtrace::nccl {
@@ -29,13 +30,6 @@ inline std::atomic<void*>& real_function(Route route, Symbol symbol) noexcept {
 void* wrapper_of(Route route, Symbol symbol) noexcept;
 std::optional<Symbol> symbol_named(const char* name) noexcept;
 const char* name_of(Symbol symbol) noexcept;
-
-// What a linked caller would have reached without this library, or null. Never loads anything.
-void* resolve(Symbol symbol, uintptr_t caller) noexcept;
-// The same, if it is the same for every caller.
-void* resolve_globally(Symbol symbol) noexcept;
-// The wrappers keep a function's address, so its library has to outlast a dlclose.
-void keep_loaded(void* function) noexcept;
 
 // Whether `function` belongs to the NCCL that is traced, which is the first that is asked about. Warns once
 // of a second.

@@ -54,8 +54,12 @@ void note_settings(live::Header& header, std::string_view prefix) {
   live::poke(header.settings, text);
 }
 
-void describe_process(live::Header& header, const Settings& settings,
-                      const CallSource::Description& library) {
+void describe_library(live::Header& header, const CallSource::Description& library) {
+  __atomic_store_n(&header.nccl_version, library.version, __ATOMIC_RELAXED);
+  note_settings(header, library.settings_prefix);
+}
+
+void describe_process(live::Header& header, const Settings& settings) {
   header.version = live::kVersion;
   header.entries = settings.entries;
   header.clock = clock_identity(header.instance);
@@ -64,7 +68,6 @@ void describe_process(live::Header& header, const Settings& settings,
       static_cast<uint64_t>(Duration(std::chrono::system_clock::now().time_since_epoch()).count());
   header.timeout = static_cast<uint64_t>(settings.timeout.count());
   header.pid = static_cast<uint32_t>(getpid());
-  header.nccl_version = library.version;
   header.marks = static_cast<uint32_t>(settings.marks);
   const Placement placement = read_placement(environ);
   header.launcher_rank = placement.rank;
@@ -75,9 +78,7 @@ void describe_process(live::Header& header, const Settings& settings,
   gethostname(header.host, sizeof header.host - 1);
   // The program's name alone: its arguments may hold secrets.
   copy_text(header.command, program_invocation_name);
-  note_settings(header, library.settings_prefix);
   header.pulse.set(header.started);
-  header.events_queried.set(header.started);
 }
 
 }  // namespace hangtrace

@@ -1,5 +1,5 @@
 // Who and where this process is.
-// It runs once, on the thread that creates the first communicator, and reads /proc.
+// It runs once, on one of the job's threads, and reads /proc.
 #pragma once
 
 #include "dump/live/layout.h"
@@ -9,7 +9,10 @@
 namespace hangtrace {
 
 // Fills all of a new header but its magic and instance.
-void describe_process(live::Header& header, const Settings& settings, const CallSource::Description& library);
+void describe_process(live::Header& header, const Settings& settings);
+
+// Before the first communicator. Readers may be at work meanwhile.
+void describe_library(live::Header& header, const CallSource::Description& library);
 
 // Records the variables that start with `prefix`, as they are now. Readers may be at work meanwhile.
 void note_settings(live::Header& header, std::string_view prefix);

@@ -1,9 +1,13 @@
 #include "shim/record/launcher.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <optional>
+#include <span>
 #include <string_view>
+
+#include "dump/format/hash.h"
 
 namespace hangtrace {
 namespace {
@@ -38,13 +42,15 @@ class Environment {
 struct RankVariables {
   std::string_view rank;
   std::string_view size;
+  std::array<std::string_view, 3> job;  // any of them names it
 };
 
 // Innermost first: torchrun is started by the others, and mpirun by Slurm. PMIx has no variable for the size.
-constexpr RankVariables kRankVariables[] = {{"RANK", "WORLD_SIZE"},
-                                            {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                            {"PMI_RANK", "PMI_SIZE"},
-                                            {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"}};
+constexpr RankVariables kRankVariables[] = {
+    {"RANK", "WORLD_SIZE", {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"}},
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {"PMIX_NAMESPACE"}},
+    {"PMI_RANK", "PMI_SIZE", {"PMI_KVSNAME", "PMI_JOBID", "SLURM_JOB_ID"}},
+    {"PMIX_RANK", "SLURM_STEP_NUM_TASKS", {"PMIX_NAMESPACE"}}};
 
 // Each launcher counts its own restarts, and starts again from 0 when an outer one restarts it.
 constexpr std::string_view kRestartVariables[] = {"TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT",
@@ -53,19 +59,37 @@ constexpr std::string_view kRestartVariables[] = {"TORCHELASTIC_RESTART_COUNT", 
 // The shell of salloc has a step too, numbered just below 2^32.
 bool in_slurm_step(const Environment& environment) { return environment.number("SLURM_STEP_ID").has_value(); }
 
+uint64_t name_launch(const Environment& environment, std::span<const std::string_view> names, int32_t size) {
+  const auto is_set = [&](std::string_view name) { return !name.empty() && environment.has(name); };
+  if (size < 2 || std::ranges::none_of(names, is_set)) return 0;
+  uint64_t launch = scramble(static_cast<uint64_t>(size));
+  const auto add = [&](std::string_view name) {
+    const std::string_view value = is_set(name) ? environment.text(name) : "";
+    launch = combine(launch, hash_bytes(value.data(), value.size()));
+  };
+  std::ranges::for_each(names, add);
+  // An address may be used again, and torchrun's count of restarts differs between nodes.
+  for (const std::string_view name : {"SLURM_JOB_ID", "SLURM_RESTART_COUNT", "JOBSET_RESTART_ATTEMPT"})
+    add(name);
+  return launch | 1;
+}
+
 Placement find_rank(const Environment& environment) {
   for (const RankVariables& variables : kRankVariables) {
-    if (const auto rank = environment.number(variables.rank))
-      return {*rank, environment.number(variables.size).value_or(0)};
+    const auto rank = environment.number(variables.rank);
+    if (!rank) continue;
+    const int32_t size = environment.number(variables.size).value_or(0);
+    return {.rank = *rank, .size = size, .launch = name_launch(environment, variables.job, size)};
   }
   // A batch script and an interactive shell are task 0, and so is everything that they start without srun.
   const bool is_shell = !in_slurm_step(environment) &&
                         (environment.has("SLURM_STEP_ID") || environment.text("ENVIRONMENT") == "BATCH");
   const auto task = environment.number("SLURM_PROCID");
   if (!task || is_shell) return {};
-  return {
-      *task,
-      environment.number("SLURM_STEP_NUM_TASKS").value_or(environment.number("SLURM_NTASKS").value_or(0))};
+  const int32_t size =
+      environment.number("SLURM_STEP_NUM_TASKS").value_or(environment.number("SLURM_NTASKS").value_or(0));
+  constexpr std::string_view kStep[] = {"SLURM_STEP_ID"};
+  return {.rank = *task, .size = size, .launch = name_launch(environment, kStep, size)};
 }
 
 // Never cuts inside a UTF-8 character.
@@ -104,6 +128,8 @@ std::string find_name(const Environment& environment) {
 }
 
 }  // namespace
+
+Placement read_rank(const char* const* environment) { return find_rank(Environment(environment)); }
 
 Placement read_placement(const char* const* environment) {
   const Environment variables(environment);

@@ -30,7 +30,7 @@ void remove_from(const Descriptor& folder, const std::string& name) {
 
 }  // namespace
 
-Storage::Storage(const Settings& settings, const CallSource::Description& library) {
+Storage::Storage(const Settings& settings) {
   const size_t size = live::View::size(settings.entries) + live::kMailboxSize;
   const uint64_t instance = random_id();
   const std::string problem = map_file(instance, size);
@@ -43,7 +43,7 @@ Storage::Storage(const Settings& settings, const CallSource::Description& librar
   madvise(mapping_.get(), size, MADV_DONTFORK);
   view_ = live::View(mapping_.get(), settings.entries);
   view_.header().instance = instance;
-  describe_process(view_.header(), settings, library);
+  describe_process(view_.header(), settings);
   std::atomic_signal_fence(std::memory_order_release);
   live::kMagic.copy(view_.header().magic, live::kMagic.size());
 }

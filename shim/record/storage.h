@@ -4,7 +4,6 @@
 #include "dump/base/files.h"
 #include "dump/live/layout.h"
 #include "dump/settings.h"
-#include "shim/record/request.h"
 
 namespace hangtrace {
 
@@ -12,7 +11,7 @@ namespace hangtrace {
 class Storage {
  public:
   // Throws std::bad_alloc if there is no memory of either kind.
-  Storage(const Settings& settings, const CallSource::Description& library);
+  explicit Storage(const Settings& settings);
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;
   // It runs only if tracing fails to start.

@@ -1,5 +1,5 @@
-// Ties the shim together. Nothing exists until the job creates its first communicator: shells and launchers
-// load this library too.
+// Ties the shim together. Nothing exists until the process is plainly a rank, or creates a communicator:
+// shells and launchers load this library too.
 #pragma once
 
 #include <atomic>
@@ -17,6 +17,10 @@ inline bool passes_through() noexcept { return switched_off.load(std::memory_ord
 
 // Reads the settings if that has not been done.
 bool is_enabled() noexcept;
+
+// Starts the watchdog ahead of the first communicator, if the process is plainly a rank by now. For the job's
+// own threads, whenever a library may have been loaded; `uses_nccl` if that is known. It leaves errno alone.
+void wake_if_a_rank(bool uses_nccl = false) noexcept;
 
 // Records around one real call. A library may call its own exports, so a thread that is inside one records
 // nothing. It leaves errno alone, and a failure turns tracing off with a warning.

@@ -96,7 +96,7 @@ std::optional<Image> read_image(uint64_t header_address, const Region& code) {
 }  // namespace
 
 Images::Images() {
-  const std::string maps = read_file("/proc/self/maps", kMaxMapsSize).value_or("");
+  const std::string maps = read_file(Inspection::folder() + "/maps", kMaxMapsSize).value_or("");
   Region header;
   std::vector<Region> files;
   for (std::string_view rest = maps; !rest.empty();) {
@@ -131,6 +131,12 @@ bool Images::contain(uint64_t address) const noexcept {
   const auto found =
       std::ranges::partition_point(mapped_, [&](const AddressRange& range) { return range.end <= address; });
   return found != mapped_.end() && found->contains(address);
+}
+
+const Image* Images::around(uint64_t address) const noexcept {
+  const auto found =
+      std::ranges::find_if(images_, [&](const Image& image) { return image.extent.contains(address); });
+  return found != images_.end() ? &*found : nullptr;
 }
 
 const Image* Images::find(const Module& module) const noexcept {

@@ -33,6 +33,8 @@ class Images {
   const Image* with_code_at(uint64_t address) const noexcept;
   // Whether an image has code or data at this address.
   bool contain(uint64_t address) const noexcept;
+  // The image whose segments span this address, or null.
+  const Image* around(uint64_t address) const noexcept;
   // Goes by the build id where there is one, because the loader and the kernel spell paths differently.
   const Image* find(const Module& module) const noexcept;
 

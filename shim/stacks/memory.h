@@ -1,4 +1,4 @@
-// Reads this process's memory at addresses that may be wrong.
+// Reads a process's memory at addresses that may be wrong.
 #pragma once
 
 #include <sys/uio.h>
@@ -6,14 +6,31 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 namespace hangtrace {
+
+// While it lives, whatever this thread reads of "the process" in this folder is of another, which has to be a
+// descendant. Otherwise it is of this one.
+class Inspection {
+ public:
+  explicit Inspection(pid_t process) noexcept { other_ = process; }
+  Inspection(const Inspection&) = delete;
+  Inspection& operator=(const Inspection&) = delete;
+  ~Inspection() { other_ = 0; }
+
+  static pid_t process() noexcept { return other_ != 0 ? other_ : getpid(); }
+  static std::string folder() { return other_ != 0 ? "/proc/" + std::to_string(other_) : "/proc/self"; }
+
+ private:
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local pid_t other_ = 0;
+};
 
 // Fails where a plain read would crash. Costs a system call.
 inline bool read_memory(uintptr_t address, void* to, size_t size) noexcept {
   const iovec local{to, size};
   const iovec remote{reinterpret_cast<void*>(address), size};
-  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
+  return process_vm_readv(Inspection::process(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
 }
 
 template <class T>

@@ -58,6 +58,25 @@ void add_frames(const Interpreter& python, uintptr_t state, Namer& namer, std::v
   }
 }
 
+std::map<uint32_t, std::vector<Frame>> read_threads(const Interpreter& python, std::optional<uint32_t> only) {
+  std::map<uint32_t, std::vector<Frame>> threads;
+  const Layout& layout = python.layout;
+  Namer namer(python);
+  // The newest interpreter comes first, so a thread's frames in it precede those that started it.
+  uintptr_t link = python.runtime + layout.lists.interpreters;
+  for (size_t count = 0; count < kMaxInterpreters; ++count) {
+    const uintptr_t interpreter = read_value<uintptr_t>(link).value_or(0);
+    if (interpreter == 0) break;
+    for (const uintptr_t state : thread_states(layout, interpreter)) {
+      const uint32_t id = kernel_id(python, state);
+      if (id != 0 && id == only.value_or(id)) add_frames(python, state, namer, threads[id]);
+    }
+    link = interpreter + layout.lists.next;
+  }
+  std::erase_if(threads, [](const auto& thread) { return thread.second.empty(); });
+  return threads;
+}
+
 }  // namespace
 
 const Interpreter* attached() noexcept { return attached_interpreter.load(std::memory_order_acquire); }
@@ -75,23 +94,18 @@ void attach() noexcept {
 }
 
 std::map<uint32_t, std::vector<Frame>> all_threads() {
-  std::map<uint32_t, std::vector<Frame>> threads;
-  const Interpreter* python = attached();
-  if (python == nullptr) return threads;
-  const Layout& layout = python->layout;
-  Namer namer(*python);
-  // The newest interpreter comes first, so a thread's frames in it precede those that started it.
-  uintptr_t link = python->runtime + layout.lists.interpreters;
-  for (size_t count = 0; count < kMaxInterpreters; ++count) {
-    const uintptr_t interpreter = read_value<uintptr_t>(link).value_or(0);
-    if (interpreter == 0) break;
-    for (const uintptr_t state : thread_states(layout, interpreter)) {
-      if (const uint32_t id = kernel_id(*python, state)) add_frames(*python, state, namer, threads[id]);
-    }
-    link = interpreter + layout.lists.next;
-  }
-  std::erase_if(threads, [](const auto& thread) { return thread.second.empty(); });
-  return threads;
+  return attached() != nullptr ? read_threads(*attached(), std::nullopt)
+                               : std::map<uint32_t, std::vector<Frame>>();
 }
+
+std::vector<Frame> frames_of(uint32_t thread, uint64_t shift) {
+  if (attached() == nullptr) return {};
+  Interpreter python = *attached();
+  for (uintptr_t* place : {&python.runtime, &python.code_type, &python.bytes_type, &python.string_type})
+    *place += shift;
+  return std::move(read_threads(python, thread)[thread]);
+}
+
+uint64_t address() noexcept { return attached() != nullptr ? attached()->code_type : 0; }
 
 }  // namespace hangtrace::python

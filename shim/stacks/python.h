@@ -16,4 +16,11 @@ void attach() noexcept;
 // holds the GIL and whatever the interpreter is doing.
 std::map<uint32_t, std::vector<Frame>> all_threads();
 
+// Likewise, of one thread. In a process that is inspected, the interpreter's image has to be loaded `shift`
+// higher.
+std::vector<Frame> frames_of(uint32_t thread, uint64_t shift = 0);
+
+// Of something in the interpreter's image, or 0.
+uint64_t address() noexcept;
+
 }  // namespace hangtrace::python

@@ -9,6 +9,7 @@
 #include <ctime>
 
 #include "dump/base/files.h"
+#include "shim/stacks/memory.h"
 
 namespace hangtrace {
 namespace {
@@ -44,14 +45,12 @@ constexpr SystemCall kSystemCalls[] = {
 #undef CALL
 
 std::string read_task_file(uint32_t id, const char* name) {
-  return read_file(fmt::format("/proc/self/task/{}/{}", id, name), 4096).value_or("");
+  return read_file(fmt::format("{}/task/{}/{}", Inspection::folder(), id, name), 4096).value_or("");
 }
 
-}  // namespace
-
-std::vector<uint32_t> list_tasks() {
+std::vector<uint32_t> numbers_in(const std::string& path) {
   std::vector<uint32_t> ids;
-  const Descriptor folder(open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!folder) return ids;
   for (const std::string& name : list_folder(folder).value_or(std::vector<std::string>())) {
     uint32_t id = 0;
@@ -59,6 +58,12 @@ std::vector<uint32_t> list_tasks() {
   }
   return ids;
 }
+
+}  // namespace
+
+std::vector<uint32_t> list_tasks() { return numbers_in(Inspection::folder() + "/task"); }
+
+std::vector<uint32_t> list_processes() { return numbers_in("/proc"); }
 
 std::optional<TaskStatus> read_task_status(uint32_t id) {
   // "ID (NAME) STATE ...", where the name may hold any character.
@@ -75,6 +80,12 @@ std::optional<Duration> read_cpu_time(uint32_t id) noexcept {
   timespec time{};
   if (clock_gettime(clock, &time) != 0) return std::nullopt;
   return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+}
+
+uint64_t count_bytes_read(uint32_t id) {
+  // "rchar: NUMBER" comes first.
+  const std::string text = read_task_file(id, "io");
+  return std::strtoull(text.c_str() + text.find(' ') + 1, nullptr, 10);
 }
 
 std::optional<RestingPlace> read_resting_place(uint32_t id) {

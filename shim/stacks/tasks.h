@@ -24,9 +24,12 @@ struct RestingPlace {
 };
 
 std::vector<uint32_t> list_tasks();
+std::vector<uint32_t> list_processes();
 std::optional<TaskStatus> read_task_status(uint32_t id);
 // The scheduler's own count, in nanoseconds, so it changes whenever the thread runs at all.
 std::optional<Duration> read_cpu_time(uint32_t id) noexcept;
+// From files and pipes; 0 where the kernel does not count.
+uint64_t count_bytes_read(uint32_t id);
 // Empty for a thread that is running.
 std::optional<RestingPlace> read_resting_place(uint32_t id);
 std::string system_call_name(int64_t number);

@@ -86,6 +86,7 @@ Backtrace Unwinder::unwind(const ThreadContext& context) {
   stack_pages_.clear();
   address_ = context.pc;
   sp_ = context.sp;
+  if (images_.with_code_at(context.pc) == nullptr) trace.stray = context.pc;
   unw_cursor_t cursor;
   if (space_ == nullptr || library_->start(&cursor, space_, this) < 0) return trace;
   while (trace.addresses.size() < kMaxFrames) {
@@ -95,8 +96,12 @@ Backtrace Unwinder::unwind(const ThreadContext& context) {
     unw_word_t ip = 0;
     unw_word_t sp = 0;
     if (library_->get_register(&cursor, UNW_REG_IP, &ip) < 0 ||
-        library_->get_register(&cursor, UNW_REG_SP, &sp) < 0 || images_.with_code_at(ip - 1) == nullptr)
+        library_->get_register(&cursor, UNW_REG_SP, &sp) < 0)
       return trace;
+    if (images_.with_code_at(ip - 1) == nullptr) {
+      trace.stray = ip;
+      return trace;
+    }
     address_ = ip - 1;
     sp_ = sp;
     trace.addresses.push_back(address_);

@@ -23,6 +23,7 @@ struct ThreadContext {
 struct Backtrace {
   std::vector<uint64_t> addresses;  // the program counter, then an address inside each call
   bool whole = false;               // it ends at the thread's first function or at the limit
+  uint64_t stray = 0;               // the address that it stopped at, if no image has code there
 };
 
 // Keeps what it reads of the modules, so it is for one round of stacks.

@@ -16,7 +16,7 @@ constexpr size_t kMaxWaitingHooks = 16;
 }  // namespace
 
 Actions::Actions(const Settings& settings)
-    : wants_abort_(settings.abort_on_hang), countdown_(settings.timeout) {
+    : wants_abort_(settings.abort_on_hang), aborts_any_(settings.abort_any), countdown_(settings.timeout) {
   if (!settings.hook.empty()) hook_.emplace(settings.hook, settings.hook_timeout, environ);
 }
 

@@ -26,6 +26,7 @@ class Actions {
 
   // Whether the user wants it, and no hook is at work: the end of the job may take the hook with it.
   [[nodiscard]] bool may_abort() const noexcept { return wants_abort_ && unfinished_hooks_ == 0; }
+  [[nodiscard]] bool aborts_any() const noexcept { return aborts_any_; }
   // Does nothing unless the user wants an abort.
   void obey(const std::optional<AbortOrder>& order) noexcept;
   // Returns whether the time has come to end the process.
@@ -37,6 +38,7 @@ class Actions {
   void run_next_hook();
 
   const bool wants_abort_;
+  const bool aborts_any_;
   std::optional<Hook> hook_;
   Worker worker_;
   mutable std::mutex mutex_;

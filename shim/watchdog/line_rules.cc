@@ -90,7 +90,7 @@ Statement LineRules::look(const Snapshot& own, Contact contact) {
     }
   } else if (contact == Contact::Broken && !standing_ && !outdated && wait == nullptr && long_still &&
              std::ranges::any_of(own.memberships, [](const Membership& member) {
-               return member.state <= MemberState::Ready;
+               return member.state <= MemberState::Ready && !member.is_launch();
              })) {
     statement = Statement::Idle;
   }

@@ -60,7 +60,8 @@ std::optional<Snapshot> LocalNode::saved(uint64_t instance, uint32_t round) {
 bool LocalNode::save(const Save& order) {
   const live::Header& header = pulse_.header();
   Snapshot snapshot = pulse_.snapshot(live::Depth::Full);
-  add_threads(snapshot, std::min(snapshot.timeout / 32, order.hasty ? kHastyCpuWindow : kCpuWindow));
+  add_threads(snapshot, std::min(snapshot.timeout / 32, order.hasty ? kHastyCpuWindow : kCpuWindow),
+              !order.hasty);
   kept_ = std::move(snapshot);
 
   // A node's dumps go into one file, which has a limit.

@@ -38,8 +38,8 @@ Neighbour neighbour_in(const live::View& view) {
   const live::Header& header = view.header();
   const live::Mailbox& mailbox = live::mailbox_of(view);
   const std::vector<Membership> members = live::read_memberships(view);
-  const auto anchor = std::ranges::max_element(members, {}, &Membership::size);
-  return {.seniority = {header.launcher_rank, anchor != members.end() ? anchor->rank : 0, header.instance},
+  const Membership* anchor = anchor_of(members);
+  return {.seniority = {header.launcher_rank, anchor != nullptr ? anchor->rank : 0, header.instance},
           .pulse = time_in(header.pulse),
           .news = mailbox.news.get(),
           .saved_round = static_cast<uint32_t>(mailbox.saved_round.get()),
@@ -101,14 +101,25 @@ void Neighbours::note_strangers(const Descriptor& folder) {
     if (!stranger.file) continue;
     const live::View view = stranger.file->view();
     const bool ended = !stranger.file->held();
-    stranger.communicators =
-        communicators_of(live::read_memberships(view), ended && view.header().pulse.get() < own.started);
+    const std::vector<Membership> members = live::read_memberships(view);
+    stranger.starting = is_starting(members);
+    stranger.communicators = communicators_of(members, ended && view.header().pulse.get() < own.started);
     if (ended) stranger.file.reset();
   }
   std::erase_if(strangers_, [](const auto& entry) { return !entry.second.listed; });
 }
 
+// The tasks of one launcher may turn out to be jobs of their own. Those that are not are found again.
+void Neighbours::forget_launch_mates() {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(known_, [&](const auto& entry) {
+    return entry.second->starting !=
+           std::pair(own_.header().launch.get() != 0, entry.second->file.view().header().launch.get() != 0);
+  });
+}
+
 void Neighbours::search(const std::vector<Membership>& own) {
+  forget_launch_mates();
   const Descriptor folder = open_private_folder(live_folder(), false);
   // Without a file of its own, it would be nobody's neighbour in turn.
   const std::string name = live_name(own_.header().pid, own_.header().instance);
@@ -127,12 +138,13 @@ void Neighbours::search(const std::vector<Membership>& own) {
        found = std::ranges::find_if(strangers_, is_linked)) {
     link(found->second.communicators);
     std::optional<live::File> file = live::File::open_neighbour(folder, found->first);
+    const std::pair starting(is_starting(own), found->second.starting);
     strangers_.erase(found);
     if (!file) continue;
     const live::View view = file->view();
     const std::lock_guard lock(mutex_);
     known_.emplace(view.header().instance,
-                   std::make_unique<Known>(Known{std::move(*file), live::mailbox_of(view)}));
+                   std::make_shared<Known>(Known{std::move(*file), live::mailbox_of(view), starting}));
     if (watched_ != nullptr && watched_ != next_in_the_ring()) stop_waiting_for(watched_->mailbox);
   }
 }
@@ -173,16 +185,16 @@ void Neighbours::describe(Input& in) {
   }
 }
 
-Neighbours::Known* Neighbours::next_in_the_ring() const {
+std::shared_ptr<Neighbours::Known> Neighbours::next_in_the_ring() const {
   const auto runs = [](const auto& entry) { return entry.second->file.held(); };
   auto next = std::find_if(known_.upper_bound(own_.header().instance), known_.end(), runs);
   if (next == known_.end()) next = std::ranges::find_if(known_, runs);
-  return next != known_.end() ? next->second.get() : nullptr;
+  return next != known_.end() ? next->second : nullptr;
 }
 
 Neighbours::Watch Neighbours::watch() {
   std::unique_lock lock(mutex_);
-  Known* const watched = watched_ = stopped_ ? nullptr : next_in_the_ring();
+  const std::shared_ptr<Known> watched = watched_ = stopped_ ? nullptr : next_in_the_ring();
   if (watched == nullptr) return Watch::Nobody;
   lock.unlock();
   wait_for_end(watched->mailbox, kLongestWatch);
@@ -191,6 +203,11 @@ Neighbours::Watch Neighbours::watch() {
   note_deaths();
   ring();
   return Watch::Ended;
+}
+
+bool Neighbours::needs_watching() const {
+  const std::lock_guard lock(mutex_);
+  return watched_ == nullptr && next_in_the_ring() != nullptr;
 }
 
 void Neighbours::stop_watching() {

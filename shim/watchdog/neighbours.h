@@ -11,8 +11,9 @@
 namespace hangtrace {
 
 // A neighbour is linked to this process by communicators, directly or through other neighbours, and has the
-// same clock and exchange. It stays one for good, also once it has ended or its file has been removed. Only
-// `watch` and `stop_watching` may be called from another thread, and only `watch` blocks.
+// same clock and exchange. It stays one for good, also once it has ended or its file has been removed, unless
+// it was found while either of them was still known by its launcher's job. Only `watch` and `stop_watching`
+// may be called from another thread, and only `watch` blocks.
 class Neighbours {
  public:
   explicit Neighbours(live::View own) : own_(own) {}
@@ -31,30 +32,34 @@ class Neighbours {
   // Each process waits for the end of the next, so that each death has a witness. It may return early.
   enum class Watch : uint8_t { Nobody, Running, Ended };
   Watch watch();
+  [[nodiscard]] bool needs_watching() const;
   void stop_watching();
 
  private:
   struct Known {
     live::File file;
     live::Mailbox& mailbox;
+    std::pair<bool, bool> starting;  // this process and that, when it was found
     bool witnessed = false;
   };
   // A live file that is not linked to this job, so far.
   struct Stranger {
     std::optional<live::File> file;  // while its process runs
     std::vector<uint64_t> communicators;
+    bool starting = false;
     bool listed = false;
   };
 
   void note_strangers(const Descriptor& folder);
+  void forget_launch_mates();
   void note_deaths();
-  [[nodiscard]] Known* next_in_the_ring() const;
+  [[nodiscard]] std::shared_ptr<Known> next_in_the_ring() const;
 
   live::View own_;
   std::map<std::string, Stranger> strangers_;  // by name
   mutable std::mutex mutex_;                   // for changes to the rest
-  std::map<uint64_t, std::unique_ptr<Known>> known_;
-  Known* watched_ = nullptr;
+  std::map<uint64_t, std::shared_ptr<Known>> known_;
+  std::shared_ptr<Known> watched_;
   bool stopped_ = false;
 };
 

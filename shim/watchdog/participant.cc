@@ -30,14 +30,19 @@ Contact Participant::contact() const noexcept {
 void Participant::look() {
   live::Header& header = pulse_.view().header();
   const std::vector<Membership> members = live::read_memberships(pulse_.view());
-  if (!members.empty()) {
-    input_.anchor = *std::ranges::max_element(members, {}, &Membership::size);
-    ranks_ = input_.anchor->size;
-    if (rested_) neighbours_.search(members);
-    header.home.swap(0, members.front().id);
-    input_.home = header.home.get();
-    if (input_.dump_name.empty()) input_.dump_name = file_name(pulse_.snapshot(live::Depth::Summary));
-  }
+  const Membership* anchor = anchor_of(members);
+  const bool starting = is_starting(members);
+  if (anchor != nullptr && !starting) header.home.swap(0, members.front().id);
+  const uint64_t home = starting ? anchor->id : header.home.get();
+  const bool moved = std::exchange(input_.home, home) != home;
+  if (moved)
+    input_.dump_name =
+        home != 0
+            ? file_name({.instance = header.instance, .host = header.host, .pid = header.pid, .home = home})
+            : "";
+  if (anchor != nullptr || moved) input_.anchor = anchor != nullptr ? std::optional(*anchor) : std::nullopt;
+  if (anchor != nullptr) ranks_ = anchor->size;
+  if (moved || (rested_ && anchor != nullptr)) neighbours_.search(members);
   if (time_now() >= counted_oom_kills_ + heartbeat_period(timeout_)) {
     note_oom_kills(mailbox_);
     counted_oom_kills_ = time_now();
@@ -47,6 +52,7 @@ void Participant::look() {
   input_.standstills = standstill_.count();
   input_.countdown = actions_.countdown();
   input_.may_abort = actions_.may_abort();
+  input_.aborts_any = actions_.aborts_any();
   input_.now = time_now();
 }
 

@@ -39,7 +39,7 @@ void Pulse::beat() noexcept {
 
 uint64_t Pulse::progress() const noexcept {
   const live::Tables& tables = view_.tables();
-  uint64_t sum = tables.header.last_id.get();
+  uint64_t sum = tables.header.last_id.get() + live::mailbox_of(view_).outside_changes.get();
   for (const live::LaneRecord& lane : std::span(tables.lanes, tables.header.lanes.get()))
     sum += lane.seen.get();
   for (const live::ChannelRecord& channel : std::span(tables.channels, tables.header.channels.get()))

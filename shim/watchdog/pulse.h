@@ -14,7 +14,8 @@ class Pulse {
   explicit Pulse(live::View view) : view_(view) {}
 
   void beat() noexcept;
-  // Changes whenever the process makes a call or its GPUs get further.
+  // Changes whenever the process makes a call, its GPUs get further, or a long wait outside NCCL begins or
+  // ends.
   [[nodiscard]] uint64_t progress() const noexcept;
   // This process as it is now.
   Snapshot snapshot(live::Depth depth);

@@ -4,16 +4,6 @@
 
 namespace hangtrace {
 
-// A full table loses its shortest.
-void Standstill::note_usual(uint64_t origin, Duration waited) {
-  auto& table = mailbox_.usual_waits;
-  auto* slot = std::ranges::min_element(
-      table, {}, [&](const auto& one) { return std::pair(one.origin.get() != origin, one.longest.get()); });
-  if (static_cast<uint64_t>(waited.count()) <= slot->longest.get()) return;
-  slot->origin.set(origin);
-  slot->longest.set(static_cast<uint64_t>(waited.count()));
-}
-
 // A wait and the stillness that comes with it are one standstill.
 void Standstill::begin(Time now) {
   if (now - began_ < settled_after(timeout_) / 2) return;
@@ -36,7 +26,8 @@ bool Standstill::look(Time now) {
     const Time began = own.pulse - operation.waited;
     if (operation.stopped()) continue;
     if (operation.waited >= settled_after(timeout_)) {
-      waits.push_back({combine(operation.id, operation.position), operation.origin, began});
+      waits.push_back(
+          {combine(operation.id, operation.position), operation.origin, began, operation.is_outside()});
     } else {
       next_look_ = std::min(next_look_, began + settled_after(timeout_));
     }
@@ -50,7 +41,8 @@ bool Standstill::look(Time now) {
     changed = true;
     // Time in which the whole process stood still is nobody's wait.
     const bool was_stopped = static_cast<int64_t>(pulse_.header().resumed.get()) > wait.began.count() + 1;
-    if (!has_given_up && !was_stopped) note_usual(wait.origin, own.pulse - wait.began);
+    if (!has_given_up && !was_stopped && !wait.outside)
+      live::note_usual_wait(mailbox_, wait.origin, own.pulse - wait.began);
   }
   const bool is_new = std::ranges::any_of(waits, [&](const LongWait& wait) { return lacks(waits_, wait); });
   if (is_new || has_given_up) begin(now);
@@ -65,6 +57,11 @@ bool Standstill::step() {
   // Its last heartbeat may say that it has long made no call.
   if (std::exchange(last_call_, pulse_.header().last_id.get()) != last_call_)
     news = now - std::exchange(called_, now) >= patience;
+  // A wait outside NCCL has lasted when it is first seen, and changes who is to blame.
+  if (std::exchange(outside_changes_, mailbox_.outside_changes.get()) != outside_changes_) {
+    next_look_ = now;
+    news = news || still_;
+  }
   if (std::exchange(progress_, pulse_.progress()) != progress_) {
     moved_ = now;
     // An abort opens a channel.

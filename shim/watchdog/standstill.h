@@ -23,11 +23,11 @@ class Standstill {
     uint64_t key = 0;
     uint64_t origin = 0;
     Time began{};
+    bool outside = false;  // Drivers notes those as usual
   };
 
   // Returns whether the long waits have changed.
   bool look(Time now);
-  void note_usual(uint64_t origin, Duration waited);
   void begin(Time now);
 
   Pulse& pulse_;
@@ -39,6 +39,7 @@ class Standstill {
   uint64_t progress_ = 0;
   uint64_t last_call_ = 0;
   uint64_t channels_ = 0;
+  uint64_t outside_changes_ = 0;
   Time moved_ = kNever;
   Time called_ = kNever;
   bool still_ = false;

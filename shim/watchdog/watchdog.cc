@@ -23,15 +23,21 @@ constexpr Duration kLongestPastTheEnd = 4s;  // for the last dump
 constexpr Duration kSlowestQuery = 250ms;
 constexpr Duration kPulseInACountdown = 25ms;
 
+void warn_of_no_thread() {
+  static std::atomic<bool> warned{false};
+  if (!warned.exchange(true))
+    warn("cannot start a thread; this rank is recorded, but may not be compared with the others");
+}
+
 }  // namespace
 
-Watchdog::Watchdog(const Storage& storage, device::Devices& devices, const Settings& settings)
+Watchdog::Watchdog(const Storage& storage, const Settings& settings)
     : storage_(storage),
-      devices_(devices),
       settings_(settings),
       mailbox_(live::mailbox_of(storage.view())),
       pulse_(storage.view()),
       standstill_(pulse_, settings.timeout),
+      drivers_(pulse_, settings.timeout),
       actions_(settings),
       exchange_(make_exchange()),
       participant_(pulse_, standstill_, *exchange_, actions_, settings.timeout),
@@ -47,17 +53,12 @@ std::unique_ptr<Exchange> Watchdog::make_exchange() {
 
 void Watchdog::start() {
   prepare_for_stacks();
-  const auto query = [this] {
-    query_events();
-    return std::min(settings_.timeout / 32, kSlowestQuery);
-  };
   const auto last_dump = [this] {
     last_dump_ = participant_.finish() ? LastDump::Published : LastDump::Made;
   };
   const auto take_part = [this] {
-    const size_t known = participant_.neighbours().size();
     const Duration rest = participant_.step();
-    if (participant_.neighbours().size() != known) witness_worker_.wake();
+    if (participant_.neighbours().needs_watching()) witness_worker_.wake();
     return rest;
   };
   const auto witness = [this]() -> Duration {
@@ -73,19 +74,32 @@ void Watchdog::start() {
     prune_folder(path);
     return 24h;
   };
-  const bool started = pulse_worker_.start(
-                           "hangtrace-pulse", [this] { return keep_pulse(); },
-                           [this] {
-                             warn_of_limits();
-                             line_printer_.finish();
-                           }) &&
-                       exchange_worker_.start("hangtrace-peers", take_part, last_dump) &&
-                       witness_worker_.start("hangtrace-watch", witness) &&
-                       (settings_.marks == Marks::Off ||
-                        event_worker_.start("hangtrace-gpu", query, [this] { query_events(); })) &&
-                       (!folder_copy_ || folder_copy_->start()) && actions_.start() &&
-                       (!settings_.folder.empty() || prune_worker_.start("hangtrace-prune", prune));
-  if (!started) warn("cannot start a thread; this rank is recorded, but may not be compared with the others");
+  const bool started =
+      pulse_worker_.start(
+          "hangtrace-pulse", [this] { return keep_pulse(); },
+          [this] {
+            warn_of_limits();
+            line_printer_.finish();
+          }) &&
+      exchange_worker_.start("hangtrace-peers", take_part, last_dump) &&
+      witness_worker_.start("hangtrace-watch", witness) &&
+      driver_worker_.start(
+          "hangtrace-waits", [this] { return drivers_.step(); }, [this] { drivers_.check(); }) &&
+      (!folder_copy_ || folder_copy_->start()) && actions_.start() &&
+      (!settings_.folder.empty() || prune_worker_.start("hangtrace-prune", prune));
+  if (!started) warn_of_no_thread();
+}
+
+void Watchdog::watch(device::Devices& devices) {
+  storage_.view().header().events_queried.set(now_ns());
+  devices_ = &devices;
+  const auto query = [this] {
+    query_events();
+    return std::min(settings_.timeout / 32, kSlowestQuery);
+  };
+  if (settings_.marks != Marks::Off &&
+      !event_worker_.start("hangtrace-gpu", query, [this] { query_events(); }))
+    warn_of_no_thread();
 }
 
 void Watchdog::wake() noexcept {
@@ -101,7 +115,7 @@ void Watchdog::flush() {
 
 void Watchdog::query_events() noexcept {
   const uint64_t began = now_ns();
-  devices_.query_events();
+  devices_.load()->query_events();
   storage_.view().header().events_queried.set(began);
 }
 
@@ -110,8 +124,10 @@ void Watchdog::consider_aborting_alone(bool has_just_spoken) {
   if (has_just_spoken && !abort_alone_at_) abort_alone_at_ = Clock::now() + stale_after(settings_.timeout);
   if (!abort_alone_at_ || Clock::now() < *abort_alone_at_ || !actions_.may_abort()) return;
   const Snapshot own = pulse_.snapshot(live::Depth::Summary);
-  const Operation* wait = own.longest_wait();
-  const bool stuck = wait != nullptr && wait->waited >= settings_.timeout;
+  const bool stuck = std::ranges::any_of(own.pending, [&](const Operation& wait) {
+    return own.is_wait(wait) && wait.waited >= settings_.timeout &&
+           (settings_.abort_any || !wait.is_outside());
+  });
   abort_alone_at_.reset();
   if (!stuck || actions_.time_left()) return;
   if (participant_.contact() == Contact::Reported) {
@@ -171,10 +187,13 @@ void Watchdog::begin_exit(int status) noexcept {
   while (actions_.time_left() && Clock::now() < bound) std::this_thread::sleep_for(10ms);
   exit_status_ = status;
   event_worker_.stop(Clock::now() + 250ms);
-  devices_.retire();
+  if (device::Devices* devices = devices_) devices->retire();
 }
 
 void Watchdog::save_last_dump(uint64_t how) noexcept {
+  driver_worker_.stop(Clock::now() + 100ms);
+  // One that ends well with no communicator leaves nothing, unless it has to take a report back.
+  if (how == 0 && mailbox_.saved_round.get() == 0) storage_.view().header().launch.set(0);
   storage_.view().header().exited.set(live::kExited | how);
   const Clock::time_point deadline = Clock::now() + kExitBound;
   exchange_->hasten(participant_.periods().exit_spread);

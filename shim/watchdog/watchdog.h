@@ -3,20 +3,23 @@
 
 #include "device/devices.h"
 #include "shim/record/storage.h"
+#include "shim/watchdog/drivers.h"
 #include "shim/watchdog/folder_copy.h"
 #include "shim/watchdog/line_printer.h"
 #include "shim/watchdog/participant.h"
 
 namespace hangtrace {
 
-// Whatever can block for good has a thread of its own: the exchange, a neighbour's end, CUDA's events, and
-// where they are used, the folder beside a store, pruning and the hook. One more keeps the pulse, and reads
-// only memory.
+// Whatever can block for good has a thread of its own: the exchange, a neighbour's end, /proc, CUDA's events,
+// and where they are used, the folder beside a store, pruning and the hook. One more keeps the pulse, and
+// reads only memory.
 class Watchdog {
  public:
-  Watchdog(const Storage& storage, device::Devices& devices, const Settings& settings);
+  Watchdog(const Storage& storage, const Settings& settings);
 
   void start();
+  // Once, before the first communicator.
+  void watch(device::Devices& devices);
   // Something happened that peers should hear of soon. Does not block.
   void wake() noexcept;
   // The last communicator is gone, and the process may end without running any handler. Waits with a bound.
@@ -38,11 +41,12 @@ class Watchdog {
   void save_last_dump(uint64_t how) noexcept;
 
   const Storage& storage_;
-  device::Devices& devices_;
+  std::atomic<device::Devices*> devices_{nullptr};
   const Settings& settings_;
   live::Mailbox& mailbox_;
   Pulse pulse_;
   Standstill standstill_;
+  Drivers drivers_;
   Actions actions_;
   std::optional<FolderCopy> folder_copy_;
   std::unique_ptr<Exchange> exchange_;
@@ -51,6 +55,7 @@ class Watchdog {
   Worker pulse_worker_;
   Worker exchange_worker_;
   Worker witness_worker_;
+  Worker driver_worker_;
   Worker event_worker_;
   Worker prune_worker_;
   std::atomic<int> exit_status_{0};

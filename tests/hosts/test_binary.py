@@ -22,6 +22,7 @@ def test_it_exports_the_wrappers_and_dlsym_alone(build):
     collectives = re.findall(r"HANGTRACE_COLLECTIVE\(X, ([A-Z]\w+)", table)
     wrappers = {f"nccl{name}{form}" for name in collectives for form in ("", "Config")}
     wrappers.update(re.findall(r"(?:X\(|\(X, )(nccl\w+)[,)]", table))
+    wrappers.update(re.findall(r"X\((MPI_\w+)", (Path(__file__).parents[2] / "shim/mpi/table.h").read_text()))
     assert exported == {"dlsym", *wrappers}
     assert "ncclAllReduce" in exported
 

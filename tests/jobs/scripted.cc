@@ -1,5 +1,6 @@
 // A job whose ranks each follow the steps in JOB_STEPS, for stories that are longer than one fault.
 #include <sstream>
+#include <thread>
 
 #include "tests/jobs/graph.h"
 #include "tests/jobs/kit.h"
@@ -89,6 +90,17 @@ void scripted(const Rank& alone) {
       {"recv",
        [&](Text peer) {
          check(ncclRecv(self.output, 1, ncclFloat32, std::stoi(peer), self.comm, self.stream));
+       }},
+      {"listen",
+       [&](Text peer) {
+         CUcontext context = nullptr;
+         check(cuCtxGetCurrent(&context));
+         std::thread([listener = self, context, from = std::stoi(peer)]() mutable {
+           check(cuCtxSetCurrent(context));
+           listener.stream = new_stream();
+           check(ncclRecv(listener.output, 1, ncclFloat32, from, listener.comm, listener.stream));
+           listener.synchronize();
+         }).detach();
        }},
       {"stop_network", [](Text) { sim_stop_network(true); }},
       {"sync", [&](Text) { self.synchronize(); }},

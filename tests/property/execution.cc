@@ -83,10 +83,9 @@ class Machine {
   [[nodiscard]] Duration returns(int rank, size_t step) const {
     Duration time = run_.ranks[rank].steps[step].entered;
     for (const Slot& slot : slots_of(rank, step)) {
-      if (slot.request.flow() != Flow::Creation && !(program_.connects_lazily && slot.position == 1))
-        continue;
+      if (!on_host(slot.request.flow()) && !(program_.connects_lazily && slot.position == 1)) continue;
       for (const int partner : run_.queues[slot.queue].partners) {
-        time = std::max(time, run_.times(run_.queues[partner], 1).entered);
+        time = std::max(time, run_.times(run_.queues[partner], slot.position).entered);
         if (time == kNever) return kNever;
       }
     }
@@ -145,7 +144,7 @@ class Machine {
       if (times.entered == kNever) return;
       if (times.returned == kNever) settle(times.returned, returns(rank, i));
       host = times.returned;
-      if (step.creates()) {
+      if (step.creates() || step.is_outside()) {
         times.reached = times.started = times.entered;
         times.finished = times.returned;
         continue;
@@ -205,6 +204,10 @@ Duration longest_wait(const Execution& execution, const Program& program) {
     std::array<Duration, kStreams> streams{};
     for (size_t i = 0; i < execution.ranks[rank].steps.size(); ++i) {
       const Times& times = execution.ranks[rank].steps[i];
+      if (program.ranks[rank].steps[i].is_outside()) {
+        if (times.returned != kNever) longest = std::max(longest, times.returned - times.entered);
+        continue;
+      }
       Duration& stream = streams[program.ranks[rank].steps[i].stream];
       for (const Duration time : {times.returned, times.reached, times.started, times.finished}) {
         if (time != kNever) longest = std::max(longest, time - std::max(times.entered, stream));

@@ -46,6 +46,10 @@ bool apply(const Fault& fault, Program& program, const Execution& healthy, Dice&
   Process& process = program.ranks[fault.rank];
   const auto step = process.steps.begin() + fault.step;
   if (step->creates()) return false;
+  // Whom such a barrier needs is not seen, so a wrong order among them has no one right answer.
+  const bool reorders = fault.kind == FaultKind::SkipsCall || fault.kind == FaultKind::SwapsCommunicators;
+  if (reorders ? program.waits_outside : step->is_outside() && fault.kind >= FaultKind::GpuStalls)
+    return false;
   const auto request = step->requests.begin() + dice.below(step->requests.size());
   // NCCL rejects a group whose transfers to the rank itself do not pair up.
   if (has_peer(request->flow()) &&

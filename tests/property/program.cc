@@ -39,6 +39,7 @@ class Generator {
     program_.connects_lazily = dice_.percent(50);
     program_.buffers = dice_.percent(40);
     program_.mismatch_hangs = dice_.percent(50);
+    program_.waits_outside = outline_.outside;
     const int exiting = dice_.one_of({0, 50, 100});
     for (Process& process : program_.ranks) process.exits = dice_.percent(exiting);
 
@@ -51,7 +52,10 @@ class Generator {
     std::vector<Phase> phases(outline_.phases);
     std::ranges::generate(phases, [this] { return draw_phase(); });
     for (int i = 0; i < outline_.iterations; ++i) {
-      for (const Phase& phase : phases) add_phase(phase);
+      for (const Phase& phase : phases) {
+        add_phase(phase);
+        if (outline_.outside && dice_.percent(60)) add_barriers(dice_.below(families_.size()));
+      }
     }
     return std::move(program_);
   }
@@ -118,6 +122,14 @@ class Generator {
     for (const int communicator : families_[phase.family]) {
       const std::vector<int>& members = program_.communicators[communicator];
       for (int i = 0; i < std::ssize(members); ++i) add_part(phase, communicator, i);
+    }
+  }
+
+  void add_barriers(int family) {
+    const Call library = dice_.one_of({Call::Gloo, Call::Mpi, Call::Store});
+    for (const int communicator : families_[family]) {
+      for (const int rank : program_.communicators[communicator])
+        add_step(rank, family, {{communicator, {.peer = -1, .call = library}}});
     }
   }
 

@@ -28,6 +28,8 @@ struct Step {
   bool synchronises = false;  // the host then waits for its stream
 
   [[nodiscard]] bool creates() const { return requests.front().flow() == Flow::Creation; }
+  // A barrier of another library, among the members of a communicator.
+  [[nodiscard]] bool is_outside() const { return requests.front().flow() == Flow::Outside; }
 };
 
 struct Process {
@@ -44,6 +46,7 @@ struct Program {
   bool connects_lazily = false;  // a channel's first call blocks the host until the peers make theirs
   bool buffers = false;          // a sender or a broadcast's root may finish before its receivers start
   bool mismatch_hangs = false;   // otherwise it finishes with wrong data
+  bool waits_outside = false;
   Duration network_stops = kNever;
 
   [[nodiscard]] int rank_in(int communicator, int global_rank) const;
@@ -56,6 +59,7 @@ struct Outline {
   int tensor = 1;
   int phases = 1;
   int iterations = 1;
+  bool outside = false;  // it has barriers outside NCCL, and its ranks may have a second thread
 };
 
 // Every rank's steps follow one global order, so the program cannot deadlock.

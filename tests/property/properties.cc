@@ -16,6 +16,7 @@ namespace {
 struct Finding {
   Verdict verdict = Verdict::Healthy;
   std::set<int> culprits;
+  bool undecided = false;
 };
 
 std::ostream& operator<<(std::ostream& out, const std::set<int>& ranks) {
@@ -59,6 +60,17 @@ class Trial {
            (finding.verdict != Verdict::Transport || answer.verdict == Verdict::Transport);
   }
 
+  // Nobody has to wait for a rank that fails, for a launcher to end the job.
+  [[nodiscard]] bool names_a_failure(const Finding& finding) const {
+    return world.fault.kind == FaultKind::ExitsWithError && finding.culprits == std::set{world.fault.rank};
+  }
+
+  // Whether it is right in a way that the answer leaves open.
+  [[nodiscard]] bool allows(const Finding& finding) const {
+    return (answer.may_be_unknown && finding.verdict == Verdict::Unknown) ||
+           (answer.verdict == Verdict::Healthy && names_a_failure(finding));
+  }
+
   template <typename Predicate>
   void check(std::string_view when, const Evidence& evidence, Predicate holds) {
     std::vector<const Snapshot*> snapshots;
@@ -68,6 +80,7 @@ class Trial {
     Finding finding;
     if (!reports.empty()) {
       finding.verdict = reports[0].verdict;
+      finding.undecided = reports[0].is_undecided();
       for (const GlobalRank rank : reports[0].culprit_ranks())
         finding.culprits.insert(static_cast<int>(rank));
     }
@@ -142,7 +155,7 @@ Outcome no_fault_no_alarm(const Plan& plan) {
 Outcome one_fault_right_answer(const Plan& plan) {
   Trial trial(plan, true);
   const auto is_right = [&](const Finding& finding) {
-    if (trial.answer.may_be_unknown && finding.verdict == Verdict::Unknown) return true;
+    if (trial.allows(finding)) return true;
     return finding.verdict == trial.answer.verdict && trial.spares_the_innocent(finding) &&
            std::ranges::includes(finding.culprits, trial.answer.must_blame) &&
            (finding.verdict != Verdict::Deadlock || finding.culprits.size() > 1);
@@ -162,6 +175,29 @@ Outcome one_fault_right_answer(const Plan& plan) {
   return trial.outcome;
 }
 
+Outcome outside_right_answer(const Plan& given) {
+  Plan plan = given;
+  plan.outline.outside = true;
+  if (Outcome healthy = no_fault_no_alarm(plan); !healthy.violation.empty()) return healthy;
+  Trial trial(plan, true);
+  const auto is_right = [&](const Finding& finding) {
+    if (trial.allows(finding)) return true;
+    const auto may_be_named = [&](int rank) {
+      return trial.answer.may_blame.contains(rank) ||
+             (finding.undecided && !trial.world.execution.is_stuck(rank));
+    };
+    return finding.verdict == trial.answer.verdict && std::ranges::all_of(finding.culprits, may_be_named) &&
+           std::ranges::includes(finding.culprits, trial.answer.must_blame);
+  };
+  for (const auto gather : {gather_live, gather_after_kill}) {
+    const Duration now = trial.late() + trial.world.timeout / 2;
+    Evidence evidence = gather(trial.world, now, trial.dice);
+    add_saved_dumps(evidence, trial.world, now - trial.dice.up_to(trial.world.timeout / 4), trial.dice);
+    trial.check(gather == gather_live ? "stuck" : "job killed", evidence, is_right);
+  }
+  return trial.outcome;
+}
+
 Outcome cut_off_right_or_unknown(const Plan& plan) {
   Trial trial(plan, true);
   const World& world = trial.world;
@@ -171,9 +207,7 @@ Outcome cut_off_right_or_unknown(const Plan& plan) {
        {trial.dice.up_to(world.execution.end), world.execution.end + trial.dice.up_to(world.timeout / 4),
         world.execution.end + trial.dice.up_to(world.timeout), noticeable}) {
     trial.check("cut off", gather_after_kill(world, now, trial.dice), [&](const Finding& finding) {
-      // Nobody has to wait for a rank that fails, for a launcher to end the job.
-      if (world.fault.kind == FaultKind::ExitsWithError && finding.culprits == std::set{world.fault.rank})
-        return true;
+      if (trial.names_a_failure(finding)) return true;
       if (finding.verdict == Verdict::Healthy)
         return now < noticeable || trial.answer.verdict == Verdict::Healthy;
       return trial.answer.verdict != Verdict::Healthy && trial.spares_the_innocent(finding);

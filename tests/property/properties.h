@@ -30,6 +30,10 @@ Outcome one_fault_right_answer(const Plan& plan);
 // quarter of the timeout, and for longer than is usual, is not called healthy.
 Outcome cut_off_right_or_unknown(const Plan& plan);
 
+// With waits outside NCCL and a second thread: as the first two, but a rank that has nothing left to do may
+// be named beside one that has stopped, if the report says that it is undecided.
+Outcome outside_right_answer(const Plan& plan);
+
 // With some ranks unheard no innocent rank is blamed, and a stuck rank is not called healthy.
 Outcome withheld_right_or_unknown(const Plan& plan);
 

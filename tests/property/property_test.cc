@@ -83,6 +83,13 @@ TEST_F(Analysis, NamesTheVerdictAndCulpritsOfOneFault) {
   expect_every_fault_and({Mismatch, Dead, Unresponsive, Deadlock, Missing, DeviceStall, Transport, Healthy});
 }
 
+TEST_F(Analysis, FollowsWaitsOutsideNcclAndPastASecondThread) { EXPECT_TRUE(holds(outside_right_answer)); }
+
+TEST(Backlog, IsNoStalledGpuWhenTheJobIsCutOff) {
+  EXPECT_EQ(cut_off_right_or_unknown({{3, 2, 2, 6, 6}, 6087418336089718109U}).violation, "");
+  EXPECT_EQ(cut_off_right_or_unknown({{2, 3, 2, 2, 3}, 17406040399495022092U}).violation, "");
+}
+
 TEST(Cycle, MayRunThroughAGroupThatNcclHasNotStarted) {
   EXPECT_EQ(one_fault_right_answer({{4, 8, 1, 3, 5}, 11732653608383423477U}).violation, "");
 }

@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
+
+#include "dump/format/periods.h"
 
 namespace hangtrace::model {
 namespace {
 
 using namespace std::chrono_literals;
 
+constexpr uint64_t kLateId = uint64_t{1} << 52;
 constexpr uint64_t kNear = 4;  // positions with a digest, behind the head and after the last finished
 
 class Recorder {
@@ -26,7 +30,7 @@ class Recorder {
   Snapshot record() && {
     describe_process();
     for (const Slot& slot : line_.slots) {
-      if (line_.steps[slot.step].entered <= now_) add_operation(slot);
+      if (line_.steps[slot.step].entered <= now_ && !steps_[slot.step].is_outside()) add_operation(slot);
     }
     select_pending();
     for (size_t i = 0; i < queues_.size(); ++i) add_checkpoints(i);
@@ -35,6 +39,10 @@ class Recorder {
     std::erase_if(history, [&](const Operation& operation) {
       return operation.id + world_.entries <= last && is_done(operation);
     });
+    if (!snapshot_.memberships.empty()) {
+      add_outside_wait();
+      if (world_.listener) add_listener(*world_.listener);
+    }
     return std::move(snapshot_);
   }
 
@@ -94,7 +102,7 @@ class Recorder {
 
     std::vector<Operation>& history = snapshot_.detail->history;
     const uint64_t id = history.size() + 1;
-    const bool grouped = id > 1 && line_.slots[id - 2].step == slot.step;
+    const bool grouped = std::exchange(last_step_, slot.step) == slot.step;
     const GpuState gpu = times.finished <= now_  ? GpuState::Finished
                          : times.reached <= now_ ? GpuState::Reached
                                                  : GpuState::Queued;
@@ -109,6 +117,55 @@ class Recorder {
                        .gpu = step.creates() ? GpuState::Unknown : gpu,
                        .age = now_ - times.entered});
     if (!step.creates()) note_progress(slot, history.back());
+  }
+
+  // The process finds one at its next look, and tells of it at the one after.
+  void add_outside_wait() {
+    const Duration period = look_period(world_.timeout);
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      if (!steps_[i].is_outside() || line_.steps[i].entered > now_ || line_.steps[i].returned <= now_)
+        continue;
+      const Duration age = now_ - (line_.steps[i].entered / period + 1) * period;
+      if (age < period) return;
+      const Duration still = snapshot_.still_for();
+      snapshot_.channels.push_back({.flow = Flow::Outside, .quiet = age});
+      snapshot_.pending.push_back({.id = kLateId + i,
+                                   .launch = kLateId + i,
+                                   .channel = static_cast<uint32_t>(snapshot_.channels.size() - 1),
+                                   .arguments = steps_[i].requests.front().arguments,
+                                   .thread = snapshot_.pid,
+                                   .host = HostState::Entered,
+                                   .age = age,
+                                   .waited = std::min(age, still)});
+    }
+  }
+
+  // It begins once all else has stopped.
+  void add_listener(std::pair<int, int> ranks) {
+    if ((rank_ != ranks.first && rank_ != ranks.second) || now_ < world_.execution.end) return;
+    const bool listens = rank_ == ranks.first;
+    const uint32_t thread = snapshot_.pid + (listens ? 1000 : 0);
+    snapshot_.memberships.push_back({.id = world_.salt + 2,
+                                     .size = 2,
+                                     .rank = listens ? 0 : 1,
+                                     .device = snapshot_.memberships[0].device,
+                                     .state = MemberState::Ready,
+                                     .thread = thread});
+    if (!listens) return;
+    const Duration age = now_ - world_.execution.end;
+    snapshot_.free_threads = {static_cast<int32_t>(snapshot_.pid)};
+    snapshot_.channels.push_back(
+        {static_cast<uint32_t>(snapshot_.memberships.size() - 1), Flow::Recv, 1, 1, 0, age});
+    snapshot_.pending.push_back({.id = kLateId / 2,
+                                 .launch = kLateId / 2,
+                                 .channel = static_cast<uint32_t>(snapshot_.channels.size() - 1),
+                                 .position = 1,
+                                 .arguments = {.count = 1, .peer = 1, .call = Call::Recv},
+                                 .stream = kStreams,
+                                 .thread = thread,
+                                 .gpu = GpuState::Reached,
+                                 .age = age,
+                                 .waited = age});
   }
 
   void note_progress(const Slot& slot, const Operation& operation) {
@@ -185,6 +242,7 @@ class Recorder {
   const Timeline& line_;
   const std::vector<Step>& steps_;
   Snapshot snapshot_;
+  int last_step_ = -1;
   std::vector<uint32_t> memberships_;  // by communicator
   std::vector<uint32_t> channels_;     // by queue
   std::vector<const Queue*> queues_;   // by channel

@@ -1,6 +1,8 @@
 // A program that has run on a cluster: all that is true, of which snapshots show a part.
 #pragma once
 
+#include <optional>
+
 #include "tests/property/execution.h"
 #include "tests/property/fault.h"
 
@@ -14,7 +16,9 @@ struct World {
   Duration usual_wait{};  // the longest that ends, which the job is taken to have been through before
   int ranks_per_node = 1;
   size_t entries = 0;  // finished operations that a dump remembers
-  uint64_t salt = 0;   // for identities and clocks
+  // A second thread of the first rank has a receive posted from the second, which is never answered.
+  std::optional<std::pair<int, int>> listener;
+  uint64_t salt = 0;  // for identities and clocks
 
   [[nodiscard]] int size() const { return static_cast<int>(program.ranks.size()); }
   [[nodiscard]] int node(int rank) const { return rank / ranks_per_node; }
@@ -41,6 +45,10 @@ inline World make_world(const Outline& outline, bool faulty, Dice& dice) {
   world.ranks_per_node = dice.one_of({1, 2, 4, 8, 64});
   world.entries = dice.one_of<size_t>({4, 8192, 8192});
   world.salt = dice.word();
+  if (const int peer = outline.outside ? dice.below(world.size()) : world.fault.rank;
+      world.fault.kind == FaultKind::StopsCalling && peer != world.fault.rank &&
+      world.execution.is_stuck(peer))
+    world.listener = {world.fault.rank, peer};
   return world;
 }
 

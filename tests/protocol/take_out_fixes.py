@@ -66,7 +66,7 @@ FIXES = (
         DEATHS_ARE_POLLED,
         r"\(death, fair\): an innocent rank is blamed: unresponsive",
     ),
-    Fix("a slow pass over the heartbeats", A_PASS_IS_ONE_STEP, r"\(late rank, slow reads\): no report"),
+    Fix("a slow pass over the heartbeats", A_PASS_IS_ONE_STEP, r", slow reads\): no report"),
 )
 
 

@@ -27,7 +27,17 @@ WARNING = re.compile(r"^hangtrace: warning:.*", re.MULTILINE)
 
 def clean_environment() -> dict[str, str]:
     """The caller's environment, less whatever would steer the library, the simulation or the rank labels."""
-    steering = ("HANGTRACE_", "SIM_", "NCCL_", "LD_PRELOAD", "SLURM_", "OMPI_", "PMI", "LOCAL_RANK")
+    steering = (
+        "HANGTRACE_",
+        "SIM_",
+        "NCCL_",
+        "LD_PRELOAD",
+        "SLURM_",
+        "OMPI_",
+        "PMI",
+        "LOCAL_RANK",
+        "MASTER_",
+    )
     return {name: value for name, value in os.environ.items() if not name.startswith(steering)}
 
 
@@ -172,12 +182,14 @@ class Job:
         launcher_of: Mapping[int, Iterable[str | Path]] = {},
         on_gpu: bool = False,
         program: str | Path = "job",
+        command: Iterable[str | Path] = (),
         patience: float = PATIENCE,
         apart: bool = False,
     ) -> None:
         """Starts the ranks of a job, which go as far as "start". Rank N uses device N, or shares one.
 
         `env_of` adds to the environment of single processes, and `launcher_of` goes before their command.
+        `command` takes the place of the job that `name` and `program` choose.
         With `apart`, each process is a node by itself, because each spells the exchange in its own way.
         """
         shared = {
@@ -199,7 +211,7 @@ class Job:
         self.default_timeout = GPU_TIMEOUT if on_gpu else TIMEOUT
         self.patience = patience
         self.size = ranks * ranks_each
-        command = [*launcher, *self.build.job_command(name, program)]
+        command = [*launcher, *(command or self.build.job_command(name, program))]
         for rank in range(ranks):
             # NCCL lets ranks share a GPU only if it takes them for different hosts.
             own = {"RANK": str(rank), **({"NCCL_HOSTID": f"host{rank}"} if on_gpu else {})}

@@ -18,6 +18,7 @@
 //   SIM_EXPANDS=1           an AlltoAll is sends and receives
 //   SIM_CAPTURE_WAITS=1     a call in a capture waits for every peer to make one, as with NVSwitch
 //   SIM_DESTROY_WAITS=1     Finalize and Destroy wait for every peer to call one of them
+//   SIM_DESTROY_HANGS=1     Destroy never returns, as while a graph of the communicator exists
 //   SIM_ABORT_HANGS=1       Abort never returns
 #pragma once
 

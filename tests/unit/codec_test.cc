@@ -41,14 +41,14 @@ MEMBERS(Module, path, build_id)
 MEMBERS(Frame, in_module, offset, function, file, line)
 MEMBERS(Stack, native, python)
 MEMBERS(Site, id, stack)
-MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack)
-MEMBERS(Shape, channel, arguments, site, first)
+MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack, waits_in, child)
+MEMBERS(Shape, channel, arguments, site, first, captured)
 MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command, threads_age)
 MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, launcher_size, nccl_version,
         driver_version, timeout, marks, clock, started, pulse, died, started_wall, round, kept, asked, exited,
         exit_status, signal, out_of_memory, terminated, gone, partial, lost, cut_off, limits, source,
         activity, devices, memberships, channels, pending, sightings, last_meetings, usual_waits, given_up,
-        detail)
+        free_threads, detail)
 
 auto members(Arguments& value) {
   auto& [count, peer, call, type, reduction, padding] = value;

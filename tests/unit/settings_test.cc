@@ -137,6 +137,7 @@ TEST(Settings, ATimeoutThatIsNotUnderstoodTurnsAbortIntoReport) {
   }
   EXPECT_TRUE(
       settings_from({"HANGTRACE_TIMOUT=5", "HANGTRACE_TIMEOUT=5", "HANGTRACE_ON_HANG=abort"}).abort_on_hang);
+  EXPECT_FALSE(settings_from({"HANGTRACE_TIMEOUT=ten", "HANGTRACE_ON_HANG=abort-any"}).abort_on_hang);
   EXPECT_TRUE(settings_from({"HANGTRACE_HOOK_TIMEOUT=ten", "HANGTRACE_ON_HANG=abort"}).abort_on_hang);
 }
 

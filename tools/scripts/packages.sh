@@ -29,6 +29,12 @@ cluster  redis-server        has_program redis-server
 cluster  openssl             has_program openssl
 cluster  iproute2            has_program ip
 cluster  libfaketime         has_archive faketime/libfaketime.so.1
+peers    python3-torch       has_python_module torch
+peers    python3-mpi4py      has_python_module mpi4py
+peers    openmpi-bin         has_program mpirun.openmpi
+peers    libopenmpi-dev      has_module ompi-c openmpi/mpi.h
+peers    mpich               has_program mpirun.mpich
+peers    libmpich-dev        has_module mpich mpich/mpi.h
 browser  chromium            has_browser
 clang    clang-19            has_program clang++-19
 clang    libclang-rt-19-dev  sanitizer_runtime
@@ -66,6 +72,9 @@ has_archive() {
 
 # has_module MODULE HEADER: for libraries that Meson looks for through pkg-config first.
 has_module() { pkg-config --exists "$1" || has_header "$2"; }
+
+# In the system's own Python, which apt installs for.
+has_python_module() { /usr/bin/python3 -c "import importlib.util as u, sys; sys.exit(not u.find_spec('$1'))"; }
 
 has_browser() { has_program chromium || has_program chromium-browser || has_program google-chrome; }
 

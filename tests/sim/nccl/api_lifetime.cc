@@ -10,6 +10,7 @@ namespace {
 
 void finalize(const Communicator& comm) {
   require(cuda::drain(comm.order) == CUDA_SUCCESS, ncclUnhandledCudaError);
+  while (number_setting("SIM_DESTROY_HANGS") != 0) pause();
   if (number_setting("SIM_DESTROY_WAITS") != 0) comm.meet(Topic::kFarewell);
 }
 

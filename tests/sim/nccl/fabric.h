@@ -31,10 +31,13 @@ struct Board {
 // Each topic has its own rounds, so a rank that splits never pairs with one that reduces.
 enum class Topic : uint8_t { kCollective, kConnect, kSplit, kWindow, kFarewell, kCount };
 
+// An end is Connected once all the peers of its group have Come, and NCCL waits for that of both ends.
+enum class Contact : uint8_t { None, Come, Connected };
+
 // One direction between two ranks. It holds one message at a time.
 struct Pipe {
-  std::atomic<bool> sender_connected;
-  std::atomic<bool> receiver_connected;
+  std::atomic<Contact> sender;
+  std::atomic<Contact> receiver;
   std::atomic<uint64_t> sent;
   std::atomic<uint64_t> received;
   Message message;

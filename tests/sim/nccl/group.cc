@@ -41,29 +41,29 @@ Pipe& pipe_of(const Communicator& comm, const Operation& operation) {
                                        : comm.fabric->pipe(operation.peer, comm.rank);
 }
 
-bool connected(const Communicator& comm, const Operation& operation) {
-  if (operation.collective()) return comm.fabric->all_posted(Topic::kConnect, 1);
-  const Pipe& pipe = pipe_of(comm, operation);
-  return pipe.sender_connected && pipe.receiver_connected;
-}
-
-bool all_connected(const Launch& launch) {
-  return std::ranges::all_of(launch.operations,
-                             [&](const Operation& operation) { return connected(*launch.comm, operation); });
+bool all_have(Contact contact, const Launch& launch) {
+  return std::ranges::all_of(launch.operations, [&](const Operation& operation) {
+    if (operation.collective()) return launch.comm->fabric->all_posted(Topic::kConnect, 1);
+    const Pipe& pipe = pipe_of(*launch.comm, operation);
+    return pipe.sender >= contact && pipe.receiver >= contact;
+  });
 }
 
 void connect(const Launch& launch) {
   const Communicator& comm = *launch.comm;
-  for (const Operation& operation : launch.operations) {
-    if (operation.collective()) {
-      comm.fabric->board(Topic::kConnect, comm.rank).posted = 1;
-    } else {
-      Pipe& pipe = pipe_of(comm, operation);
-      (operation.kind == Kind::kSend ? pipe.sender_connected : pipe.receiver_connected) = true;
+  for (const Contact contact : {Contact::Come, Contact::Connected}) {
+    for (const Operation& operation : launch.operations) {
+      if (operation.collective()) {
+        comm.fabric->board(Topic::kConnect, comm.rank).posted = 1;
+      } else {
+        Pipe& pipe = pipe_of(comm, operation);
+        std::atomic<Contact>& end = operation.kind == Kind::kSend ? pipe.sender : pipe.receiver;
+        end = std::max(end.load(), contact);
+      }
     }
+    comm.fabric->ring();
+    comm.wait_until([&] { return all_have(contact, launch); });
   }
-  comm.fabric->ring();
-  comm.wait_until([&] { return all_connected(launch); });
 }
 
 void require_self_sends_paired(const Launch& launch) {
@@ -95,7 +95,7 @@ void carry_out(const Group& group) {
   std::vector<std::function<void()>> jobs = group.jobs;
   for (const Launch& launch : group.launches) {
     require_self_sends_paired(launch);
-    if (!all_connected(launch)) jobs.emplace_back([&launch] { connect(launch); });
+    if (!all_have(Contact::Connected, launch)) jobs.emplace_back([&launch] { connect(launch); });
     if (number_setting("SIM_CAPTURE_WAITS") != 0 && cuda::is_capturing(launch.streams.front()))
       jobs.emplace_back([&launch] { launch.comm->meet(Topic::kWindow); });
   }

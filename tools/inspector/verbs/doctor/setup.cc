@@ -51,7 +51,9 @@ Check check_settings(const Settings& settings) {
     return {"settings", Status::Warning, fmt::format("{}", fmt::join(settings.warnings, "; "))};
   return {"settings", Status::Ok,
           fmt::format("an operation that waits {} is reported{}", duration_text(settings.timeout),
-                      settings.abort_on_hang ? ", and the job is ended" : "")};
+                      !settings.abort_on_hang ? ""
+                      : settings.abort_any    ? ", and the job is ended, also if it waits outside NCCL"
+                                              : ", and the job is ended")};
 }
 
 Check check_driver(Marks marks) {

@@ -102,6 +102,8 @@ std::string_view cause_text(const Culprit& end) {
       return "is at an unknown position";
     case Cause::InsideNccl:
       return "is inside NCCL, for no reason that can be seen";
+    case Cause::Graphs:
+      return "waits until the communicator's graphs are destroyed";
     case Cause::Unmarked:
       return "is late or waits for its GPU; no marks tell which";
     case Cause::Victim:
@@ -124,6 +126,7 @@ std::string presence_text(const RankInfo& rank) {
 }
 
 std::string communicator_text(const RankOperation& at) {
+  if (at.operation.is_outside()) return "outside NCCL";
   const Membership& member = membership_of(at);
   return fmt::format("communicator {} ({})", short_id(member.id), counted(member.size, "rank"));
 }

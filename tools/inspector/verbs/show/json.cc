@@ -27,6 +27,7 @@ Json describe_threads(const Snapshot& snapshot) {
     list.push_back({{"id", thread.id},
                     {"name", thread.name},
                     {"drives", thread.drives},
+                    {"child", thread.child},
                     {"summary", thread_text(detail, thread)},
                     {"native", describe(detail, thread.stack.native)},
                     {"python", describe(detail, thread.stack.python)}});

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "dump/analysis/history.h"
+#include "dump/report/children.h"
 #include "dump/report/places.h"
 #include "dump/report/sources.h"
 #include "dump/report/threads.h"
@@ -61,7 +62,7 @@ std::string stuck_call_text(const Timeline& timeline, bool in_full, const Paint&
 std::string other_threads_text(const Detail& detail, std::span<const Thread* const> threads) {
   std::map<std::pair<std::string, std::string>, size_t> groups;
   for (const Thread* thread : threads)
-    ++groups[{printable(pool_name(*thread)), thread_text(detail, *thread)}];
+    ++groups[{(thread->child ? "child " : "") + printable(pool_name(*thread)), thread_text(detail, *thread)}];
   std::string text =
       fmt::format("  {} (--all-stacks prints every frame)\n", counted(threads.size(), "other thread"));
   for (const auto& [group, count] : groups)
@@ -87,6 +88,7 @@ std::string rank_stacks_text(const Timeline& timeline, bool in_full, const Paint
   }
   const Detail& detail = *snapshot.detail;
   std::vector<const Thread*> shown = telling_threads(timeline.rank);
+  std::ranges::copy(stuck_children(timeline.rank), std::back_inserter(shown));
   std::vector<const Thread*> others;
   for (const Thread& thread : detail.threads) {
     if (std::ranges::count(shown, &thread) == 0)
@@ -94,8 +96,11 @@ std::string rank_stacks_text(const Timeline& timeline, bool in_full, const Paint
   }
   std::string text;
   for (const Thread* thread : shown) {
-    text += fmt::format("  {}thread {} ({}): {}\n", thread->id == snapshot.pid ? "main " : "", thread->id,
-                        printable(thread->name), thread_text(detail, *thread));
+    text += fmt::format("  {} {} ({}): {}\n",
+                        thread->child                ? "child"
+                        : thread->id == snapshot.pid ? "main thread"
+                                                     : "thread",
+                        thread->id, printable(thread->name), thread_text(detail, *thread));
     text += frames_text(detail, thread->stack, in_full, paint);
   }
   text += stuck_call_text(timeline, in_full, paint);
