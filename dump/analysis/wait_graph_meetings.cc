@@ -64,9 +64,14 @@ void WaitGraph::expand_together(Node& node) {
   const auto timeout = [&](const Attendee& attendee) { return launches_.patience(attendee.member->rank); };
   Duration all_present = Duration::max();  // for how long, by the ranks that are still there
   for (const Attendee& attendee : meeting.attendees) {
-    if (attendee.member != nullptr && attendee.launch && !casualty(*attendee.member)) {
+    if (attendee.member != nullptr && attendee.launch && !casualty(*attendee.member))
       all_present = std::min(all_present, launches_[*attendee.launch].waited);
-    }
+  }
+  // One that has finished may have come last, as a root does.
+  for (const Attendee& attendee : meeting.attendees) {
+    if (all_present != Duration::max() && attendee.arrival == Arrival::Finished &&
+        attendee.channel != nullptr && !casualty(*attendee.member))
+      all_present = std::min(all_present, attendee.channel->quiet);
   }
   node.cause = meeting.flow == Flow::OneSided ? Cause::Uncounted : Cause::NoProgress;
   Edges ends;

@@ -225,6 +225,7 @@ Outcome withheld_right_or_unknown(const Plan& plan) {
       return trial.world.execution.is_stuck(snapshot.launcher_rank);
     });
     trial.check("withheld", evidence, [&](const Finding& finding) {
+      if (trial.allows(finding)) return true;
       if (finding.verdict == Verdict::Healthy) return !stuck;
       return trial.answer.verdict != Verdict::Healthy && trial.spares_the_innocent(finding);
     });

@@ -94,6 +94,10 @@ TEST(Cycle, MayRunThroughAGroupThatNcclHasNotStarted) {
   EXPECT_EQ(one_fault_right_answer({{4, 8, 1, 3, 5}, 11732653608383423477U}).violation, "");
 }
 
+TEST(Death, IsNoStalledNetworkWhenTheRootCameLate) {
+  EXPECT_EQ(one_fault_right_answer({{8, 4, 2, 2, 2}, 2590329355956511790U}).violation, "");
+}
+
 TEST_F(Analysis, IsRightOrUnknownForAJobThatIsCutOffAtAnyMoment) {
   ASSERT_TRUE(holds(cut_off_right_or_unknown));
   using enum Verdict;
