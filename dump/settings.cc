@@ -59,7 +59,7 @@ bool parse_entries(std::string_view text, Settings& settings) {
   return true;
 }
 
-struct Variable {
+struct KnownVariable {
   enum class Kind : uint8_t { Word, Time, Path, Secret };
 
   std::string_view name;
@@ -68,9 +68,9 @@ struct Variable {
   std::string_view otherwise;  // the default, for a warning
   bool (*parse)(std::string_view, Settings&);
 };
-using Kind = Variable::Kind;
+using Kind = KnownVariable::Kind;
 
-constexpr Variable kVariables[] = {
+constexpr KnownVariable kVariables[] = {
     {"ENABLE", Kind::Word, "on or off", "on",
      [](std::string_view text, Settings& settings) {
        return parse_switch(text, true, false, settings.enabled);
@@ -131,16 +131,16 @@ size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 // The setting that a name which is none was probably meant to be, or null.
-const Variable* meant_by(std::string_view name) {
-  const auto distance = [&](const Variable& variable) { return edit_distance(name, variable.name); };
-  const Variable& nearest = *std::ranges::min_element(kVariables, {}, distance);
+const KnownVariable* meant_by(std::string_view name) {
+  const auto distance = [&](const KnownVariable& variable) { return edit_distance(name, variable.name); };
+  const KnownVariable& nearest = *std::ranges::min_element(kVariables, {}, distance);
   if (distance(nearest) <= 3) return &nearest;
   return lower_case(name).find("timeout") != std::string::npos
-             ? std::ranges::find(kVariables, "TIMEOUT", &Variable::name)
+             ? std::ranges::find(kVariables, "TIMEOUT", &KnownVariable::name)
              : nullptr;
 }
 
-std::string refusal_of(const Variable& variable, std::string_view value) {
+std::string refusal_of(const KnownVariable& variable, std::string_view value) {
   // A malformed address may have its password anywhere.
   const std::string shown = variable.kind == Kind::Secret ? "" : "=" + store::hide_password(value);
   const bool ambiguous = variable.kind == Kind::Time && is_ambiguous_duration(lower_case(value));
@@ -187,7 +187,7 @@ Settings read_settings(const char* const* environment) {
       continue;
     const std::string_view name = entry.substr(kPrefix.size(), equals - kPrefix.size());
     const std::string_view value = bare_value(entry.substr(equals + 1));
-    const Variable* variable = std::ranges::find(kVariables, name, &Variable::name);
+    const KnownVariable* variable = std::ranges::find(kVariables, name, &KnownVariable::name);
     if (variable == std::end(kVariables) || !entry.starts_with(kPrefix)) {
       variable = meant_by(name);
       if (variable == nullptr && !entry.starts_with(kPrefix)) continue;

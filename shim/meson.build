@@ -12,7 +12,8 @@ foreach name, sources : {
     'stacks/activity.cc', 'stacks/announced_calls.cc', 'stacks/backtraces.cc', 'stacks/children.cc',
     'stacks/image_symbols.cc', 'stacks/images.cc', 'stacks/instruction.cc', 'stacks/modules.cc', 'stacks/observer.cc',
     'stacks/peer_waits.cc', 'stacks/prologue.cc', 'stacks/python.cc', 'stacks/python_caller.cc',
-    'stacks/python_frames.cc', 'stacks/python_interpreter.cc', 'stacks/python_lines.cc', 'stacks/sampler.cc',
+    'stacks/python_context.cc', 'stacks/python_frames.cc', 'stacks/python_interpreter.cc', 'stacks/python_lines.cc',
+    'stacks/python_values.cc', 'stacks/sampler.cc',
     'stacks/tasks.cc', 'stacks/threads.cc', 'stacks/unwind_library.cc', 'stacks/unwinder.cc',
   ],
   'watchdog': [

@@ -4,8 +4,9 @@
 #include <map>
 
 #include "dump/analysis/history.h"
+#include "dump/analysis/omissions.h"
 #include "dump/analysis/pinpoint.h"
-#include "dump/format/summary.h"
+#include "dump/analysis/ties.h"
 
 namespace hangtrace {
 namespace {
@@ -22,8 +23,7 @@ struct Strand {
     return derived.empty() ? *recorded : derived;
   }
   [[nodiscard]] const Digest* digest_at(uint64_t position) const {
-    const auto found = std::ranges::lower_bound(checkpoints(), position, {}, &Checkpoint::position);
-    return found != checkpoints().end() && found->position == position ? &found->digest : nullptr;
+    return hangtrace::digest_at(checkpoints(), position);
   }
 };
 
@@ -46,22 +46,6 @@ struct Sequence {
   }
   [[nodiscard]] uint64_t key(const Digest& digest) const { return unordered ? digest.plain : digest.ordered; }
 };
-
-void derive_checkpoints(const Snapshot& snapshot, Strand& strand) {
-  if (!snapshot.knows().arguments || !snapshot.detail || strand.channel->unordered ||
-      strand.channel->checkpoints.empty())
-    return;
-  const History history = history_of(snapshot, strand.index);
-  std::map<uint64_t, Checkpoint> all;
-  for (const Checkpoint& checkpoint : *strand.recorded) all[checkpoint.position] = checkpoint;
-  for (Checkpoint cursor = strand.channel->checkpoints.back(); cursor.position > 1;) {
-    const auto operation = history.find(cursor.position);
-    if (operation == history.end()) break;
-    cursor = step_back(cursor, operation->second->arguments);
-    all.emplace(cursor.position, cursor);
-  }
-  for (const auto& [position, checkpoint] : all) strand.derived.push_back(checkpoint);
-}
 
 bool heads_agree(const Sequence& sequence) {
   const std::vector<Checkpoint>& first = sequence.strands.front().checkpoints();
@@ -107,12 +91,6 @@ uint64_t disputed_position(const Sequence& sequence) {
   }
   return first;
 }
-
-struct Dispute {
-  Mismatch mismatch;
-  std::vector<uint32_t> culprits;  // empty if the evidence does not say who is in the minority
-  Duration age = Duration::max();
-};
 
 uint64_t last_agreement(const Sequence& sequence, const Strand& one, const Strand& other, uint64_t before) {
   uint64_t agreed = 0;
@@ -163,16 +141,23 @@ std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t 
   mismatch.differed = position;
   mismatch.agreed = last_agreement(sequence, *groups[0].front(), *groups[1].front(), position);
   const bool majority = groups[0].size() > groups[1].size() + unknown;
+  dispute.agreed = mismatch.agreed;
+  dispute.differed = position;
+  dispute.is_tie = !majority && unknown == 0 && !sequence.unordered;
   std::vector<Digest> digests;
   for (const auto& group : groups) {
+    Party& party = dispute.parties.emplace_back();
     Side& side = mismatch.sides.emplace_back(Side{{}, job.info(group.front()->rank), group.front()->index});
     digests.push_back(*group.front()->digest_at(position));
+    party.digest = digests.back();
+    party.blamed = majority ? &group != groups.data() : unknown == 0;
     for (const Strand* strand : group) {
       side.ranks.push_back(job.ranks[strand->rank].label);
-      if (majority ? &group != groups.data() : unknown == 0) dispute.culprits.push_back(strand->rank);
+      party.members.push_back({strand->rank, strand->index});
     }
     std::ranges::sort(side.ranks);
   }
+  if (mismatch.agreed != 0) dispute.common = *groups[0].front()->digest_at(mismatch.agreed);
   pinpoint(mismatch, digests);
   const uint64_t first = mismatch.position != 0 ? mismatch.position : position;
   mismatch.finished = std::ranges::all_of(sequence.strands, [&](const Strand& strand) {
@@ -193,7 +178,7 @@ std::optional<Dispute> compare(const Job& job, const CheckpointPool& pool, Seque
   if (sequence.strands.size() < 2 || heads_agree(sequence)) return std::nullopt;
   for (Strand& strand : sequence.strands) {
     strand.recorded = &pool.of(*strand.channel);
-    derive_checkpoints(job.snapshot_of(strand.rank), strand);
+    strand.derived = derive_checkpoints(job.snapshot_of(strand.rank), strand.index, *strand.recorded);
   }
   const uint64_t position = disputed_position(sequence);
   return position != 0 ? judge(job, sequence, position, overdue) : std::nullopt;
@@ -252,16 +237,21 @@ bool find_mismatch(const Job& job, const CheckpointPool& pool, bool overdue, Rep
   }
   if (!earliest) return false;
 
-  const bool decided = !earliest->culprits.empty();
+  weigh_other_evidence(job, pool, *earliest);
+  const bool decided = std::ranges::any_of(earliest->parties, &Party::blamed);
   report.verdict = decided ? Verdict::Mismatch : Verdict::Unknown;
   report.cause = decided ? Cause::Disagrees : Cause::NoMajority;
   report.provisional = !decided;
   // A mismatch that finished does not explain what is stuck now.
   report.others = earliest->mismatch.finished ? report.culprits : std::vector<Culprit>();
   report.culprits.clear();
-  for (const uint32_t rank : earliest->culprits)
-    report.culprits.push_back({job.info(rank), Cause::Disagrees});
-  report.omission = find_omission(earliest->mismatch);
+  for (const Party& party : earliest->parties) {
+    for (const Party::Member& member : party.members) {
+      if (party.blamed) report.culprits.push_back({job.info(member.rank), Cause::Disagrees});
+    }
+  }
+  earliest->mismatch.race = find_race(earliest->mismatch);
+  report.omission = find_omission(earliest->mismatch, decided && !earliest->parties[0].blamed);
   report.mismatch = std::move(earliest->mismatch);
   return true;
 }

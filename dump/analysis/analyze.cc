@@ -4,10 +4,10 @@
 #include <set>
 #include <unordered_set>
 
-#include "dump/analysis/chain.h"
 #include "dump/analysis/episodes.h"
 #include "dump/analysis/grouping.h"
 #include "dump/analysis/moment.h"
+#include "dump/analysis/omissions.h"
 
 namespace hangtrace {
 namespace {
@@ -101,7 +101,7 @@ bool sharpen(Report& report) {
   const auto is_unmarked = [](const Link& link) { return link.example.operation.gpu == GpuState::Unknown; };
   if (report.mismatch || report.unchecked != 0 || std::ranges::any_of(report.chain, is_unmarked))
     return false;
-  find_skipped_call(report);
+  explain_shortfall(report);
   return true;
 }
 

@@ -5,7 +5,6 @@
 
 #include "dump/analysis/components.h"
 #include "dump/analysis/history.h"
-#include "dump/analysis/pinpoint.h"
 
 namespace hangtrace {
 namespace {
@@ -122,23 +121,6 @@ std::vector<RankOperation> list_waits(const Job& job, Launches& launches, const 
 
 }  // namespace
 
-void find_skipped_call(Report& report) {
-  if (report.verdict != Verdict::Missing || report.chain.empty() || report.culprits.empty()) return;
-  const Link& link = report.chain.back();
-  const Snapshot& waiter = *link.example.rank.snapshot;
-  const RankInfo& rank = report.culprits.front().rank;
-  if (waiter.channels[link.example.operation.channel].flow != Flow::Collective || rank.snapshot == nullptr ||
-      !std::ranges::binary_search(link.absent, rank.label))
-    return;
-  for (uint32_t index = 0; index < rank.snapshot->channels.size(); ++index) {
-    const Channel& channel = rank.snapshot->channels[index];
-    const Membership& member = rank.snapshot->memberships[channel.membership];
-    if (channel.flow == Flow::Collective && member.id == waiter.membership_of(link.example.operation).id &&
-        member.device == rank.device && !member.uncounted && channel.issued < link.example.operation.position)
-      report.omission = find_omission(link.example, rank, index);
-  }
-}
-
 void trace_chain(const Job& job, Launches& launches, const WaitGraph& graph, size_t roots,
                  const Ending& ending, Report& report) {
   const std::vector<Node>& nodes = graph.nodes;
@@ -162,7 +144,6 @@ void trace_chain(const Job& job, Launches& launches, const WaitGraph& graph, siz
     report.chain.push_back(make_link(job, *last, {job.info(launch.rank), **operation}));
   }
   if (ending.cause == Cause::Cycle) add_outside_links(job, launches, nodes, path, ending, report);
-  find_skipped_call(report);
 }
 
 }  // namespace hangtrace

@@ -160,7 +160,8 @@ Report reconcile(Report then, Report now) {
     if (then.mismatch && now.mismatch) then.mismatch->finished = now.mismatch->finished;
     now.mismatch = std::move(then.mismatch);
     now.omission = then.omission;
-
+    if (then.verdict == Verdict::Mismatch && then.culprit_ranks() != now.culprit_ranks())
+      now.culprits = std::move(then.culprits);
     return now;
   }
   const bool corrects = corrects_the_loss(then, now);

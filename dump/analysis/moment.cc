@@ -7,6 +7,7 @@
 #include "dump/analysis/deaths.h"
 #include "dump/analysis/early.h"
 #include "dump/analysis/follower.h"
+#include "dump/analysis/omissions.h"
 #include "dump/analysis/outdated.h"
 #include "dump/analysis/outrun.h"
 #include "dump/format/periods.h"
@@ -49,6 +50,7 @@ class Judge {
 
     report.ranks.reserve(job_.ranks.size());
     for (const uint32_t rank : job_.by_label) report.ranks.push_back(job_.info(rank));
+    explain_shortfall(report);
     report.ranks_expected = job_.ranks_expected;
     report.round = round_;
     report.ended = job_.ended;

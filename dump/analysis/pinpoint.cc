@@ -9,7 +9,6 @@ namespace hangtrace {
 namespace {
 
 constexpr uint64_t kMaxSearch = uint64_t{1} << 26;
-constexpr uint64_t kOmissionWindow = 8;
 
 using Shapes = std::unordered_map<uint64_t, const Shape*>;  // by signature; the earliest of each
 
@@ -72,19 +71,6 @@ bool find_novelty(Mismatch& mismatch) {
   return true;
 }
 
-// Whether `shorter` from `position` on is `longer` from the next position on.
-template <class Same>
-bool is_shifted(const History& longer, const History& shorter, uint64_t position, Same same) {
-  uint64_t matched = 0;
-  for (; matched < kOmissionWindow; ++matched) {
-    const auto one = longer.find(position + matched + 1);
-    const auto other = shorter.find(position + matched);
-    if (one == longer.end() || other == shorter.end()) break;
-    if (!same(*one->second, *other->second)) return false;
-  }
-  return matched > 0;
-}
-
 }  // namespace
 
 void pinpoint(Mismatch& mismatch, std::span<const Digest> digests) {
@@ -110,52 +96,6 @@ void pinpoint(Mismatch& mismatch, std::span<const Digest> digests) {
     const auto found = histories[i].find(mismatch.position);
     if (found != histories[i].end()) mismatch.sides[i].operation = *found->second;
   }
-}
-
-std::optional<Omission> find_omission(const Mismatch& mismatch) {
-  if (mismatch.position == 0 || mismatch.position != mismatch.agreed + 1) return std::nullopt;
-  for (const size_t side : {0, 1}) {
-    const Side& longer = mismatch.sides[side];
-    const Side& shorter = mismatch.sides[1 - side];
-    const History more = history_of(*longer.example.snapshot, longer.channel);
-    const History fewer = history_of(*shorter.example.snapshot, shorter.channel);
-    const auto same = [](const Operation& one, const Operation& other) {
-      return signature(one.arguments) == signature(other.arguments);
-    };
-    // In a run of equal calls one odd call also looks like a shift, but leaves the histories in step after
-    // it.
-    const auto in_step = [&] {
-      uint64_t matched = 0;
-      for (uint64_t at = mismatch.position + 1;
-           matched < kOmissionWindow && more.contains(at) && fewer.contains(at); ++at, ++matched) {
-        if (!same(*more.at(at), *fewer.at(at))) return false;
-      }
-      return matched > 0;
-    };
-    if (longer.operation && is_shifted(more, fewer, mismatch.position, same) && !in_step()) {
-      return Omission{shorter.example.label, {longer.example, *longer.operation}};
-    }
-  }
-  return std::nullopt;
-}
-
-std::optional<Omission> find_omission(const RankOperation& waiter, const RankInfo& culprit,
-                                      uint32_t channel) {
-  const History more = history_of(*waiter.rank.snapshot, waiter.operation.channel);
-  const History fewer = history_of(*culprit.snapshot, channel);
-  const auto same = [&](const Operation& one, const Operation& other) {
-    const uint64_t key = site_key(*waiter.rank.snapshot, one.site);
-    return key != 0 && key == site_key(*culprit.snapshot, other.site);
-  };
-  // Walk back while the culprit's calls are the waiter's next ones; the omission is the earliest difference.
-  const Operation* omitted = nullptr;
-  for (uint64_t at = waiter.operation.position - 1;
-       fewer.contains(at) && more.contains(at) && more.contains(at + 1); --at) {
-    if (!same(*more.at(at + 1), *fewer.at(at))) break;
-    if (!same(*more.at(at), *fewer.at(at))) omitted = more.at(at);
-  }
-  if (omitted == nullptr) return std::nullopt;
-  return Omission{culprit.label, {waiter.rank, *omitted}};
 }
 
 }  // namespace hangtrace

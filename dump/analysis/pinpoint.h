@@ -11,10 +11,4 @@ namespace hangtrace {
 // `differed`.
 void pinpoint(Mismatch& mismatch, std::span<const Digest> digests);
 
-std::optional<Omission> find_omission(const Mismatch& mismatch);
-
-// A skipped call pairs with the peer's next one if their arguments are equal, and the rank ends one call
-// short. Only the call sites show it.
-std::optional<Omission> find_omission(const RankOperation& waiter, const RankInfo& culprit, uint32_t channel);
-
 }  // namespace hangtrace

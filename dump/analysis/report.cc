@@ -48,6 +48,7 @@ std::vector<const Snapshot*> Report::of_interest() const {
   if (!chain.empty()) wanted.push_back(chain.back().example.rank.snapshot);
   if (lull) wanted.push_back(lull->wait.rank.snapshot);
   if (mismatch) take(mismatch->sides, [](const Side& side) { return side.example.snapshot; });
+  if (mismatch) take(mismatch->parallel, std::identity{});
   std::ranges::sort(wanted);
   wanted.erase(std::ranges::unique(wanted).begin(), wanted.end());
   std::erase(wanted, nullptr);

@@ -121,14 +121,20 @@ struct Mismatch {
   // The first disagreement lies after `agreed` and at or before `differed`.
   uint64_t agreed = 0;
   uint64_t differed = 0;
-  std::vector<Side> sides;  // largest first
-  bool finished = false;    // on every side, so the data is wrong
+  std::vector<Side> sides;                // largest first
+  bool finished = false;                  // on every side, so the data is wrong
+  std::vector<const Snapshot*> parallel;  // ranks in the same role elsewhere, which may break a tie
+  // Calls of two threads of one rank on the communicator, one of them in dispute.
+  std::optional<std::pair<RankOperation, Operation>> race;
 };
 
-// One history is another with a call left out.
+// One history is another with a run of calls left out.
 struct Omission {
   GlobalRank by = GlobalRank::Unnamed;
-  RankOperation call;
+  RankOperation call;  // the first, as a rank that made it
+  uint64_t count = 1;
+  bool extra = false;    // `by` is not the rank that left them out, but the one that alone made them
+  bool by_site = false;  // their call sites show it, and not only their arguments
 };
 
 // Why a wait is judged although the timeout has not passed.

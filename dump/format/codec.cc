@@ -73,6 +73,7 @@ void check_detail(const Snapshot& snapshot) {
   const auto check_stack = [&](const Stack& stack) {
     for (const Frame& frame : stack.native) require(frame.module <= detail.modules.size(), "bad frame");
     for (const Frame& frame : stack.python) require(frame.module == 0, "bad frame");
+    require(stack.exception.raised.module == 0, "bad frame");
   };
   for (const Operation& operation : detail.history) {
     require(operation.channel < snapshot.channels.size(), "bad operation");

@@ -34,6 +34,8 @@ struct Schema<Membership> {
     visit(14, value.grouped);
     visit(15, value.thread);
     visit(16, value.excluded);
+    visit(17, value.name);
+    visit(18, value.site);
   }
 };
 
@@ -159,10 +161,19 @@ struct Schema<Frame> {
 };
 
 template <>
+struct Schema<Exception> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.type);
+    visit(2, value.raised);
+  }
+};
+
+template <>
 struct Schema<Stack> {
   static void fields(auto& value, auto&& visit) {
     visit(1, value.native);
     visit(2, value.python);
+    visit(3, value.exception);
   }
 };
 
@@ -171,6 +182,14 @@ struct Schema<Site> {
   static void fields(auto& value, auto&& visit) {
     visit(1, value.id);
     visit(2, value.stack);
+  }
+};
+
+template <>
+struct Schema<Variable> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.name);
+    visit(2, value.value);
   }
 };
 
@@ -187,6 +206,7 @@ struct Schema<Thread> {
     visit(8, value.stack);
     visit(9, value.waits_in);
     visit(10, value.child);
+    visit(11, value.variables);
   }
 };
 

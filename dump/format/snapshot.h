@@ -47,6 +47,8 @@ struct Membership {
   uint32_t grouped = 0;           // calls inside a group that has not ended
   uint32_t thread = 0;            // the last to use it
   std::vector<int32_t> excluded;  // the parent's ranks that a shrink left out
+  std::string name;               // as the job calls it, if that is known
+  uint32_t site = 0;              // the Site::id of the call that made it
 
   [[nodiscard]] bool is_launch() const noexcept { return origin == Call::Launcher; }
 };
@@ -181,10 +183,17 @@ struct Frame {
   friend bool operator==(const Frame&, const Frame&) = default;
 };
 
+// One that Python is handling. Its message is not kept.
+struct Exception {
+  std::string type;  // empty if there is none
+  Frame raised;      // the user's innermost frame in its traceback
+};
+
 // Innermost first.
 struct Stack {
   std::vector<Frame> native;
   std::vector<Frame> python;
+  Exception exception;
 };
 
 // Equal in two processes when they are at the same lines of the same program; 0 for an empty stack.
@@ -203,6 +212,12 @@ struct Site {
   Stack stack;
 };
 
+// A step, iteration, epoch or batch, as the user's program counts them.
+struct Variable {
+  std::string name;
+  uint32_t value = 0;
+};
+
 struct Thread {
   uint32_t id = 0;
   std::string name;
@@ -212,8 +227,9 @@ struct Thread {
   bool ran = false;     // at all, while it was sampled
   bool drives = false;  // the main thread, or one that has called NCCL
   Stack stack;
-  Call waits_in = Call::Unknown;  // the library, if it waits for other ranks outside NCCL
-  bool child = false;             // it is the main thread of a descendant process
+  Call waits_in = Call::Unknown;    // the library, if it waits for other ranks outside NCCL
+  bool child = false;               // it is the main thread of a descendant process
+  std::vector<Variable> variables;  // outermost first
 };
 
 // A distinct combination of channel, arguments and call site. Shapes outlive the ring.

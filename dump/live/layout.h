@@ -136,8 +136,9 @@ struct Header {
   Word lanes;
   Word modules;  // the arena offset of the newest ModuleRecord
   DeviceRecord devices[kDevices];
-  Word limits;  // as Snapshot::limits
-  Word launch;  // names its launcher's job, for as long as it is known by that
+  Word limits;      // as Snapshot::limits
+  Word launch;      // names its launcher's job, for as long as it is known by that
+  Word has_births;  // the arena begins with them
   alignas(64) Word last_id;
 };
 
@@ -263,8 +264,17 @@ struct SiteRecord {
   uint32_t native;  // an array of 64-bit return addresses
   uint32_t native_count;
   uint32_t python;  // an array of PythonFrameRecord
-  uint32_t python_count;
+  uint16_t python_count;
+  uint16_t handles_exception;  // then two more follow: where it was raised, and its type as a function
 };
+
+// Where a communicator was made, and its name, as offsets in the arena. From kBirthsOffset the arena has one
+// for each slot of Tables::communicators, which is written before that slot's serial.
+struct alignas(8) BirthRecord {
+  uint32_t site;
+  uint32_t name;
+};
+constexpr uint32_t kBirthsOffset = 8;
 
 // The file is Tables, the ring of OperationRecord, and from the next multiple of 64 KiB Pinned and its ring.
 struct Tables {
@@ -303,6 +313,9 @@ class View {
 
   [[nodiscard]] Tables& tables() const noexcept { return *reinterpret_cast<Tables*>(base_); }
   [[nodiscard]] Header& header() const noexcept { return tables().header; }
+  [[nodiscard]] BirthRecord* births() const noexcept {
+    return reinterpret_cast<BirthRecord*>(tables().arena + kBirthsOffset);
+  }
   [[nodiscard]] OperationRecord* operations() const noexcept {
     return reinterpret_cast<OperationRecord*>(base_ + sizeof(Tables));
   }

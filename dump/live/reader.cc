@@ -361,7 +361,7 @@ class Reader {
       if (!line.empty()) detail->settings.emplace_back(line.begin(), line.end());
     }
     detail->command = text(header.command);
-    read_sites(scan_.view, *detail);
+    read_sites(scan_.view, snapshot_.memberships, *detail);
     snapshot_.detail = std::move(detail);
   }
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "dump/live/sites.h"
+
 namespace hangtrace::live {
 namespace {
 
@@ -38,7 +40,7 @@ std::vector<ScannedCommunicator> scan_communicators(const View& view) {
     const uint64_t serial = record.serial.get();
     if (serial == 0) continue;
     const CommunicatorRecord::Identity identity = peek(record.identity);
-    const Membership membership{
+    Membership membership{
         .id = identity.id,
         .parent = identity.parent,
         .salt = identity.salt,
@@ -55,6 +57,7 @@ std::vector<ScannedCommunicator> scan_communicators(const View& view) {
         .grouped = static_cast<uint32_t>(record.grouped.get()),
         .thread = static_cast<uint32_t>(record.thread.get()),
         .excluded = {identity.excluded, identity.excluded + std::min(identity.excluded_count, kExcluded)}};
+    read_birth(view, slot, membership);
     const ScannedCommunicator scanned{membership, serial, slot, record.polled.get(), record.aborted.get()};
     const bool sane = identity.rank >= 0 && identity.rank < identity.size && identity.size <= 1 << 24;
     if (sane && record.serial.get() == serial) communicators.push_back(scanned);

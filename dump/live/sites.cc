@@ -52,17 +52,32 @@ Stack stack_of(const View& view, const SiteRecord& site, const std::vector<Modul
     if (const auto address = record_at<uint64_t>(view, site.native, i))
       stack.native.push_back(native_frame(*address, modules));
   }
-  for (uint32_t i = 0; i < std::min(site.python_count, kMaxFrames); ++i) {
-    if (const auto frame = record_at<PythonFrameRecord>(view, site.python, i))
-      stack.python.push_back({0, 0, text_at(view, frame->function), text_at(view, frame->file), frame->line});
+  const auto python_frame = [&](size_t index) -> std::optional<Frame> {
+    const auto frame = record_at<PythonFrameRecord>(view, site.python, index);
+    if (!frame) return std::nullopt;
+    return Frame{0, 0, text_at(view, frame->function), text_at(view, frame->file), frame->line};
+  };
+  for (uint32_t i = 0; i < std::min<uint32_t>(site.python_count, kMaxFrames); ++i) {
+    if (std::optional<Frame> frame = python_frame(i)) stack.python.push_back(std::move(*frame));
   }
+  if (site.handles_exception != 0)
+    stack.exception = {python_frame(site.python_count + 1).value_or(Frame{}).function,
+                       python_frame(site.python_count).value_or(Frame{})};
   return stack;
 }
 
 }  // namespace
 
-void read_sites(const View& view, Detail& detail) {
+void read_birth(const View& view, uint32_t slot, Membership& member) {
+  if (view.header().has_births.get() == 0) return;
+  const BirthRecord birth = peek(view.births()[slot]);
+  member.name = text_at(view, birth.name);
+  member.site = birth.site;
+}
+
+void read_sites(const View& view, std::span<const Membership> members, Detail& detail) {
   std::set<uint32_t> ids;
+  for (const Membership& member : members) ids.insert(member.site);
   for (const Operation& operation : detail.history) ids.insert(operation.site);
   for (const Shape& shape : detail.shapes) ids.insert(shape.site);
   const std::vector<ModuleRecord> modules = read_modules(view);

@@ -7,8 +7,10 @@
 
 namespace hangtrace::live {
 
-// Fills the sites that the history and the shapes refer to, and their modules.
-void read_sites(const View& view, Detail& detail);
+// Fills the sites that the history, the shapes and the members refer to, and their modules.
+void read_sites(const View& view, std::span<const Membership> members, Detail& detail);
+// Sets the name and the site of the communicator in that slot.
+void read_birth(const View& view, uint32_t slot, Membership& member);
 // The key of a site's stack, or 0.
 uint64_t read_site_key(const View& view, uint32_t id);
 

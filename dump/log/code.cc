@@ -189,6 +189,10 @@ CodeTrailer take_trailer(Snapshot& state) {
   state.usual_waits.clear();
   state.free_threads.clear();
   state.given_up = {};
+  for (Membership& member : state.memberships) {
+    member.name.clear();
+    member.site = 0;
+  }
   for (Operation& operation : state.pending) operation.origin = 0;
   for (uint32_t index = 0; index < state.channels.size(); ++index) {
     Channel& channel = state.channels[index];

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "dump/analysis/odd_one.h"
 #include "dump/report/words.h"
 #include "dump/store/address.h"
 
@@ -58,9 +59,15 @@ std::string next_command(const Report& report, std::string_view arguments) {
   const bool cycle = report.verdict == Verdict::Deadlock && report.culprit_ranks().size() == 2;
   const bool two_sides =
       report.mismatch && report.mismatch->sides[0].example.label != report.mismatch->sides[1].example.label;
-  if (two_sides || report.omission || cycle) return fmt::format("hangtrace diff {}", arguments);
-  const auto recorded = std::ranges::find_if(report.culprits, [](const Culprit& culprit) {
-    return culprit.rank.snapshot != nullptr && culprit.rank.snapshot->knows().history;
+  if (const RankInfo* raised = first_to_raise(report))
+    return fmt::format("hangtrace show --rank {} {}", static_cast<int>(raised->label), arguments);
+  const RankInfo* lead = report.culprits.size() == 1 ? &report.culprits.front().rank : odd_one_out(report);
+  if (two_sides || report.omission || cycle)
+    return fmt::format("hangtrace diff {}{}", arguments,
+                       lead != nullptr ? fmt::format(" {}", static_cast<int>(lead->label)) : "");
+  const auto recorded = std::ranges::find_if(report.culprits, [&](const Culprit& culprit) {
+    return culprit.rank.snapshot != nullptr && culprit.rank.snapshot->knows().history &&
+           (lead == nullptr || lead == &culprit.rank);
   });
   if (recorded == report.culprits.end() && !report.knows(&Knowledge::stacks))
     return fmt::format("hangtrace show {}", arguments);

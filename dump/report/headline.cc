@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "dump/analysis/odd_one.h"
+#include "dump/report/places.h"
 #include "dump/report/sources.h"
 #include "dump/report/words.h"
 
@@ -52,6 +54,38 @@ std::string disagreement(const Mismatch& mismatch) {
                      : a.count != b.count            ? "count"
                                                      : "reduction";
   return fmt::format("on the {} of {}", what, operation_name(*one));
+}
+
+std::string dispute_text(const Report& report, const std::vector<GlobalRank>& culprits) {
+  const Mismatch& mismatch = *report.mismatch;
+  if (culprits.empty()) return "ranks disagree " + disagreement(mismatch);
+  const std::string who = ranks_text(culprits);
+  const bool one = culprits.size() == 1;
+  const auto innocent = std::ranges::find_if(mismatch.sides, [&](const Side& side) {
+    return !std::ranges::binary_search(culprits, side.ranks.front());
+  });
+  if (innocent == mismatch.sides.end())
+    return fmt::format("{} {} {}", who, one ? "disagrees with itself" : "disagree", disagreement(mismatch));
+  const std::optional<Omission>& omission = report.omission;
+  if (omission && omission->by_site && mismatch.sides.size() == 2 && innocent == mismatch.sides.begin() &&
+      first_to_raise(report) == nullptr) {
+    return fmt::format("{} {} {} that {} {}, at {}", who, omission->extra ? "made" : "left out",
+                       omission->count == 1 ? "a call" : counted(omission->count, "call"),
+                       ranks_text(innocent->ranks), omission->extra ? "did not" : "made",
+                       site_text(*omission->call.rank.snapshot, omission->call.operation.site));
+  }
+  return fmt::format("{} {} with {} {}", who, one ? "disagrees" : "disagree", ranks_text(innocent->ranks),
+                     disagreement(mismatch));
+}
+
+// Puts the rank first that the reader should look at first.
+std::string with_lead(const Report& report, const std::string& accused) {
+  const RankInfo* odd_one = odd_one_out(report);
+  if (odd_one == nullptr) return accused;
+  const std::string who = ranks_text({&odd_one->label, 1}) + " ";
+  if (odd_one != first_to_raise(report)) return fmt::format("{}is the odd one out: {}", who, accused);
+  return fmt::format("{}raised {}, and {}", who, exception_text(*exception_of(report, *odd_one)),
+                     accused.substr(accused.starts_with(who) ? who.size() : 0));
 }
 
 std::string accusation(const Report& report) {
@@ -108,14 +142,8 @@ std::string accusation(const Report& report) {
                          report.orders.empty() ? "may have" : "have");
     case Cause::Disagrees:
     case Cause::NoMajority:
-      if (!report.mismatch) break;
-      if (ranks.empty()) return "ranks disagree " + disagreement(*report.mismatch);
-      if (std::ranges::binary_search(ranks, report.mismatch->sides[0].ranks.front())) {
-        return fmt::format("{} {} {}", who, one ? "disagrees with itself" : "disagree",
-                           disagreement(*report.mismatch));
-      }
-      return fmt::format("{} {} with {} {}", who, one ? "disagrees" : "disagree",
-                         ranks_text(report.mismatch->sides[0].ranks), disagreement(*report.mismatch));
+      if (report.mismatch) return dispute_text(report, ranks);
+      break;
     case Cause::NoProgress:
       return fmt::format("every rank's GPU reached {}, and it does not finish", stuck);
     case Cause::Victim:
@@ -169,7 +197,7 @@ std::string headline(const Report& report) {
     return fmt::format("{}{}", report.ended ? "the job has ended, with nothing stuck" : "nothing is stuck",
                        among);
   }
-  std::string text = accusation(report);
+  std::string text = with_lead(report, accusation(report));
   if (report.mismatch && report.mismatch->finished) text += "; it finished, so the data is wrong";
   if (report.waits.empty() || !report.knows(&Knowledge::ages)) return text;
   const size_t count = report.verdict == Verdict::Deadlock ? 0 : waiting_ranks(report).size();

@@ -1,5 +1,6 @@
 #include "dump/report/json.h"
 
+#include "dump/analysis/odd_one.h"
 #include "dump/report/children.h"
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
@@ -7,16 +8,26 @@
 #include "dump/report/places.h"
 #include "dump/report/sources.h"
 #include "dump/report/threads.h"
+#include "dump/report/variables.h"
 #include "dump/report/words.h"
 
 namespace hangtrace {
 namespace {
 
-Json describe(const RankInfo& rank) {
-  Json json{{"rank", rank.label},       {"host", nullptr},          {"pid", nullptr},
-            {"gpu", nullptr},           {"gpu_uuid", nullptr},      {"nccl_version", nullptr},
-            {"state", "no-record"},     {"signal", nullptr},        {"out_of_memory", nullptr},
-            {"threads", Json::array()}, {"children", Json::array()}};
+Json describe(const Report& report, const RankInfo& rank) {
+  Json json{{"rank", rank.label},
+            {"host", nullptr},
+            {"pid", nullptr},
+            {"gpu", nullptr},
+            {"gpu_uuid", nullptr},
+            {"nccl_version", nullptr},
+            {"state", "no-record"},
+            {"signal", nullptr},
+            {"out_of_memory", nullptr},
+            {"threads", Json::array()},
+            {"children", Json::array()},
+            {"variables", variables_json(variables_of(rank))},
+            {"exception", exception_json(exception_of(report, rank))}};
   if (rank.snapshot == nullptr) return json;
 
   if (rank.snapshot->knows().process)
@@ -45,6 +56,7 @@ Json describe(const Mismatch& mismatch) {
   return {{"last_agreed", mismatch.agreed},
           {"first_differed", mismatch.differed},
           {"finished", mismatch.finished},
+          {"shared_by_threads", mismatch.race.has_value()},
           {"sides", sides}};
 }
 
@@ -88,7 +100,8 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
   json["operation"] = chosen.chain.empty() ? Json() : describe(chosen.chain.back().example);
   for (const char* list : {"culprit_details", "chain", "differences", "limits", "jobs", "skipped"})
     json[list] = Json::array();
-  for (const Culprit& culprit : chosen.culprits) json["culprit_details"].push_back(describe(culprit.rank));
+  for (const Culprit& culprit : chosen.culprits)
+    json["culprit_details"].push_back(describe(chosen, culprit.rank));
   for (const Link& link : chosen.chain) {
     json["chain"].push_back(
         {{"ranks", link.ranks}, {"waiting_for", link.absent}, {"operation", describe(link.example)}});
@@ -102,9 +115,13 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
     }
   }
   json["mismatch"] = chosen.mismatch ? describe(*chosen.mismatch) : Json();
-  json["skipped_call"] =
-      chosen.omission ? Json{{"rank", chosen.omission->by}, {"operation", describe(chosen.omission->call)}}
-                      : Json();
+  json["skipped_call"] = json["extra_call"] = nullptr;
+  if (const std::optional<Omission>& omission = chosen.omission) {
+    json[omission->extra ? "extra_call" : "skipped_call"] = {
+        {"rank", omission->by}, {"operation", describe(omission->call)}, {"calls", omission->count}};
+  }
+  const RankInfo* odd_one = odd_one_out(chosen);
+  json["odd_one_out"] = odd_one != nullptr ? Json(odd_one->label) : Json();
   for (const LimitWords& words : kLimits) {
     if (const auto ranks = ranks_past(chosen, words.limit); !ranks.empty())
       json["limits"].push_back({{"name", words.name}, {"ranks", ranks}});

@@ -16,4 +16,8 @@ Json text_or_null(std::string_view text);
 
 Json operation_json(const Snapshot& snapshot, const Operation& operation);
 
+// Null for none.
+Json exception_json(const Exception* exception);
+Json variables_json(std::span<const Variable> variables);
+
 }  // namespace hangtrace

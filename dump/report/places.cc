@@ -2,9 +2,11 @@
 
 #include <cxxabi.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <ranges>
 
 #include "dump/analysis/history.h"
 #include "dump/report/words.h"
@@ -12,25 +14,69 @@
 namespace hangtrace {
 namespace {
 
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+struct Task {
+  std::string_view file;  // a part of its path
+  std::string_view function;
+  std::string_view name;
+};
 
-bool contains_any(std::string_view text, std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(
-      parts, [&](std::string_view part) { return text.find(part) != std::string_view::npos; });
+// The first row that matches a frame counts. One with no function matches every frame of its files.
+constexpr Task kTasks[] = {
+    {"/fsdp/", "unshard", "FSDP's unshard"},
+    {"/fsdp/", "_unshard", "FSDP's unshard"},
+    {"/fsdp/", "wait_for_unshard", "FSDP's unshard"},
+    {"/fsdp/", "foreach_all_gather", "FSDP's unshard"},
+    {"/fsdp/", "post_backward", "FSDP's gradient reduction"},
+    {"/fsdp/", "_post_backward_hook", "FSDP's gradient reduction"},
+    {"/nn/parallel/distributed.py", "__init__", "DDP's set-up"},
+    {"/nn/parallel/distributed.py", "_sync_buffers", "DDP's broadcast of buffers"},
+    {"/nn/parallel/distributed.py", "_pre_forward", "DDP's reducer"},
+    {"/ddp_comm_hooks/", "", "DDP's reducer"},
+    {"/distributed/checkpoint/", "save", "saving a checkpoint"},
+    {"/distributed/checkpoint/", "load", "loading a checkpoint"},
+    {"/distributed/tensor/_redistribute.py", "", "DTensor's redistribution"},
+    {"/utils/data/dataloader.py", "__next__", "DataLoader"},
+    {"/_inductor/", "", "compiled code"},
+};
+
+// These say no more than the operation's own name does.
+constexpr std::string_view kPlainCalls[] = {"all_reduce",
+                                            "all_gather",
+                                            "all_gather_into_tensor",
+                                            "reduce_scatter_tensor",
+                                            "broadcast",
+                                            "reduce",
+                                            "send",
+                                            "recv",
+                                            "isend",
+                                            "irecv",
+                                            "wrapper"};
+
+std::string_view task_of(std::span<const Frame> inner, const std::vector<Frame>& native) {
+  for (const Task& task : kTasks) {
+    const auto matches = [&](const Frame& frame) {
+      return frame.file.find(task.file) != std::string::npos &&
+             (task.function.empty() || frame.function == task.function);
+    };
+    if (std::ranges::any_of(inner, matches)) return task.name;
+  }
+  for (const Frame& frame : std::views::reverse(inner)) {
+    if (frame.file.ends_with("distributed_c10d.py") && !frame.function.starts_with('_'))
+      return std::ranges::count(kPlainCalls, frame.function) == 0 ? frame.function : std::string_view();
+  }
+  const auto reduces = [](const Frame& frame) { return frame.function.starts_with("_ZN4c10d7Reducer"); };
+  return std::ranges::any_of(native, reduces) ? "DDP's reducer" : "";
 }
 
-bool is_library_path(std::string_view path) {
-  return contains_any(path, {"/site-packages/", "/dist-packages/", "/lib/python3", "/lib64/python3",
-                             "<frozen ", "/usr/include/", "/include/c++/"});
-}
-
-bool is_library_module(std::string_view path) {
-  constexpr std::string_view kSystem[] = {
-      "libc.",   "libc-",  "libpthread", "libstdc++",    "libgcc",   "libm.",  "ld-",    "libcuda", "libnccl",
-      "librccl", "libffi", "libpython",  "libhangtrace", "libtorch", "libc10", "libmpi", "[vdso]"};
-  const std::string_view name = base_name(path);
-  return is_library_path(path) ||
-         std::ranges::any_of(kSystem, [&](std::string_view start) { return name.starts_with(start); });
+// The name of the installed package that a file is in, unless that is PyTorch.
+std::string_view trainer_of(const Frame& frame) {
+  constexpr std::string_view kPackages = "-packages/";
+  const size_t begin = frame.file.rfind(kPackages);
+  if (begin == std::string::npos) return {};
+  const std::string_view rest = std::string_view(frame.file).substr(begin + kPackages.size());
+  return rest.starts_with("torch/") || rest.find('/') == std::string_view::npos
+             ? ""
+             : rest.substr(0, rest.find('/'));
 }
 
 // Without parameters and template arguments, which would fill the screen.
@@ -68,23 +114,40 @@ std::string frame_text(const Detail& detail, const Frame& frame) {
   return printable(frame.function.empty() ? place : place + " in " + short_name(frame.function));
 }
 
-const Frame* users_frame(const Detail& detail, const Stack& stack) {
-  for (const Frame& frame : stack.python) {
-    if (!is_library_path(frame.file)) return &frame;
+std::string library_text(const Detail& detail, const Stack& stack) {
+  const std::span<const Frame> inner(
+      stack.python.begin(),
+      std::ranges::find_if(stack.python, [&](const Frame& frame) { return is_users(detail, frame); }));
+  std::vector<std::string> parts{std::string(task_of(inner, stack.native))};
+  if (std::ranges::any_of(inner, waits_for_backward)) parts.emplace_back("backward");
+  // How far the package that the user called has come.
+  std::string_view trainer;
+  const Frame* deepest = nullptr;
+  for (const Frame& frame : std::views::reverse(inner)) {
+    if (trainer.empty()) trainer = trainer_of(frame);
+    if (!trainer.empty() && trainer == trainer_of(frame)) deepest = &frame;
   }
-  if (!stack.python.empty()) return stack.python.data();
-  for (const Frame& frame : stack.native) {
-    if (frame.module != 0 && !is_library_module(detail.modules[frame.module - 1].path) &&
-        !is_library_path(frame.file))
-      return &frame;
-  }
-  return stack.native.empty() ? nullptr : stack.native.data();
+  if (deepest != nullptr) parts.push_back(fmt::format("{} of {}", deepest->function, trainer));
+  std::erase(parts, "");
+  return printable(fmt::to_string(fmt::join(parts, ", in ")));
+}
+
+std::string place_text(const Detail& detail, const Stack& stack) {
+  const Frame* frame = users_frame(detail, stack);
+  if (frame == nullptr) return {};
+  const std::string library = library_text(detail, stack);
+  return frame_text(detail, *frame) +
+         (library.empty() || library == frame->function ? "" : " (" + library + ")");
 }
 
 std::string site_text(const Snapshot& snapshot, uint32_t site) {
   const Stack* stack = call_site(snapshot, site);
-  const Frame* frame = stack != nullptr ? users_frame(*snapshot.detail, *stack) : nullptr;
-  return frame != nullptr ? frame_text(*snapshot.detail, *frame) : "";
+  return stack != nullptr ? place_text(*snapshot.detail, *stack) : "";
+}
+
+std::string exception_text(const Exception& exception) {
+  return printable(exception.type) +
+         (exception.raised.file.empty() ? "" : " at " + frame_text({}, exception.raised));
 }
 
 }  // namespace hangtrace

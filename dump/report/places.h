@@ -3,18 +3,24 @@
 
 #include <string>
 
-#include "dump/format/snapshot.h"
+#include "dump/format/frames.h"
 
 namespace hangtrace {
 
 // "train.py:212 in step", or as much of that as is known.
 std::string frame_text(const Detail& detail, const Frame& frame);
 
-// The innermost frame that is the user's own: outside the standard library, site-packages and the system's
-// libraries. Null if the stack is empty.
-const Frame* users_frame(const Detail& detail, const Stack& stack);
+// What libraries were doing for the user's frame: "barrier", or "FSDP's unshard, in backward". It may be
+// empty.
+std::string library_text(const Detail& detail, const Stack& stack);
 
-// The user's frame of a call site; empty if the snapshot does not have it.
+// The user's frame, and that in parentheses. Empty if the stack is.
+std::string place_text(const Detail& detail, const Stack& stack);
+
+// Likewise of a call site; empty if the snapshot does not have it.
 std::string site_text(const Snapshot& snapshot, uint32_t site);
+
+// "OutOfMemoryError at train.py:80 in step".
+std::string exception_text(const Exception& exception);
 
 }  // namespace hangtrace

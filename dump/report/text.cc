@@ -9,13 +9,16 @@
 #include <tuple>
 
 #include "dump/analysis/history.h"
+#include "dump/analysis/odd_one.h"
 #include "dump/report/advice.h"
 #include "dump/report/children.h"
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
+#include "dump/report/operations.h"
 #include "dump/report/places.h"
 #include "dump/report/sources.h"
 #include "dump/report/threads.h"
+#include "dump/report/variables.h"
 #include "dump/report/words.h"
 
 namespace hangtrace {
@@ -27,21 +30,6 @@ constexpr size_t kCulpritsShown = 3;
 constexpr size_t kLinksShown = 6;
 constexpr size_t kSidesShown = 4;
 constexpr size_t kGroupsShown = 2;
-
-std::string operation_text(const RankOperation& at, bool with_communicator) {
-  std::string text = operation_name(at.operation);
-  const std::string arguments = arguments_text(at.operation.arguments);
-  if (!arguments.empty()) text += ", " + arguments;
-  const Membership& member = membership_of(at);
-  if (with_communicator && !at.operation.is_outside())
-    text += fmt::format(", communicator {} ({} ranks)", short_id(member.id), member.size);
-  const std::string site = site_text(*at.rank.snapshot, at.operation.site);
-  if (!site.empty())
-    text +=
-        (at.operation.id == 0 && at.operation.gpu != GpuState::Unknown ? ", captured at " : ", called at ") +
-        site;
-  return is_connecting(*at.rank.snapshot, at.operation) ? text + "; still connecting to its peers" : text;
-}
 
 // How far the rank has come on the channel that `at` is in.
 std::string progress_text(const RankInfo& rank, const RankOperation& at) {
@@ -67,6 +55,11 @@ std::string progress_text(const RankInfo& rank, const RankOperation& at) {
   return text;
 }
 
+// Stands for the channel of a mismatch.
+RankOperation disputed(const Mismatch& mismatch) {
+  return {mismatch.sides[0].example, {.channel = mismatch.sides[0].channel}};
+}
+
 class Writer {
  public:
   explicit Writer(const Report& report) : report_(report) {}
@@ -74,13 +67,12 @@ class Writer {
   std::vector<ReportRow> write(std::string_view advice) && {
     if (report_.mismatch) write_sides(*report_.mismatch);
     if (!report_.mismatch || report_.mismatch->finished) write_chain();
-    if (report_.lull) row("operation", operation_text(report_.lull->wait, true));
+    if (report_.lull) row("operation", words_.operation(report_.lull->wait, true));
     write_orders();
     if (report_.cause == Cause::Graphs) write_graphs(report_.others.front().rank);
-    if (report_.omission) {
-      row("left out", fmt::format("rank {} seems to have skipped {}", static_cast<int>(report_.omission->by),
-                                  operation_text(report_.omission->call, false)));
-    }
+    if (report_.omission) write_omission(*report_.omission);
+    if (report_.mismatch && report_.mismatch->race)
+      write_race(report_.mismatch->race->first, report_.mismatch->race->second);
     write_culprits();
     write_errors();
     if (report_.verdict == Verdict::Transport) write_transport();
@@ -96,6 +88,8 @@ class Writer {
       row("waiting", fmt::format("{} ({})", ranks_text(waiting), heard));
       write_waiters(waiting);
     }
+    for (size_t i = 0; i < std::min(words_.births().size(), kSidesShown); ++i)
+      row(i == 0 ? "made" : "", words_.births()[i]);
     if (!advice.empty()) row("next", advice, Kind::Advice);
     return std::move(rows_);
   }
@@ -111,11 +105,33 @@ class Writer {
     return blamed ? Kind::Culprit : Kind::Fact;
   }
 
+  void write_omission(const Omission& omission) {
+    const std::string run = omission.count == 1 ? "" : fmt::format("{} calls, from ", omission.count);
+    row(omission.extra ? "extra" : "left out",
+        fmt::format("rank {} {} {}{}", static_cast<int>(omission.by),
+                    omission.extra ? "seems to have added" : "seems to have skipped", run,
+                    words_.operation(omission.call, false)));
+  }
+
+  void write_race(const RankOperation& at, const Operation& other) {
+    const auto call = [&](const Operation& operation) {
+      return fmt::format("{} called {} at {}",
+                         operation.thread == at.rank.snapshot->pid
+                             ? "the main thread"
+                             : fmt::format("thread {}", operation.thread),
+                         operation_name(operation), site_text(*at.rank.snapshot, operation.site));
+    };
+    row("threads",
+        fmt::format("two threads of {} share the communicator, so their order may differ from rank to rank",
+                    ranks_text({&at.rank.label, 1})));
+    row("", call(at.operation));
+    row("", call(other));
+  }
+
   void write_sides(const Mismatch& mismatch) {
-    const Side& first = mismatch.sides[0];
-    const RankOperation at{first.example, {.channel = first.channel}};
-    const Membership& member = membership_of(at);
-    row("where", fmt::format("communicator {} ({} ranks)", short_id(member.id), member.size));
+    const uint64_t parted = report_.omission ? report_.omission->call.operation.position : mismatch.position;
+    row("where", words_.group(disputed(mismatch)) +
+                     (parted < mismatch.position ? fmt::format(", from #{}", parted) : ""));
     for (size_t i = 0; i < std::min(mismatch.sides.size(), kSidesShown); ++i) {
       const Side& side = mismatch.sides[i];
       const Snapshot& snapshot = *side.example.snapshot;
@@ -124,7 +140,7 @@ class Writer {
         lost = snapshot.detail ? "its call is no longer in the ring"
                                : "its call is in its .hang file, which is not here";
       row(ranks_text(side.ranks),
-          side.operation ? operation_text({side.example, *side.operation}, false) : lost,
+          side.operation ? words_.operation({side.example, *side.operation}, false) : lost,
           kind_for(side.example.label));
     }
     if (mismatch.sides.size() > kSidesShown)
@@ -136,10 +152,15 @@ class Writer {
   }
 
   void write_chain() {
-    const std::vector<Link>& chain = report_.chain;
+    std::vector<Link> chain = report_.chain;
     if (chain.empty()) return;
+    if (odd_one_ != nullptr && report_.verdict == Verdict::Deadlock) {
+      std::ranges::rotate(chain, std::ranges::find_if(chain, [&](const Link& link) {
+                            return std::ranges::binary_search(link.ranks, odd_one_->label);
+                          }));
+    }
     if (chain.size() == 1 || report_.verdict != Verdict::Deadlock)
-      row("operation", operation_text(chain.back().example, true));
+      row("operation", words_.operation(chain.back().example, true));
     if (chain.size() == 1) return;
     for (size_t i = 0; i < chain.size(); ++i) {
       if (chain.size() > kLinksShown && i >= kLinksShown / 2 && i + kLinksShown / 2 < chain.size()) {
@@ -154,7 +175,7 @@ class Writer {
                       link.absent.empty() || (link.guessed && link.absent.size() > 1)
                           ? ""
                           : " for " + ranks_text(link.absent),
-                      operation_text(link.example, true)));
+                      words_.operation(link.example, true)));
     }
   }
 
@@ -162,8 +183,8 @@ class Writer {
     for (size_t i = 0; i < std::min(report_.orders.size(), kSidesShown); ++i) {
       const Order& order = report_.orders[i];
       row(i == 0 ? "order" : "",
-          fmt::format("{}: first {}", ranks_text(order.ranks), operation_text(order.first, true)));
-      row("", "  then " + operation_text(order.second, true));
+          fmt::format("{}: first {}", ranks_text(order.ranks), words_.operation(order.first, true)));
+      row("", "  then " + words_.operation(order.second, true));
     }
   }
 
@@ -194,8 +215,15 @@ class Writer {
       return;
     }
     std::string text = process_text(rank, report_.ended);
-    if (!report_.chain.empty()) text += progress_text(rank, report_.chain.back().example);
+    if (report_.mismatch && kind_for(rank.label) == Kind::Culprit) {
+      text += progress_text(rank, disputed(*report_.mismatch));
+    } else if (!report_.chain.empty()) {
+      text += progress_text(rank, report_.chain.back().example);
+    }
     row(label, text, kind_for(rank.label));
+    if (const Exception* exception = exception_of(report_, rank))
+      row("", "raised " + exception_text(*exception));
+    if (const std::string steps = steps_text(report_, rank); !steps.empty()) row("", steps);
     const std::vector<const Thread*> threads = telling_threads(rank);
     for (const Thread* thread : threads) {
       const std::string which = threads.size() == 1                ? ""
@@ -210,8 +238,11 @@ class Writer {
   }
 
   void write_culprits() {
-    for (size_t i = 0; i < std::min(report_.culprits.size(), kCulpritsShown); ++i)
-      write_rank(report_.culprits[i].rank);
+    if (odd_one_ != nullptr) write_rank(*odd_one_);
+    size_t shown = odd_one_ != nullptr ? 1 : 0;
+    for (const Culprit& culprit : report_.culprits) {
+      if (&culprit.rank != odd_one_ && shown++ < kCulpritsShown) write_rank(culprit.rank);
+    }
     if (report_.culprits.size() > kCulpritsShown) {
       row("", fmt::format("and {} more; --json lists them all", report_.culprits.size() - kCulpritsShown));
     }
@@ -228,18 +259,32 @@ class Writer {
                         ranks_text(places)));
       }
     }
-    std::vector<GlobalRank> others;
-    others.reserve(report_.others.size());
-    for (const Culprit& other : report_.others) others.push_back(other.rank.label);
-    if (report_.mismatch && !report_.others.empty()) write_rank(report_.others.front().rank);
-    if (!others.empty())
+    write_other_ends();
+  }
+
+  void write_other_ends() {
+    std::vector<GlobalRank> ends;
+    std::vector<GlobalRank> cycle;
+    bool culprit_is_in_it = false;
+    for (const Culprit& other : report_.others) {
+      const bool only_waits = other.cause == Cause::Cycle || other.cause == Cause::OppositeOrder;
+      if (kind_for(other.rank.label) == Kind::Culprit) {
+        culprit_is_in_it = culprit_is_in_it || only_waits;
+        continue;
+      }
+      if (report_.mismatch && !only_waits && ends.empty()) write_rank(other.rank);
+      (only_waits ? cycle : ends).push_back(other.rank.label);
+    }
+    if (!ends.empty())
       row("also", fmt::format("the wait {} at {}", report_.culprits.empty() ? "ends" : "also ends",
-                              ranks_text(others)));
+                              ranks_text(ends)));
+    if (!cycle.empty() && !culprit_is_in_it) row("also", "a deadlock of " + ranks_text(cycle));
   }
 
   // The operations that the chain does not show, and where the waiting ranks' threads are.
   void write_waiters(const std::vector<GlobalRank>& waiting) {
     const auto meeting = [](const RankOperation& at) {
+      if (is_all_to_all(at)) return std::tuple(membership_of(at).id, uint64_t{0}, GlobalRank::Unnamed);
       const bool paired = has_peer(traits(at.operation.arguments.call).flow);
       return std::tuple(membership_of(at).id,
                         at.operation.is_outside() ? at.operation.origin : at.operation.position,
@@ -258,7 +303,7 @@ class Writer {
     for (auto& [key, group] : others) {
       if (report_.mismatch || shown++ == kGroupsShown) break;
       std::ranges::sort(group.second);
-      row("", fmt::format("{} in {}", ranks_text(group.second), operation_text(*group.first, true)));
+      row("", fmt::format("{} in {}", ranks_text(group.second), words_.operation(*group.first, true, true)));
     }
     const std::vector<Whereabouts> places = whereabouts(report_, waiting);
     for (size_t i = 0; i < std::min(places.size(), kGroupsShown); ++i)
@@ -349,6 +394,8 @@ class Writer {
   const Report& report_;
   std::vector<ReportRow> rows_;
   Source source_ = source_of(report_);
+  const RankInfo* odd_one_ = odd_one_out(report_);
+  OperationWords words_{report_};
 };
 
 }  // namespace

@@ -50,6 +50,16 @@ std::string activity_text(const Detail& detail, const Thread& thread) {
   return (thread.ran ? "waiting" : "blocked") + call;
 }
 
+// For autograd's thread, the only one that waits for a backward pass. Otherwise null.
+const Thread* lender_of(const Detail& detail, const Thread& thread) {
+  const auto waits = [&](const Thread& other) {
+    return &other != &thread && !other.stack.python.empty() && waits_for_backward(other.stack.python.front());
+  };
+  return is_autograd_thread(thread.name) && std::ranges::count_if(detail.threads, waits) == 1
+             ? &*std::ranges::find_if(detail.threads, waits)
+             : nullptr;
+}
+
 std::vector<Whereabouts> most_common_first(std::map<std::string, std::vector<GlobalRank>> groups) {
   std::vector<Whereabouts> list;
   list.reserve(groups.size());
@@ -77,6 +87,12 @@ std::vector<const Thread*> telling_threads(const RankInfo& rank) {
       !caller->ran && gpu_call(*rank.snapshot->detail, caller->stack).empty()) {
     caller = nullptr;
   }
+  if (caller != nullptr && is_autograd_thread(caller->name)) {
+    // While it works, the thread that waits for it has nothing to add.
+    const Thread* lender = lender_of(*rank.snapshot->detail, *caller);
+    if (lender == main) main = nullptr;
+    if (lender == nullptr && main != nullptr && caller->stack.python.empty()) caller = nullptr;
+  }
   std::vector<const Thread*> telling{caller, main != caller ? main : nullptr};
   std::erase(telling, nullptr);
   return telling;
@@ -88,8 +104,11 @@ std::string_view pool_name(const Thread& thread) {
 
 std::string thread_text(const Detail& detail, const Thread& thread) {
   const std::string activity = printable(activity_text(detail, thread));
-  const Frame* frame = users_frame(detail, thread.stack);
-  return frame != nullptr ? activity + ", at " + frame_text(detail, *frame) : activity;
+  Stack stack = thread.stack;
+  if (const Thread* lender = lender_of(detail, thread))
+    stack.python.insert(stack.python.end(), lender->stack.python.begin(), lender->stack.python.end());
+  const std::string place = place_text(detail, stack);
+  return place.empty() ? activity : activity + ", at " + place;
 }
 
 std::vector<Whereabouts> whereabouts(const Report& report, const std::vector<GlobalRank>& ranks) {

@@ -17,7 +17,8 @@ size_t job_size(const Snapshot& snapshot) {
   return static_cast<size_t>(size);
 }
 
-void cut_history(const std::vector<Operation>& pending, size_t kept, Detail& detail) {
+void cut_history(const Snapshot& snapshot, size_t kept, Detail& detail) {
+  const std::vector<Operation>& pending = snapshot.pending;
   std::unordered_set<uint64_t> pending_ids;
   for (const Operation& operation : pending) pending_ids.insert(operation.id);
   const auto is_pending = [&](const Operation& operation) {
@@ -36,6 +37,7 @@ void cut_history(const std::vector<Operation>& pending, size_t kept, Detail& det
   for (const Operation& operation : pending) sites.insert(operation.site);
   for (const Operation& operation : detail.history) sites.insert(operation.site);
   for (const Shape& shape : detail.shapes) sites.insert(shape.site);
+  for (const Membership& member : snapshot.memberships) sites.insert(member.site);
   std::erase_if(detail.sites, [&](const Site& site) { return !sites.contains(site.id); });
 }
 
@@ -47,7 +49,7 @@ Snapshot shortened(const Snapshot& snapshot) {
   shorter.detail = std::make_shared<Detail>(*snapshot.detail);
   const size_t ranks = job_size(snapshot);
   const size_t kept = std::max(kOperationsPerJob / ranks, kFewestOperations);
-  if (shorter.detail->history.size() > kept) cut_history(snapshot.pending, kept, *shorter.detail);
+  if (shorter.detail->history.size() > kept) cut_history(snapshot, kept, *shorter.detail);
   if (ranks > kAllThreadsUpTo)
     std::erase_if(shorter.detail->threads,
                   [](const Thread& thread) { return !thread.drives && !thread.ran && !thread.child; });

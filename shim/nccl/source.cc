@@ -101,16 +101,17 @@ Request ask::with_config(Request request, const void* config) noexcept {
   } start{};
   constexpr uint32_t kMagic = 0xcafebeef;
   constexpr size_t kSplitShare = 40;
+  constexpr size_t kName = 48;
   constexpr size_t kShrinkShare = 64;
   if (config == nullptr) return request;
   std::memcpy(&start, config, sizeof start);
-  const auto is_on = [&](size_t offset) {
-    int value = 0;
+  const auto field = [&]<class T>(size_t offset, T value) {
     if (start.magic == kMagic && start.size >= offset + sizeof value)
       std::memcpy(&value, static_cast<const char*>(config) + offset, sizeof value);
-    return value == 1;
+    return value;
   };
-  request.sharing = {is_on(kSplitShare), is_on(kShrinkShare)};
+  request.sharing = {field(kSplitShare, 0) == 1, field(kShrinkShare, 0) == 1};
+  request.name = reinterpret_cast<const char*>(field(kName, uintptr_t{0}));
   return request;
 }
 

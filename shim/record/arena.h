@@ -12,7 +12,7 @@ namespace hangtrace {
 // Not thread-safe. Everything returns an offset, or 0 once the arena is full.
 class Arena {
  public:
-  explicit Arena(live::View view) : view_(view) {}
+  explicit Arena(live::View view) : view_(view) { view.header().has_births.set(1); }
 
   // Equal bytes are stored once.
   uint32_t add(const void* bytes, size_t size);
@@ -25,7 +25,7 @@ class Arena {
   void add_module_of(uint64_t address);
 
   live::View view_;
-  size_t used_ = 8;
+  size_t used_ = live::kBirthsOffset + live::kCommunicators * sizeof(live::BirthRecord);
   bool full_ = false;
   std::unordered_map<uint64_t, uint32_t> stored_;
   std::vector<std::pair<uint64_t, uint64_t>> modules_;

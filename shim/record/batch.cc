@@ -41,14 +41,14 @@ void Batch::push(const Arguments& arguments, Communicator& communicator, void* s
   if (in_group) communicator.record->grouped.set(communicator.record->grouped.get() + 1);
 }
 
-void Batch::add(const Request& request, Communicator* communicator, const Caller& caller, bool in_group) {
+void Batch::add(const Request& request, Communicator* communicator, uint32_t site, bool in_group) {
   entries_before_ = entries_.size();
   creations_before_ = creations_.size();
   const Arguments& arguments = request.arguments;
   if (request.action == Request::Action::Create) {
     if (communicator != nullptr && !claim(*communicator)) return;
-    records_->creations.begin(request, communicator, creations_);
-    const uint32_t site = records_->sites.capture(caller);
+    records_->creations.begin(request, communicator, {site, records_->sites.name_group(request.name)},
+                              creations_);
     for (size_t i = creations_before_; i < creations_.size(); ++i) {
       push(arguments, creations_[i].communicator != nullptr ? *creations_[i].communicator : *communicator,
            nullptr, site, in_group);
@@ -61,7 +61,7 @@ void Batch::add(const Request& request, Communicator* communicator, const Caller
   if (has_peer(flow) && !communicator->stands_in &&
       (arguments.peer < 0 || arguments.peer >= communicator->identity.size))
     return;
-  push(arguments, *communicator, request.stream, records_->sites.capture(caller), in_group);
+  push(arguments, *communicator, request.stream, site, in_group);
 }
 
 void Batch::added(Result result) {

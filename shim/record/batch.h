@@ -23,7 +23,7 @@ class Batch {
   explicit Batch(Records& records, uint32_t thread) : records_(&records), thread_(thread) {}
 
   [[nodiscard]] bool empty() const noexcept { return entries_.empty(); }
-  void add(const Request& request, Communicator* communicator, const Caller& caller, bool in_group);
+  void add(const Request& request, Communicator* communicator, uint32_t site, bool in_group);
   // Tells the batch how NCCL took the call that was just added to a group.
   void added(Result result);
 

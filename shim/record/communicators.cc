@@ -47,7 +47,7 @@ uint32_t Communicators::stand_ins_to_come() const {
 }
 
 Communicator& Communicators::occupy(uint16_t index, const live::CommunicatorRecord::Identity& identity,
-                                    int device) {
+                                    int device, live::BirthRecord birth) {
   if (!slots_[index]) slots_[index] = std::make_unique<Communicator>();
   Communicator& communicator = *slots_[index];
   live::CommunicatorRecord& record = view_.tables().communicators[index];
@@ -55,6 +55,7 @@ Communicator& Communicators::occupy(uint16_t index, const live::CommunicatorReco
   communicator.identity = identity;
   communicator.index = index;
   live::poke(record.identity, identity);
+  live::poke(view_.births()[index], birth);
   for (live::Word* word : {&record.state, &record.error, &record.captured, &record.uncounted, &record.grouped,
                            &record.thread, &record.polled, &record.aborted}) {
     word->set(0);
@@ -65,14 +66,15 @@ Communicator& Communicators::occupy(uint16_t index, const live::CommunicatorReco
   return communicator;
 }
 
-Communicator* Communicators::create(const live::CommunicatorRecord::Identity& identity, int device) {
+Communicator* Communicators::create(const live::CommunicatorRecord::Identity& identity, int device,
+                                    live::BirthRecord birth) {
   const std::lock_guard lock(mutex_);
   const uint16_t index = take_evicting(free_communicators_, stand_ins_to_come());
   if (index == live::kNone) {
     view_.note(Limit::Communicators);
     return nullptr;
   }
-  Communicator& communicator = occupy(index, identity, device);
+  Communicator& communicator = occupy(index, identity, device, birth);
   if (anchor_ == nullptr || anchor_->record->serial.get() == 0 || identity.size > anchor_->identity.size)
     anchor_ = &communicator;
   ++open_;
@@ -87,7 +89,7 @@ Communicator* Communicators::stand_in(device::Gpu* gpu) {
   const uint16_t index = take_evicting(free_communicators_);
   if (index == live::kNone) return nullptr;
   Communicator& communicator =
-      occupy(index, {.id = random_id(), .size = 1}, gpu != nullptr ? gpu->ordinal() : -1);
+      occupy(index, {.id = random_id(), .size = 1}, gpu != nullptr ? gpu->ordinal() : -1, {});
   communicator.stands_in = any_stand_in_ = true;
   communicator.gpu = gpu;
   communicator.set_state(MemberState::Ready);

@@ -54,7 +54,8 @@ class Communicators {
 
   [[nodiscard]] Communicator* find(Handle handle) const noexcept;
   // Null if there are too many. Its record is published, in the state Creating.
-  Communicator* create(const live::CommunicatorRecord::Identity& identity, int device);
+  Communicator* create(const live::CommunicatorRecord::Identity& identity, int device,
+                       live::BirthRecord birth);
   // What finds no room in the tables is recorded on a communicator of one rank, for which room is kept: so
   // its waits are seen, but paired with nothing. There is one for each GPU, and one for no marks.
   Communicator* stand_in(device::Gpu* gpu);
@@ -90,7 +91,8 @@ class Communicators {
   };
 
   ChannelWriter* new_channel(Communicator& communicator, Flow flow, int32_t peer);
-  Communicator& occupy(uint16_t index, const live::CommunicatorRecord::Identity& identity, int device);
+  Communicator& occupy(uint16_t index, const live::CommunicatorRecord::Identity& identity, int device,
+                       live::BirthRecord birth);
   [[nodiscard]] uint32_t stand_ins_to_come() const;
   uint16_t take_evicting(Pool& pool, uint32_t spare = 0);
   bool evict_oldest();

@@ -67,7 +67,8 @@ uint64_t Creations::next_id(const Request& request, uint64_t& use) {
   return combine(sized, uses_[use]++);
 }
 
-void Creations::begin(const Request& request, Communicator* parent, std::vector<Creation>& creations) {
+void Creations::begin(const Request& request, Communicator* parent, live::BirthRecord birth,
+                      std::vector<Creation>& creations) {
   const Call call = request.arguments.call;
   Identity identity{.size = request.size, .rank = request.rank, .origin = static_cast<uint16_t>(call)};
   const int device =
@@ -75,7 +76,7 @@ void Creations::begin(const Request& request, Communicator* parent, std::vector<
   uint64_t use = 0;
   const auto add = [&](Handle* slot, int on_device) {
     if (identity.rank < 0 || identity.rank >= identity.size) return;
-    Communicator* communicator = communicators_.create(identity, on_device);
+    Communicator* communicator = communicators_.create(identity, on_device, birth);
     if (communicator == nullptr) communicator = communicators_.stand_in(nullptr);
     if (communicator == nullptr) return;
     creations.push_back({request.source, communicator, identity, slot, nullptr, on_device, parent, use});
@@ -93,6 +94,7 @@ void Creations::begin(const Request& request, Communicator* parent, std::vector<
     descend(identity, *parent, combine(++parent->splits, static_cast<uint32_t>(request.arguments.peer)));
     creations.push_back({request.source, nullptr, identity, request.stays_out ? nullptr : request.created,
                          nullptr, device, parent});
+    creations.back().birth = birth;
     inherit_resources(creations.back(), request);
   } else if (call == Call::CommShrink) {
     if (parent != nullptr && shrink(identity, *parent, request)) add(request.created, device);
@@ -141,7 +143,7 @@ void Creations::finish(Creation creation) {
     if (!place) return;
     creation.identity.size = place->size;
     creation.identity.rank = place->rank;
-    creation.communicator = communicators_.create(creation.identity, creation.device);
+    creation.communicator = communicators_.create(creation.identity, creation.device, creation.birth);
   }
   const bool has_room = creation.communicator != nullptr && !creation.communicator->stands_in;
   if (has_room && creation.communicator->state() != MemberState::Creating) return;

@@ -16,7 +16,8 @@ struct Creation {
   Communicator* parent = nullptr;
   uint64_t use = 0;  // the count of a reused id's uses that it raised
   Sharing sharing;
-  uint64_t family = 0;  // the parent's, if it shares that one's resources
+  uint64_t family = 0;        // the parent's, if it shares that one's resources
+  live::BirthRecord birth{};  // of a split
 };
 
 // Thread-safe.
@@ -27,7 +28,8 @@ class Creations {
 
   // Appends one creation per communicator, or none for arguments that NCCL will reject. The caller owns
   // `parent`.
-  void begin(const Request& request, Communicator* parent, std::vector<Creation>& creations);
+  void begin(const Request& request, Communicator* parent, live::BirthRecord birth,
+             std::vector<Creation>& creations);
   // Takes the handle if NCCL has set it. Only while the job is inside a call can its slot be read directly.
   void take_handle(Creation& creation, bool inside_call);
   // A creation with no handle yet is kept until the job turns up with one.

@@ -47,7 +47,7 @@ void Recorder::before(const Request& request, const Caller& caller, int depth) {
       const auto stream = on_host(traits(call).flow) ? std::nullopt : std::optional(request.stream);
       std::exchange(deferred_, nullptr)->complete(Result{}, {Completion::Kind::NextCall, stream});
     }
-    batch_.add(request, communicator_, caller, depth > 0);
+    batch_.add(request, communicator_, records_.sites.capture(caller, context_), depth > 0);
   }
   if (depth > 0) return;
   if (request.action == Action::GroupDiscard) {

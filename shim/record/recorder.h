@@ -3,6 +3,7 @@
 
 #include "shim/record/abort.h"
 #include "shim/record/batch.h"
+#include "shim/stacks/python_context.h"
 
 namespace hangtrace {
 
@@ -23,6 +24,7 @@ class Recorder {
 
   Records& records_;
   Batch batch_;
+  python::CallerContext context_;
   // From before the real call to after it.
   Communicator* communicator_ = nullptr;
   std::shared_ptr<Deferred> deferred_;

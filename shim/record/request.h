@@ -56,6 +56,7 @@ struct Request {
   std::span<const char> unique_id;
   std::span<const int> list;       // the devices of InitAll, or the ranks that Shrink excludes
   std::optional<Sharing> sharing;  // if the call has a configuration
+  const char* name = nullptr;      // from that configuration; it may dangle
   bool aborts_parent = false;
   bool stays_out = false;  // it takes part in a split, and joins none of the parts
   const CallSource* source = nullptr;

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 
-#include "dump/report/places.h"
+#include "dump/format/frames.h"
+#include "shim/stacks/memory.h"
 #include "shim/stacks/python.h"
-#include "shim/stacks/python_caller.h"
+#include "shim/stacks/python_context.h"
+#include "shim/stacks/python_values.h"
 
 namespace hangtrace {
 namespace {
@@ -15,6 +17,7 @@ constexpr size_t kMaxFrames = 64;
 constexpr size_t kMaxKnown = 1024;
 constexpr size_t kMaxChain = 64;
 constexpr size_t kMaxPythonFrames = 32;
+constexpr size_t kMaxName = 128;
 // The rest of the arena is kept for native frames.
 constexpr uint32_t kPythonArenaBytes = live::kArenaBytes / 4 * 3;
 
@@ -58,7 +61,7 @@ struct PythonSite {
 };
 
 // The innermost frames, and the one that reports show even if it lies beyond them.
-PythonSite choose_frames(const python::CallerStack& caller) {
+PythonSite choose_frames(const python::CallerStack& caller, const python::CallerContext& context) {
   Stack stack;
   std::vector<uint32_t> depths;
   uint32_t depth = 0;
@@ -69,6 +72,8 @@ PythonSite choose_frames(const python::CallerStack& caller) {
     }
     ++depth;
   }
+  std::ranges::copy(context.borrowed_frames(), std::back_inserter(stack.python));
+  depths.resize(stack.python.size(), depth);
   if (stack.python.empty()) return {};
   const size_t shown = users_frame({}, stack) - stack.python.data();
   if (shown > kMaxPythonFrames) stack.python[kMaxPythonFrames] = std::move(stack.python[shown]);
@@ -141,8 +146,15 @@ const Sites::Known* Sites::unwind(const Caller& caller, std::atomic<const Known*
   return &known_.back();
 }
 
-uint32_t Sites::add_python(const Known& known, const python::CallerStack& stack, uint64_t key) {
-  const PythonSite chosen = choose_frames(stack);
+uint32_t Sites::add_python(const Known& known, const python::CallerStack& stack,
+                           const python::CallerContext& context, uint64_t key) {
+  PythonSite chosen = choose_frames(stack, context);
+  live::SiteRecord record = known.native;
+  record.python_count = static_cast<uint16_t>(chosen.frames.size());
+  if (const Exception& exception = context.exception(); !exception.type.empty()) {
+    record.handles_exception = 1;
+    chosen.frames.insert(chosen.frames.end(), {exception.raised, Frame{.function = exception.type}});
+  }
 
   const std::lock_guard lock(mutex_);
   if (!room_for_python_.load(std::memory_order_relaxed)) return known.site;
@@ -150,31 +162,47 @@ uint32_t Sites::add_python(const Known& known, const python::CallerStack& stack,
   frames.reserve(chosen.frames.size());
   for (const Frame& frame : chosen.frames)
     frames.push_back({arena_.add_text(frame.file), arena_.add_text(frame.function), frame.line});
-  live::SiteRecord record = known.native;
   record.python = arena_.add(frames.data(), frames.size() * sizeof(live::PythonFrameRecord));
-  record.python_count = static_cast<uint32_t>(frames.size());
   const uint32_t added = arena_.add(&record, sizeof record);
   const uint32_t site = arena_.full() ? known.site : added;
 
   if (!stack.key_is_unique())
     key = combine(key, stack.contents(python_sites_.insert(key, chosen.shown_depth)));
   python_sites_.insert(key, site);
-  if (python_sites_.crowded() || arena_.full() || added > kPythonArenaBytes) {
-    room_for_python_.store(false, std::memory_order_relaxed);
-    view_.note(Limit::CallSites);
-  }
+  if (python_sites_.crowded() || arena_.full() || added > kPythonArenaBytes) run_out_of_room();
   return site;
 }
 
-uint32_t Sites::capture(const Caller& caller) {
+// PyTorch may configure its own name for the group, which is a number or a hash.
+uint32_t Sites::name_group(const char* configured) {
+  std::string name = read_text(reinterpret_cast<uintptr_t>(configured), kMaxName);
+  if (name.find_first_not_of("0123456789abcdef") == std::string::npos) {
+    const std::string described = python::text_in_calling_frames("group_desc", "/torch/distributed/");
+    if (!described.empty() && described != "undefined") name = described.substr(0, kMaxName);
+  }
+  const std::lock_guard lock(mutex_);
+  if (name.empty() || !room_for_python_.load(std::memory_order_relaxed)) return 0;
+  const uint32_t added = arena_.add_text(name);
+  if (added > kPythonArenaBytes) run_out_of_room();
+  return added;
+}
+
+void Sites::run_out_of_room() {
+  room_for_python_.store(false, std::memory_order_relaxed);
+  view_.note(Limit::CallSites);
+}
+
+uint32_t Sites::capture(const Caller& caller, python::CallerContext& context) {
   const Known& known = *find_native(caller);
   const python::CallerStack stack;
-  if (stack.size() == 0) return known.site;
-  const uint64_t key = combine(stack.key(), known.site);
+  const uint64_t surroundings = context.update(stack);
+  if (stack.size() == 0 && surroundings == 0) return known.site;
+  const uint64_t key = combine(stack.key() + surroundings, known.site);
   std::optional<uint32_t> site = python_sites_.find(key);
   if (site && !stack.key_is_unique()) site = python_sites_.find(combine(key, stack.contents(*site)));
   if (site) return *site;
-  return room_for_python_.load(std::memory_order_relaxed) ? add_python(known, stack, key) : known.site;
+  return room_for_python_.load(std::memory_order_relaxed) ? add_python(known, stack, context, key)
+                                                          : known.site;
 }
 
 }  // namespace hangtrace

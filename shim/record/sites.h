@@ -11,8 +11,9 @@
 
 namespace hangtrace {
 namespace python {
+class CallerContext;
 class CallerStack;
-}
+}  // namespace python
 
 // Unwinding takes microseconds, and a job calls from the same few places all day. So a stack is unwound
 // once, noting where its return addresses lie; a later call from the same address and depth only checks
@@ -25,7 +26,9 @@ class Sites {
   explicit Sites(live::View view) : view_(view), arena_(view) {}
 
   // The arena offset of the calling thread's SiteRecord, or 0.
-  uint32_t capture(const Caller& caller);
+  uint32_t capture(const Caller& caller, python::CallerContext& context);
+  // The arena offset of a name for the communicator that the calling thread is making, or 0.
+  uint32_t name_group(const char* configured);
 
  private:
   struct Slot {
@@ -61,7 +64,9 @@ class Sites {
 
   const Known* find_native(const Caller& caller);
   const Known* unwind(const Caller& caller, std::atomic<const Known*>& bucket, bool remember);
-  uint32_t add_python(const Known& known, const python::CallerStack& stack, uint64_t key);
+  uint32_t add_python(const Known& known, const python::CallerStack& stack,
+                      const python::CallerContext& context, uint64_t key);
+  void run_out_of_room();
 
   std::array<std::atomic<const Known*>, 1024> buckets_{};
   std::mutex mutex_;

@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -38,6 +39,18 @@ std::optional<T> read_value(uintptr_t address) noexcept {
   T value;
   if (!read_memory(address, &value, sizeof value)) return std::nullopt;
   return value;
+}
+
+// A C string, as far as it can be read and fits. It stays within a page at a time, since the next may be
+// absent.
+inline std::string read_text(uintptr_t address, size_t limit) {
+  constexpr size_t kSmallestPage = 4096;
+  std::string text(address != 0 ? limit : 0, '\0');
+  for (size_t done = 0, size = 0; done < text.size(); done += size) {
+    size = std::min(limit - done, kSmallestPage - (address + done) % kSmallestPage);
+    if (!read_memory(address + done, &text[done], size)) break;
+  }
+  return text.substr(0, text.find('\0'));
 }
 
 }  // namespace hangtrace

@@ -60,24 +60,30 @@ void add_frames(const Interpreter& python, uintptr_t state, Namer& namer, std::v
 
 std::map<uint32_t, std::vector<Frame>> read_threads(const Interpreter& python, std::optional<uint32_t> only) {
   std::map<uint32_t, std::vector<Frame>> threads;
-  const Layout& layout = python.layout;
   Namer namer(python);
-  // The newest interpreter comes first, so a thread's frames in it precede those that started it.
-  uintptr_t link = python.runtime + layout.lists.interpreters;
-  for (size_t count = 0; count < kMaxInterpreters; ++count) {
-    const uintptr_t interpreter = read_value<uintptr_t>(link).value_or(0);
-    if (interpreter == 0) break;
-    for (const uintptr_t state : thread_states(layout, interpreter)) {
-      const uint32_t id = kernel_id(python, state);
-      if (id != 0 && id == only.value_or(id)) add_frames(python, state, namer, threads[id]);
-    }
-    link = interpreter + layout.lists.next;
+  // A thread's frames in a newer interpreter precede those that started it.
+  for (const auto& [id, state] : list_threads(python)) {
+    if (id == only.value_or(id)) add_frames(python, state, namer, threads[id]);
   }
   std::erase_if(threads, [](const auto& thread) { return thread.second.empty(); });
   return threads;
 }
 
 }  // namespace
+
+std::vector<std::pair<uint32_t, uintptr_t>> list_threads(const Interpreter& python) {
+  std::vector<std::pair<uint32_t, uintptr_t>> threads;
+  uintptr_t link = python.runtime + python.layout.lists.interpreters;
+  for (size_t count = 0; count < kMaxInterpreters; ++count) {
+    const uintptr_t interpreter = read_value<uintptr_t>(link).value_or(0);
+    if (interpreter == 0) break;
+    for (const uintptr_t state : thread_states(python.layout, interpreter)) {
+      if (const uint32_t id = kernel_id(python, state)) threads.emplace_back(id, state);
+    }
+    link = interpreter + python.layout.lists.next;
+  }
+  return threads;
+}
 
 const Interpreter* attached() noexcept { return attached_interpreter.load(std::memory_order_acquire); }
 

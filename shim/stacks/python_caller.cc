@@ -20,7 +20,13 @@ std::atomic<Trust> trust{Trust::Nothing};
 Trust examine(const Interpreter& python, uintptr_t state) {
   if (read_value<pthread_t>(state + python.layout.thread.pthread) != pthread_self()) return Trust::Refuted;
   const Chain chain = read_chain(python, state);
-  if (!chain.intact) return Trust::Refuted;
+  bool readable = chain.intact;
+  handled_exception(python, state, [&](uintptr_t address) {
+    const std::optional<uintptr_t> word = read_value<uintptr_t>(address);
+    readable = readable && word;
+    return word.value_or(0);
+  });
+  if (!readable) return Trust::Refuted;
   if (chain.positions.empty()) return Trust::ThreadStates;
   Namer namer(python);
   const auto has_name = [&](const Position& position) { return namer.name(position).has_value(); };
@@ -90,7 +96,11 @@ CallerStack::CallerStack() noexcept : python_(attached()) {
   if (known == Trust::Nothing || known == Trust::Refuted) return;
   const void* frame = innermost_frame(python_->layout, state);
   if (frame == nullptr) return;
-  if (known == Trust::Frames || confirm(*python_, state, known) == Trust::Frames) walk(frame);
+  if (known != Trust::Frames && confirm(*python_, state, known) != Trust::Frames) return;
+  walk(frame);
+  exception_ = handled_exception(*python_, reinterpret_cast<uintptr_t>(state), [](uintptr_t address) {
+    return load<uintptr_t>(reinterpret_cast<const void*>(address), 0);
+  });
 }
 
 void CallerStack::walk(const void* frame) noexcept {

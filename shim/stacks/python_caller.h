@@ -20,6 +20,9 @@ class CallerStack {
   // Differs between stacks, and between instructions of one function.
   [[nodiscard]] uint64_t key() const noexcept { return key_; }
 
+  // The address of the one that the thread is handling, or 0.
+  [[nodiscard]] uintptr_t exception() const noexcept { return exception_; }
+
   // Before 3.12 nothing numbers code objects. One that is freed may be followed by another with all its
   // parts at the same addresses, and only `contents` tells those apart.
   [[nodiscard]] bool key_is_unique() const noexcept { return python_->layout.code.serial != 0; }
@@ -36,6 +39,7 @@ class CallerStack {
   const Interpreter* python_;
   size_t size_ = 0;
   uint64_t key_ = 0;
+  uintptr_t exception_ = 0;
   std::array<Position, kMaxDepth> positions_;  // left unset beyond size_: clearing costs as much as the walk
 };
 

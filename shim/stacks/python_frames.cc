@@ -23,7 +23,18 @@ void append_utf8(std::string& text, uint32_t point) {
   while (following-- > 0) text += static_cast<char>(0x80 | ((point >> (6 * following)) & 0x3f));
 }
 
-// Of a long string it keeps the end, where a path has its file name.
+std::optional<std::vector<uint8_t>> read_line_table(const Interpreter& python, uintptr_t address) {
+  Header header;
+  if (!read_memory(address, header.data(), at::kBytesData) ||
+      load<uintptr_t>(header.data(), at::kObjectType) != python.bytes_type)
+    return std::nullopt;
+  std::vector<uint8_t> table(std::min(load<uint64_t>(header.data(), at::kObjectSize), kMaxLineTable));
+  if (!read_memory(address + at::kBytesData, table.data(), table.size())) return std::nullopt;
+  return table;
+}
+
+}  // namespace
+
 std::optional<std::string> read_string(const Interpreter& python, uintptr_t address) {
   constexpr uint64_t kStringSubclass = 1 << 28;
   Header header;
@@ -49,18 +60,6 @@ std::optional<std::string> read_string(const Interpreter& python, uintptr_t addr
   return text;
 }
 
-std::optional<std::vector<uint8_t>> read_line_table(const Interpreter& python, uintptr_t address) {
-  Header header;
-  if (!read_memory(address, header.data(), at::kBytesData) ||
-      load<uintptr_t>(header.data(), at::kObjectType) != python.bytes_type)
-    return std::nullopt;
-  std::vector<uint8_t> table(std::min(load<uint64_t>(header.data(), at::kObjectSize), kMaxLineTable));
-  if (!read_memory(address + at::kBytesData, table.data(), table.size())) return std::nullopt;
-  return table;
-}
-
-}  // namespace
-
 Chain read_chain(const Interpreter& python, uintptr_t thread_state) {
   const Layout& layout = python.layout;
   Chain chain;
@@ -76,8 +75,10 @@ Chain read_chain(const Interpreter& python, uintptr_t thread_state) {
     if (std::ranges::count(seen, *frame) != 0 || !read_memory(*frame, header.data(), layout.frame.size))
       return chain;
     seen.push_back(*frame);
-    if (Position position{}; decode_frame(layout, header.data(), position))
+    if (Position position{}; decode_frame(layout, header.data(), position)) {
       chain.positions.push_back(position);
+      chain.frames.push_back(*frame);
+    }
     frame = load<uintptr_t>(header.data(), layout.frame.previous);
   }
   chain.intact = true;

@@ -46,10 +46,32 @@ inline bool decode_frame(const Layout& layout, const void* frame, Position& posi
 
 struct Chain {
   std::vector<Position> positions;  // innermost first, at most kMaxDepth
+  std::vector<uintptr_t> frames;    // the address of each
   bool intact = false;              // it reached the outermost frame or the limit
 };
 
 Chain read_chain(const Interpreter& python, uintptr_t thread_state);
+
+// Every thread's states, with its kernel id. The newest interpreter's come first.
+std::vector<std::pair<uint32_t, uintptr_t>> list_threads(const Interpreter& python);
+
+// Of a long string it keeps the end, where a path has its file name.
+std::optional<std::string> read_string(const Interpreter& python, uintptr_t address);
+
+// The exception that a thread is handling, or 0. `word_at` gives the word at an address, or 0.
+template <class Read>
+uintptr_t handled_exception(const Interpreter& python, uintptr_t thread_state, Read word_at) {
+  constexpr uintptr_t kBeforePthread = 32;
+  const bool has_three_parts = python.layout.minor == 10;
+  // Each generator that is running has an entry of its own.
+  uintptr_t entry = word_at(thread_state + python.layout.thread.pthread - kBeforePthread);
+  for (size_t depth = 0; entry != 0 && depth < kMaxDepth; ++depth) {
+    const uintptr_t value = word_at(entry + (has_three_parts ? 8 : 0));
+    if (value != 0 && value != python.none) return value;
+    entry = word_at(entry + (has_three_parts ? 24 : 8));
+  }
+  return 0;
+}
 
 // Reads each code object once, so it must not be kept for longer than one look at the threads.
 class Namer {

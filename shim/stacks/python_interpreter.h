@@ -51,6 +51,10 @@ struct Layout {
     uint32_t ascii;  // the sizes of the headers that the characters follow
     uint32_t compact;
   } string;
+  struct {
+    uint32_t locals;   // in a frame
+    uint32_t globals;  // likewise
+  } variables;
 };
 
 struct Interpreter {
@@ -59,6 +63,7 @@ struct Interpreter {
   uintptr_t code_type = 0;
   uintptr_t bytes_type = 0;
   uintptr_t string_type = 0;
+  uintptr_t none = 0;
   uint32_t tid_in_pthread = 0;  // where the C library keeps a thread's kernel id
   // Both only read a variable, and need no GIL.
   int (*is_initialized)() = nullptr;

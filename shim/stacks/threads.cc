@@ -12,6 +12,7 @@
 #include "shim/stacks/children.h"
 #include "shim/stacks/peer_waits.h"
 #include "shim/stacks/python.h"
+#include "shim/stacks/python_values.h"
 #include "shim/stacks/tasks.h"
 
 namespace hangtrace {
@@ -104,6 +105,7 @@ void add_threads(Snapshot& snapshot, Duration window, bool with_children) {
                         thread.waits_in == Call::Unknown &&
                         (thread.id == snapshot.pid || !thread.stack.python.empty()));
   }
+  python::add_values(detail.threads);
   if (sleeps && with_children) add_children(detail, images);
 }
 

@@ -3,8 +3,14 @@
 Compares the frames that tests/probe reads with the interpreter's own account. A failed check raises.
 """
 
+import _thread
+import array
+import contextlib
 import ctypes
+import gc
 import itertools
+import queue
+import random
 import sys
 import threading
 import time
@@ -12,6 +18,8 @@ import time
 without_gil, with_gil = ctypes.CDLL(sys.argv[1]), ctypes.PyDLL(sys.argv[1])
 for probe in (without_gil, with_gil):
     probe.probe_all_threads.restype = probe.probe_call_site.restype = ctypes.c_char_p
+    probe.probe_values.restype = probe.probe_exception_of_the_site.restype = ctypes.c_char_p
+    probe.probe_group_desc.restype = ctypes.c_char_p
 
 LIBRARY = "def descend(depth, call):\n    return descend(depth - 1, call) if depth else call()\n"
 
@@ -192,6 +200,161 @@ def gil_holder() -> None:
     asleep = wait_until_inside(sleeper, "wait", "wait")
     rows, expected = threads(), here()
     expect_equal(parse(rows), {threading.get_native_id(): expected, sleeper.native_id: asleep})
+
+
+def values(thread=None) -> list:
+    return parse(without_gil.probe_values()).get(thread or threading.get_native_id(), [])
+
+
+def variables() -> None:
+    def counters():
+        return [(name, value) for name, value, _ in values()]
+
+    kept = ["step", "global_step", "batch_idx", "iter_num", "epoch", "microBatch", "ITERATION", "_step"]
+    dropped = ["batch_size", "num_epoch", "max_step", "steps", "i", "password", "step_secret", "n_iter"]
+    for name in kept + dropped:
+        for value in (0, 7, 1000, 2**30 - 1):
+            expected = [(name, value)] * (name in kept)
+            function = define(f"def f(call, value):\n    {name} = value\n    return call()", "train.py")["f"]
+            expect_equal(function(counters, value), expected)
+    shapes = define(
+        "def plain(call, step): return call()\n"
+        "def cell(call, step): return (lambda: call() if step is not call else None)()\n"
+        "def unset(call, _):\n    found = call()\n    step = 1\n    return found\n"
+        "def nested(call, step, epoch=2): return plain(call, step + 1)\n",
+        "train.py",
+    )
+    for value in (-1, 2**30, 2**70, True, 1.0, "4", None, [4]):
+        expect_equal(shapes["plain"](counters, value), [])
+    expect_equal(shapes["cell"](counters, 5), [("step", 5)])
+    expect_equal(shapes["unset"](counters, 5), [])
+    expect_equal(shapes["nested"](counters, 5), [("epoch", 2), ("step", 6)])
+    library = define("def f(call, step): return call()", "/venv/site-packages/trainer.py")["f"]
+    expect_equal(library(counters, 5), [])
+    for others in ({}, {3: "a key that is no string"}, {f"name{number}": number for number in range(700)}):
+        names = {"call": counters, "removed": 1, **others}
+        exec(compile("del removed\nfor step in range(4): pass\nfound = call()", "top.py", "exec"), names)
+        expect_equal(names["found"], [("step", 3)])
+
+
+def exceptions() -> None:
+    class OutOfMemoryError(RuntimeError):
+        pass
+
+    def handled():
+        without_gil.probe_call_site()
+        at_the_site = only_stack(without_gil.probe_exception_of_the_site())
+        expect_equal(values(), at_the_site)
+        return at_the_site
+
+    def generator():
+        yield handled()
+
+    @contextlib.contextmanager
+    def guard(found):
+        try:
+            yield
+        finally:
+            found += handled()
+
+    fail = define("def f(kind): raise kind('a secret')", "/venv/site-packages/library.py")["f"]
+    for turn in range(60):
+        kind, gap = (OutOfMemoryError, KeyError)[turn % 2], turn % 3
+        train = define("def f(fail, kind):\n" + "\n" * gap + "    fail(kind)", "train.py")["f"]
+        expected = [("train.py", 2 + gap, kind.__name__)]
+        expect_equal(handled(), [])
+        try:
+            train(fail, kind)
+        except kind:
+            expect_equal(handled(), expected)
+            expect_equal(next(generator()), expected)
+        expect_equal(handled(), [])
+        found = []
+        with contextlib.suppress(kind), guard(found):
+            train(fail, kind)
+        expect_equal(found, expected)
+
+
+def group_names() -> None:
+    source = (
+        "def new_group(call, group_desc): return call()\n"
+        "def inner(call, group_desc): return (lambda: call() + b'' * len(group_desc))()"
+    )
+    torch = define(source, "/venv/site-packages/torch/distributed/distributed_c10d.py")
+    expect_equal(torch["new_group"](without_gil.probe_group_desc, "экспертs"), "экспертs".encode())
+    expect_equal(torch["inner"](without_gil.probe_group_desc, "in a cell"), b"in a cell")
+    expect_equal(torch["new_group"](without_gil.probe_group_desc, None), b"")
+    expect_equal(define(source, "train.py")["new_group"](without_gil.probe_group_desc, "the user's"), b"")
+
+
+def backward() -> None:
+    """The worker has no Python frames, and takes the name that its maker has."""
+    source = "def _engine_run_backward(requests, results):\n    requests.put(1); return results.get()"
+    engine = define(source, "/venv/site-packages/torch/autograd/graph.py")["_engine_run_backward"]
+    inside = ("/venv/site-packages/torch/autograd/graph.py", 2, "_engine_run_backward")
+
+    def worker(name):
+        requests, results = queue.SimpleQueue(), queue.SimpleQueue()
+        ctypes.CDLL(None).prctl(15, name)
+        calls = map(without_gil.probe_call_site, iter(requests.get, None))
+        _thread.start_new_thread(list, (map(results.put, calls),))
+        ctypes.CDLL(None).prctl(15, b"python")
+        return requests, results
+
+    def train(queues):
+        for _ in range(50):
+            site, expected = engine(*queues), here()
+            expect_equal(only_stack(site), [inside, *expected])
+            site, expected = engine(*queues), here()
+            expect_equal(only_stack(site), [inside, *expected])
+        yield
+
+    # The worker then runs only while the thread that asked it waits.
+    sys.setswitchinterval(100)
+    autograd = worker(b"pt_autograd_0")
+    for depth in (0, 3):
+        descend(depth, lambda: next(train(autograd)))
+    finished = []
+    start(lambda: finished.extend(train(autograd))).join()
+    expect_equal(finished, [None])
+    expect_equal(engine(*worker(b"another")), b"")
+    autograd[0].put(1)
+    expect_equal(autograd[1].get(), b"")
+
+
+def garbage() -> None:
+    """No other object or address is an exception, and threads may come and go while they are read."""
+    error = KeyError()
+    objects = [each for each in gc.get_objects() if not isinstance(each, BaseException)][:3000]
+    words = [0, 2**64 - 1, *(random.Random(seed).getrandbits(48) for seed in range(500)), *map(id, objects)]
+    addresses = array.array("Q", [*words, id(error)])
+    begin, count = addresses.buffer_info()
+    expect_equal(with_gil.probe_exceptions_among(ctypes.c_void_p(begin), ctypes.c_size_t(count)), 1)
+
+    stop = threading.Event()
+
+    def rest(epoch):
+        try:
+            raise error
+        except KeyError:
+            stop.wait()
+
+    def churn():
+        source = "for step in range(300, 330):\n    try: 1 // 0\n    except Exception: call(9, int)"
+        while not stop.is_set():
+            start(exec, compile(source, "short-lived.py", "exec"), {"call": descend}).join()
+
+    sleeper, others = start(rest, 3), [start(churn) for _ in range(3)]
+    wait_until_inside(sleeper, "wait", "wait")
+    sys.setswitchinterval(1e-4)
+    deadline = time.monotonic() + 1
+    while time.monotonic() < deadline:
+        expect_equal(
+            [row[::2] for row in values(sleeper.native_id)], [("epoch", "="), (__file__, "KeyError")]
+        )
+    stop.set()
+    for thread in (sleeper, *others):
+        thread.join()
 
 
 def nothing() -> None:

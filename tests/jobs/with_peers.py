@@ -1,4 +1,4 @@
-"""A rank of PyTorch or MPI that follows the steps in JOB_STEPS. Its NCCL is the simulation, through ctypes."""
+"""A rank of PyTorch or MPI that follows the steps in JOB_STEPS. Its NCCL is the simulation."""
 
 import ctypes
 import datetime
@@ -90,7 +90,9 @@ class Steps:
         list(DataLoader(Shards(), num_workers=2, multiprocessing_context=start))
 
     def helper(self):
-        look = "import os, torch; print(*(open(f'/proc/self/task/{t}/comm').read() for t in os.listdir('/proc/self/task')))"
+        look = (
+            "import glob, torch; print(*(open(name).read() for name in glob.glob('/proc/self/task/*/comm')))"
+        )
         subprocess.run([sys.executable, "-c", look], check=True)
 
     def spawn(self):

@@ -5,6 +5,8 @@
 
 #include "shim/record/sites.h"
 #include "shim/stacks/python.h"
+#include "shim/stacks/python_context.h"
+#include "shim/stacks/python_values.h"
 
 namespace hangtrace {
 namespace {
@@ -16,8 +18,10 @@ live::Tables& tables() {
 
 [[gnu::noinline]] uint32_t capture() {
   static Sites sites(live::View(&tables(), 0));
+  thread_local python::CallerContext context;
   return sites.capture({reinterpret_cast<uintptr_t>(__builtin_return_address(0)),
-                        reinterpret_cast<uintptr_t>(__builtin_frame_address(0))});
+                        reinterpret_cast<uintptr_t>(__builtin_frame_address(0))},
+                       context);
 }
 
 template <class T>
@@ -32,6 +36,7 @@ std::string row(uint32_t owner, const std::string& file, uint32_t line, const st
 }
 
 thread_local std::string answer;  // valid until the thread's next call
+thread_local std::string handled;
 
 }  // namespace
 
@@ -57,12 +62,50 @@ extern "C" const char* probe_call_site() {
   const uint32_t offset = capture();
   const auto site = arena_record<live::SiteRecord>(offset);
   if (offset == 0 || site.native_count == 0) return nullptr;
+  handled.clear();
   answer.clear();
   for (uint32_t i = 0; i < site.python_count; ++i) {
     const auto frame = arena_record<live::PythonFrameRecord>(site.python, i);
     answer += row(offset, tables().arena + frame.file, frame.line, tables().arena + frame.function);
   }
+  if (site.handles_exception != 0) {
+    const auto raised = arena_record<live::PythonFrameRecord>(site.python, site.python_count);
+    const auto type = arena_record<live::PythonFrameRecord>(site.python, site.python_count + 1);
+    handled = row(0, tables().arena + raised.file, raised.line, tables().arena + type.function);
+  }
   return answer.c_str();
+}
+
+// A row for the exception of the thread's last call site: 0, file, line and type.
+extern "C" const char* probe_exception_of_the_site() { return handled.c_str(); }
+
+// A row for each variable and exception of each thread: its id, and then name, value and "=", or as above.
+extern "C" const char* probe_values() {
+  python::attach();
+  std::vector<Thread> threads;
+  for (auto& [id, frames] : python::all_threads())
+    threads.push_back({.id = id, .drives = true, .stack = {.python = std::move(frames)}});
+  python::add_values(threads);
+  answer.clear();
+  for (const Thread& thread : threads) {
+    for (const auto& [name, value] : thread.variables) answer += row(thread.id, name, value, "=");
+    if (const auto& [type, raised] = thread.stack.exception; !type.empty())
+      answer += row(thread.id, raised.file, raised.line, type);
+  }
+  return answer.c_str();
+}
+
+extern "C" const char* probe_group_desc() {
+  python::attach();
+  return (answer = python::text_in_calling_frames("group_desc", "/torch/distributed/")).c_str();
+}
+
+// How many of the words from `begin` on, taken as addresses, are read as an exception.
+extern "C" size_t probe_exceptions_among(const uintptr_t* begin, size_t count) {
+  python::attach();
+  return std::ranges::count_if(std::span(begin, count), [](uintptr_t address) {
+    return !python::read_exception(*python::attached(), address).type.empty();
+  });
 }
 
 }  // namespace hangtrace

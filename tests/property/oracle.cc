@@ -21,12 +21,13 @@ std::set<int> opponents(const Execution& run, const Slot& slot) {
   return ranks;
 }
 
-// All ranks but the faulty one agree, so it is outvoted by two and ties with one.
+// All ranks but the faulty one agree, so it is outvoted by two and ties with one, unless parallel groups
+// decide.
 std::optional<Answer> find_mismatch(const Execution& run, int faulty) {
   for (const Slot& slot : run.ranks[faulty].slots) {
     if (run.ranks[faulty].steps[slot.step].entered == kNever) break;
     const std::set<int> others = opponents(run, slot);
-    if (others.size() == 1) return blame(Verdict::Mismatch, {faulty, *others.begin()});
+    if (others.size() == 1) return Answer{Verdict::Mismatch, {faulty}, {faulty, *others.begin()}};
     if (others.size() > 1) return blame(Verdict::Mismatch, {faulty});
   }
   return std::nullopt;

@@ -35,9 +35,9 @@ def free_port():
 
 @pytest.fixture
 def torch_story(launch):
-    """Takes each rank's steps; see tests/jobs/with_peers.py. All have imported PyTorch and done `first` before those."""
+    """Takes each rank's steps, as in tests/jobs/with_peers.py. All import PyTorch and do `first` before."""
 
-    def spawn(*steps, first="init", env={}, **options) -> Job:
+    def spawn(*steps, first="init", env=None, **options) -> Job:
         env = {
             "MASTER_ADDR": "127.0.0.1",
             "MASTER_PORT": free_port(),
@@ -45,7 +45,7 @@ def torch_story(launch):
             "OMP_NUM_THREADS": "1",
             "HANGTRACE_TIMEOUT": f"{TIMEOUT:g}",
             **steps_for(steps, f"torch wait:imported {first} wait:start"),
-            **env,
+            **(env or {}),
         }
         job = launch("", len(steps), command=SCRIPT, env=env, patience=PATIENCE, **options)
         job.release("imported")

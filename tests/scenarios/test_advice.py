@@ -30,18 +30,18 @@ def paste(build, command: str, folder: Path) -> str:
 @pytest.mark.parametrize(
     ("verdict", "command"),
     [
-        ("dead", "show --rank 2"),
-        ("deadlock", "show --rank 0"),
-        ("device-stall", "show --rank 1"),
-        ("mismatch", "diff"),
-        ("missing", "show --rank 1"),
-        ("transport", "analyze --stacks"),
-        ("unresponsive", "show --rank 1"),
+        ("dead", "show --rank 2 {}"),
+        ("deadlock", "show --rank 0 {}"),
+        ("device-stall", "show --rank 1 {}"),
+        ("mismatch", "diff {} 1"),
+        ("missing", "show --rank 1 {}"),
+        ("transport", "analyze --stacks {}"),
+        ("unresponsive", "show --rank 1 {}"),
     ],
 )
 def test_each_verdict_has_its_advice(build, monkeypatch, verdict, command):
     monkeypatch.chdir(RECORDED)
-    assert advice(build.hangtrace("analyze", verdict).stdout) == [f"hangtrace {command} {verdict}"]
+    assert advice(build.hangtrace("analyze", verdict).stdout) == [f"hangtrace {command}".format(verdict)]
 
 
 def test_nothing_is_advised_where_nothing_would_be_added(build):

@@ -118,6 +118,12 @@ def test_the_frames_are_those_that_python_itself_gives(build, python, check):
     assert probe(build, python, check) == (0, "", "passed\n")
 
 
+@on_supported
+@pytest.mark.parametrize("check", ["variables", "exceptions", "group_names", "backward", "garbage"])
+def test_the_values_are_those_of_the_program(build, python, check):
+    assert probe(build, python, check) == (0, "", "passed\n")
+
+
 @on_unsupported
 def test_an_unknown_python_gives_no_frames(build, python):
     assert probe(build, python, "nothing") == (0, "", "passed\n")

@@ -26,7 +26,8 @@ def report_of(job) -> dict:
 
 
 def objects_in(value):
-    if isinstance(value, dict):
+    """Without `variables`, whose names are the user's and which is empty here."""
+    if isinstance(value, dict) and value:
         yield value
     if isinstance(value, dict | list):
         for each in value.values() if isinstance(value, dict) else value:

@@ -20,7 +20,7 @@ def test_a_node_has_one_file_that_tells_of_all_its_ranks(launch):
     job.wait_until(lambda: len(list(job.dumps.glob("*.dump"))) == 1, "the other heartbeats to be withdrawn")
     job.remove_live_files()
     let_timeouts_pass(1)
-    assert authors(job) == [0]
+    job.wait_until(lambda: authors(job) == [0], "rank 0 as the only author")
     expect_verdict(job, "healthy", [])
 
 

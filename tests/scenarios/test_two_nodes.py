@@ -88,10 +88,13 @@ def test_a_death_that_comes_to_light_later_corrects_the_report(nodes):
     assert job.wait_for_verdicts() == ["unresponsive"]
     strike(job, SIGCONT, 2)
     assert job.wait_for_verdicts(2) == ["unresponsive", "dead"]
-    assert "corrects   a report of unresponsive, naming ranks 2-3" in job.live_text()
     job.wait_until(lambda: len(nodes.hook_calls()) == 2, "the hook")
-    correction = nodes.hook_calls()[1]
-    assert (blame(correction), blame(correction["corrects"])) == (("dead", [3]), ("unresponsive", [2, 3]))
+    first, correction = nodes.hook_calls()
+    assert blame(correction) == ("dead", [3])
+    # If rank 3 had done its part of the first operation, that wait ends, and the death is news of its own.
+    if first["operation"]["position"] == correction["operation"]["position"]:
+        assert "corrects   a report of unresponsive, naming ranks 2-3" in job.live_text()
+        assert blame(correction["corrects"]) == ("unresponsive", [2, 3])
 
 
 def test_the_report_comes_although_a_pass_takes_over_half_the_timeout(nodes):

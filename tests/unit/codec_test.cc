@@ -26,7 +26,7 @@ using namespace std::string_literals;
   }
 MEMBERS(Device, ordinal, uuid, fault)
 MEMBERS(Membership, id, parent, salt, alias, size, rank, device, state, origin, error, reused_id, captured,
-        uncounted, grouped, thread, excluded)
+        uncounted, grouped, thread, excluded, name, site)
 MEMBERS(Digest, ordered, plain)
 MEMBERS(Checkpoint, position, digest)
 MEMBERS(Channel, membership, flow, peer, issued, finished, quiet, blind, replayed, unordered, checkpoints,
@@ -39,9 +39,11 @@ MEMBERS(UsualWait, origin, longest)
 MEMBERS(GivenUp, call, position, waited)
 MEMBERS(Module, path, build_id)
 MEMBERS(Frame, in_module, offset, function, file, line)
-MEMBERS(Stack, native, python)
+MEMBERS(Exception, type, raised)
+MEMBERS(Stack, native, python, exception)
+MEMBERS(Variable, name, number)
 MEMBERS(Site, id, stack)
-MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack, waits_in, child)
+MEMBERS(Thread, id, name, state, system_call, cpu_percent, ran, drives, stack, waits_in, child, variables)
 MEMBERS(Shape, channel, arguments, site, first, captured)
 MEMBERS(Detail, history, shapes, sites, modules, threads, settings, command, threads_age)
 MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, launcher_size, nccl_version,
@@ -96,6 +98,7 @@ void connect(Snapshot& snapshot) {
   const auto place = [](Stack& stack) {
     for (Frame& frame : stack.native) frame.module = 2;
     for (Frame& frame : stack.python) frame.module = 0;
+    stack.exception.raised.module = 0;
   };
   snapshot.launcher_size = 512;
   for (Membership& member : snapshot.memberships) std::tie(member.rank, member.size) = std::pair(137, 512);

@@ -27,7 +27,7 @@ class Limits : public testing::Test {
   device::Devices devices{view, {.marks = Marks::Off}};
   Records records{view, devices, [] {}, [] {}};
   Batch batch{records, 1};
-  Communicator* wide = records.communicators.create({.id = 1, .size = 10'000}, 0);
+  Communicator* wide = records.communicators.create({.id = 1, .size = 10'000}, 0, {});
 };
 
 TEST_F(Limits, ACallThatFindsNoChannelIsStillSeenToWait) {

@@ -46,7 +46,7 @@ class LiveRing : public testing::Test {
 
   Source add_source() {
     const auto lane = static_cast<uint16_t>(view.header().lanes.add(1) - 1);
-    Communicator* communicator = communicators.create({.id = lane + 1U, .size = 2}, 0);
+    Communicator* communicator = communicators.create({.id = lane + 1U, .size = 2}, 0, {});
     communicator->set_state(MemberState::Ready);
     return {communicator, communicators.channel(*communicator, Flow::Collective, 0), lane};
   }

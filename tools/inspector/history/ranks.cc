@@ -27,6 +27,10 @@ bool begins_with(const Job& job, const Job::Communicator& communicator, const st
          matches(communicator.members.back());
 }
 
+const std::string& name_of(const Job& job, uint32_t communicator) {
+  return job.membership(job.communicators[communicator].members.front()).name;
+}
+
 std::vector<uint32_t> communicators_of(const Job& job, uint32_t rank) {
   std::vector<uint32_t> communicators = memberships_of(job, rank);
   for (uint32_t& index : communicators) index = job.process_of(rank).communicator_of[index];
@@ -47,7 +51,7 @@ std::string choices_text(const Job& job, const std::vector<uint32_t>& communicat
 std::string what_it_is_in(const Job& job, uint32_t rank) {
   return fmt::format("{} is in {}", rank_name(job.ranks[rank].label),
                      choices_text(job, communicators_of(job, rank), [&](uint32_t communicator) {
-                       return distinct_id(job, rank, communicator);
+                       return labelled_id(job, rank, communicator);
                      }));
 }
 
@@ -125,20 +129,26 @@ std::vector<uint32_t> memberships_of(const Job& job, uint32_t rank) {
   return memberships;
 }
 
-uint32_t find_communicator(const Job& job, std::string prefix, uint32_t likely) {
+uint32_t find_communicator(const Job& job, const std::string& wanted, uint32_t likely) {
+  std::string prefix = wanted;
   for (char& digit : prefix) digit = static_cast<char>(std::tolower(static_cast<unsigned char>(digit)));
   std::vector<uint32_t> found;
   for (uint32_t index = 0; index < job.communicators.size(); ++index) {
+    if (!wanted.empty() && name_of(job, index) == wanted) found.push_back(index);
+  }
+  const bool by_name = !found.empty();
+  for (uint32_t index = 0; index < job.communicators.size() && !by_name; ++index) {
     if (!prefix.empty() && begins_with(job, job.communicators[index], prefix)) found.push_back(index);
   }
   if (found.empty())
-    throw Refusal(
-        fmt::format("no communicator's id begins with '{}'; {}", prefix, what_it_is_in(job, likely)));
+    throw Refusal(fmt::format("no communicator's id begins with '{}', and none has that name; {}",
+                              printable(wanted), what_it_is_in(job, likely)));
   const auto is_foreign = [&](uint32_t communicator) { return !is_member(job, likely, communicator); };
   if (!std::ranges::all_of(found, is_foreign)) std::erase_if(found, is_foreign);
   if (found.size() == 1) return found.front();
   throw Refusal(fmt::format(
-      "{} communicators have an id that begins with '{}': {}", found.size(), prefix,
+      "{} communicators have {} '{}': {}", found.size(), by_name ? "the name" : "an id that begins with",
+      printable(wanted),
       choices_text(job, found, [&](uint32_t index) { return full_id(job.communicators[index].id); })));
 }
 
@@ -173,6 +183,11 @@ std::string distinct_id(const Job& job, uint32_t rank, uint32_t communicator) {
       digits = std::max(digits, static_cast<size_t>(std::countl_zero(other.id ^ id)) / 4 + 1);
   }
   return full_id(id).substr(0, digits);
+}
+
+std::string labelled_id(const Job& job, uint32_t rank, uint32_t communicator) {
+  const std::string& name = name_of(job, communicator);
+  return distinct_id(job, rank, communicator) + (name.empty() ? "" : fmt::format(" \"{}\"", printable(name)));
 }
 
 std::string rank_name(GlobalRank label) { return ranks_text({&label, 1}); }

@@ -40,9 +40,10 @@ uint32_t find_rank(const Job& job, const Report& report, GlobalRank label);
 // Indexes into the rank's Snapshot::memberships, which hold those of its whole process.
 std::vector<uint32_t> memberships_of(const Job& job, uint32_t rank);
 
-// The index into Job::communicators of the one whose id begins with `prefix`. Short ids repeat in a large
-// job, so the communicators of the `likely` rank come first. Throws a Refusal that says what there is.
-uint32_t find_communicator(const Job& job, std::string prefix, uint32_t likely);
+// The index into Job::communicators of the one with that name, or whose id begins so. Names and short ids
+// repeat in a large job, so the communicators of the `likely` rank come first. Throws a Refusal that says
+// what there is.
+uint32_t find_communicator(const Job& job, const std::string& wanted, uint32_t likely);
 
 bool is_member(const Job& job, uint32_t rank, uint32_t communicator);
 // Throws a Refusal that says who is in the communicator, and what the rank is in, unless it is a member.
@@ -53,6 +54,9 @@ std::vector<GlobalRank> member_ranks(const Job& job, uint32_t communicator);
 
 // As reports print it, or longer where the rank has another communicator that would look the same.
 std::string distinct_id(const Job& job, uint32_t rank, uint32_t communicator);
+
+// With its name after it, if it has one.
+std::string labelled_id(const Job& job, uint32_t rank, uint32_t communicator);
 
 std::string rank_name(GlobalRank label);
 

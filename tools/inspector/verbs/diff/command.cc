@@ -14,7 +14,8 @@ void add_diff(CLI::App& app) {
       "Example: hangtrace diff $HANGTRACE_DIR 137 0");
   auto options = std::make_shared<history::DiffOptions>();
   add_selection(*verb, options->selection);
-  verb->add_option("--comm", options->communicator, "Only this communicator, by its id or the start of it")
+  verb->add_option("--comm", options->communicator,
+                   "Only this communicator, by its name, its id or the start of that")
       ->type_name("ID");
   verb->add_option("--context", options->context,
                    "Rows to show before and after the disagreement (default: " +

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "dump/analysis/history.h"
-#include "dump/analysis/pinpoint.h"
+#include "dump/analysis/omissions.h"
 #include "tools/inspector/verbs/diff/edits.h"
 
 namespace hangtrace::inspector::history {
@@ -109,7 +109,7 @@ class SequencePairer {
     const std::optional<Omission> omission =
         find_omission({timelines_[longer].rank, operation(longer, runs[longer][edits.size()])},
                       timelines_[shorter].rank, *sequence_.channels[shorter]);
-    if (!omission || omission->call.operation.position < start) return;
+    if (!omission || omission->count != 1 || omission->call.operation.position < start) return;
     const uint64_t offset = omission->call.operation.position - start;
     // The calls after it then have other partners, which must fit as well.
     for (size_t i = offset; i < edits.size(); ++i) {

@@ -17,7 +17,7 @@ std::string both(const PairView& view) {
 }
 
 std::string on(const PairView& view, size_t side, uint32_t communicator) {
-  return "on communicator " + distinct_id(view.job, view.timelines[side].index, communicator);
+  return "on communicator " + labelled_id(view.job, view.timelines[side].index, communicator);
 }
 
 size_t side_of(const Row& row) { return row.entries[0] != nullptr ? 0 : 1; }

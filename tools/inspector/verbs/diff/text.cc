@@ -66,7 +66,7 @@ std::string sequences_text(const PairView& view, const Paint& paint) {
   };
   Table table({"COMM", "CALLS", title(0), title(1), ""}, Style::Faint);
   for (const Sequence* sequence : std::span(listed).first(std::min(listed.size(), kSequencesShown))) {
-    table.add({distinct_id(view.job, view.timelines[0].index, sequence->communicator),
+    table.add({labelled_id(view.job, view.timelines[0].index, sequence->communicator),
                sequence_name(view, *sequence), std::to_string(sequence->issued[0]),
                std::to_string(sequence->issued[1]), standing_text(view, *sequence)},
               sequence->dispute ? Style::Bad : Style::Plain);

@@ -6,6 +6,7 @@
 #include <ranges>
 #include <set>
 
+#include "dump/report/groups.h"
 #include "dump/report/sources.h"
 #include "dump/report/words.h"
 #include "tools/inspector/input/symbols.h"
@@ -128,7 +129,7 @@ std::string presence_text(const RankInfo& rank) {
 std::string communicator_text(const RankOperation& at) {
   if (at.operation.is_outside()) return "outside NCCL";
   const Membership& member = membership_of(at);
-  return fmt::format("communicator {} ({})", short_id(member.id), counted(member.size, "rank"));
+  return fmt::format("{} ({})", group_name(member), counted(member.size, "rank"));
 }
 
 }  // namespace hangtrace::inspector

@@ -16,7 +16,8 @@ void add_show(CLI::App& app) {
   verb->add_option("--rank", options->rank,
                    "The rank (default: the first culprit, else the one that has waited longest)")
       ->type_name("N");
-  verb->add_option("--comm", options->communicator, "Only this communicator, by its id or the start of it")
+  verb->add_option("--comm", options->communicator,
+                   "Only this communicator, by its name, its id or the start of that")
       ->type_name("ID");
   verb->add_option("--last", options->last, "The last N operations (default: a screenful, and all in JSON)")
       ->check(CLI::Range(0, std::numeric_limits<int>::max()).description(""))

@@ -1,4 +1,5 @@
 #include "tools/inspector/history/json.h"
+#include "dump/report/places.h"
 #include "dump/report/threads.h"
 #include "dump/report/words.h"
 #include "tools/inspector/history/ranks.h"
@@ -28,6 +29,8 @@ Json describe_threads(const Snapshot& snapshot) {
                     {"name", thread.name},
                     {"drives", thread.drives},
                     {"child", thread.child},
+                    {"variables", variables_json(thread.variables)},
+                    {"exception", exception_json(&thread.stack.exception)},
                     {"summary", thread_text(detail, thread)},
                     {"native", describe(detail, thread.stack.native)},
                     {"python", describe(detail, thread.stack.python)}});
@@ -35,10 +38,12 @@ Json describe_threads(const Snapshot& snapshot) {
   return list;
 }
 
-Json describe(const Job& job, const Standing& standing) {
+Json describe(const Job& job, const Snapshot& snapshot, const Standing& standing) {
   const Membership& member = *standing.member;
   return {{"id", full_id(member.id)},
           {"parent", known(member.parent != 0, full_id(member.parent))},
+          {"name", text_or_null(member.name)},
+          {"made_at", text_or_null(site_text(snapshot, member.site))},
           {"size", member.size},
           {"place", member.rank},
           {"ranks", member_ranks(job, standing.communicator)},
@@ -72,7 +77,7 @@ std::string show_json(const RankView& view) {
                {"history", Json::array()},
                {"threads", describe_threads(snapshot)}});
   for (const Standing& standing : view.standings)
-    json["communicators"].push_back(describe(view.job, standing));
+    json["communicators"].push_back(describe(view.job, snapshot, standing));
   const std::vector<Entry>& entries = view.timeline.entries;
   for (size_t index = 0; index < entries.size(); ++index) {
     if (entries[index].stuck || entries.size() - index <= view.options.last.value_or(entries.size()))

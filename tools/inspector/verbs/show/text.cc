@@ -6,7 +6,10 @@
 #include <map>
 #include <utility>
 
+#include "dump/analysis/odd_one.h"
+#include "dump/report/groups.h"
 #include "dump/report/places.h"
+#include "dump/report/variables.h"
 #include "dump/report/words.h"
 #include "tools/inspector/history/ranks.h"
 #include "tools/inspector/terminal/painted_report.h"
@@ -40,8 +43,8 @@ void add_waits(const RankView& view, std::vector<ReportRow>& rows) {
     const bool awaited = std::ranges::binary_search(link.absent, label) && !link.ranks.empty();
     const bool waits = std::ranges::binary_search(link.ranks, label) && !link.absent.empty();
     if ((!awaited && !waits) || shown++ >= kWaitsShown) continue;
-    const std::string operation = fmt::format("{}, communicator {}", operation_name(link.example.operation),
-                                              short_id(membership_of(link.example).id));
+    const std::string operation = fmt::format("{}, {}", operation_name(link.example.operation),
+                                              group_name(membership_of(link.example)));
     if (awaited) rows.push_back({"awaited", fmt::format("by {} in {}", ranks_text(link.ranks), operation)});
     if (waits) rows.push_back({"waits", fmt::format("for {} in {}", ranks_text(link.absent), operation)});
   }
@@ -57,6 +60,10 @@ std::string heading(const RankView& view, const Paint& paint) {
   if (snapshot.driver_version != 0) versions += ", CUDA driver " + cuda_version_text(snapshot.driver_version);
   rows.push_back({"versions", versions});
   rows.push_back({"as of", moment_row(view)});
+  if (const Exception* exception = exception_of(view.report, view.timeline.rank))
+    rows.push_back({"raised", exception_text(*exception)});
+  if (const auto variables = variables_of(view.timeline.rank); !variables.empty())
+    rows.push_back({"at", variables_text(variables)});
   if (view.report.round == snapshot.round || !view.options.latest) add_waits(view, rows);
   std::string_view label = "lacking";
   for (const std::string& gap : gaps_in({&view.timeline, 1}))
@@ -85,7 +92,7 @@ std::string communicators_text(const RankView& view, const Paint& paint) {
     const std::vector<GlobalRank> ranks = member_ranks(view.job, standing.communicator);
     const int64_t unheard = int64_t{member.size} - std::ssize(ranks);
     table.add(
-        {distinct_id(view.job, view.timeline.index, standing.communicator), std::to_string(member.size),
+        {labelled_id(view.job, view.timeline.index, standing.communicator), std::to_string(member.size),
          std::to_string(member.rank), std::string(name(member.state)), std::to_string(standing.called),
          standing.finished ? std::to_string(*standing.finished) : "?", unless_zero(standing.sends),
          unless_zero(standing.receives),

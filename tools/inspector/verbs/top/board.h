@@ -56,6 +56,7 @@ struct RankRow {
 
 struct CommunicatorRow {
   uint64_t id = 0;
+  std::string name;
   int32_t size = 0;
   int32_t heard = 0;
   uint64_t lowest = ~uint64_t{0};  // position

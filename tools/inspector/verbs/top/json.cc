@@ -33,6 +33,7 @@ Json describe(const RankRow& row) {
 
 Json describe(const CommunicatorRow& row) {
   return {{"communicator", full_id(row.id)},
+          {"name", text_or_null(row.name)},
           {"size", row.size},
           {"ranks_heard", row.heard},
           {"lowest_position", row.lowest},

@@ -107,6 +107,7 @@ class Survey {
       standing.rate = rates_.rate(snapshot, member, standing);
       CommunicatorRow& communicator = tallies_[standing.communicator].row;
       communicator.id = standing.communicator;
+      if (communicator.name.empty()) communicator.name = member.name;
       communicator.size = std::max(communicator.size, member.size);
     }
     board_.ranks.push_back(std::move(row));

@@ -11,6 +11,7 @@
 namespace hangtrace::inspector::top {
 namespace {
 
+constexpr size_t kNameWidth = 20;
 constexpr size_t kVerdictLines = 3;
 
 std::string wait_text(Duration waited) { return waited > Duration{} ? duration_text(waited) : "-"; }
@@ -90,7 +91,7 @@ void add_communicators(std::vector<Line>& lines, const Board& board, size_t room
               "<>>>>><<");
   for (const CommunicatorRow& row : std::span(board.communicators).first(shown)) {
     table.add(
-        {short_id(row.id),
+        {short_id(row.id) + (row.name.empty() ? "" : " " + clip(printable(row.name), kNameWidth)),
          row.heard == row.size ? std::to_string(row.size) : fmt::format("{}/{}", row.heard, row.size),
          row.lowest == row.highest ? std::to_string(row.lowest)
                                    : fmt::format("{}-{}", row.lowest, row.highest),

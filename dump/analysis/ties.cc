@@ -1,0 +1,117 @@
+#include "dump/analysis/ties.h"
+
+#include <algorithm>
+#include <set>
+
+#include "dump/analysis/history.h"
+
+namespace hangtrace {
+namespace {
+
+constexpr size_t kParallelRanksAsked = 16;
+constexpr size_t kMostSidesInATie = 8;  // each takes a pass over the job
+
+// Nothing if its members differ in that, or if it is not known of any.
+std::optional<bool> has_just_raised(const Job& job, const Party& party, uint64_t position) {
+  std::set<bool> answers;
+  for (const auto& [rank, channel] : party.members) {
+    const Snapshot& snapshot = job.snapshot_of(rank);
+    if (!snapshot.detail) continue;
+    const History history = history_of(snapshot, channel);
+    const auto is_handling = [&](uint64_t at) {
+      return history.contains(at) && exception_at(snapshot, *history.at(at)) != nullptr;
+    };
+    if (history.contains(position)) answers.insert(is_handling(position) && !is_handling(position - 1));
+  }
+  return answers.size() == 1 ? std::optional(*answers.begin()) : std::nullopt;
+}
+
+bool blame_those_that_raised(const Job& job, Dispute& dispute) {
+  if (dispute.mismatch.position != dispute.mismatch.agreed + 1) return false;
+  std::vector<bool> raised;
+  for (const Party& party : dispute.parties) {
+    const std::optional<bool> answer = has_just_raised(job, party, dispute.mismatch.position);
+    if (!answer) return false;
+    raised.push_back(*answer);
+  }
+  if (std::ranges::count(raised, false) != 1) return false;
+  for (size_t i = 0; i < raised.size(); ++i) dispute.parties[i].blamed = raised[i];
+  return true;
+}
+
+// A rank's role is the communicators that it is in, in order. Its place counts in those where it sends and
+// receives, as a pipeline's stage does.
+struct Role {
+  Role(const Job& job, uint32_t rank) {
+    const Job::Process& process = job.process_of(rank);
+    const Snapshot& snapshot = *process.snapshot;
+    for (uint32_t index = 0; index < process.rank_of.size(); ++index) {
+      if (process.rank_of[index] != rank) continue;
+      const Membership& member = snapshot.memberships[index];
+      const bool is_stage = std::ranges::any_of(snapshot.channels, [&](const Channel& channel) {
+        return channel.membership == index && has_peer(channel.flow);
+      });
+      key = combine(combine(key, hash_bytes(member.name.data(), member.name.size())),
+                    combine(static_cast<uint32_t>(member.size), is_stage ? member.rank + 1 : 0));
+      memberships.push_back(index);
+    }
+  }
+
+  uint64_t key = 0;
+  std::vector<uint32_t> memberships;
+};
+
+// The channels that stand to other ranks of its role as the member's does to it.
+std::vector<Party::Member> parallels_of(const Job& job, const Party::Member& member) {
+  const Role role(job, member.rank);
+  const Channel& channel = job.snapshot_of(member.rank).channels[member.channel];
+  const auto ordinal =
+      static_cast<size_t>(std::ranges::find(role.memberships, channel.membership) - role.memberships.begin());
+  const uint32_t communicator = job.process_of(member.rank).communicator_of[channel.membership];
+  std::vector<Party::Member> found;
+  for (uint32_t rank = 0; rank < job.ranks.size() && found.size() < kParallelRanksAsked; ++rank) {
+    const Role other(job, rank);
+    if (other.key != role.key || ordinal >= other.memberships.size()) continue;
+    const uint32_t membership = other.memberships[ordinal];
+    if (job.process_of(rank).communicator_of[membership] == communicator ||
+        job.snapshot_of(rank).memberships[membership].uncounted)
+      continue;
+    if (const auto index = job.channel({0, rank, membership}, channel.flow, channel.peer))
+      found.push_back({rank, *index});
+  }
+  return found;
+}
+
+// Only a rank whose history was the same up to the dispute has a say, and all that have one must agree.
+void ask_parallel_groups(const Job& job, const CheckpointPool& pool, Dispute& dispute) {
+  std::set<uint64_t> votes;
+  for (const Party& party : dispute.parties) {
+    for (const auto& [rank, channel] : parallels_of(job, party.members.front())) {
+      const Snapshot& snapshot = job.snapshot_of(rank);
+      dispute.mismatch.parallel.push_back(&snapshot);
+      const std::vector<Checkpoint>& recorded = pool.of(snapshot.channels[channel]);
+      const std::vector<Checkpoint> derived = derive_checkpoints(snapshot, channel, recorded);
+      const Digest* before = digest_at(derived.empty() ? recorded : derived, dispute.agreed);
+      const Digest* after = digest_at(derived.empty() ? recorded : derived, dispute.differed);
+      if (before != nullptr && after != nullptr && before->ordered == dispute.common.ordered)
+        votes.insert(after->ordered);
+    }
+  }
+  const auto wins = [&](const Party& party) { return votes == std::set{party.digest.ordered}; };
+  if (const auto winner = std::ranges::find_if(dispute.parties, wins); winner != dispute.parties.end())
+    winner->blamed = false;
+}
+
+}  // namespace
+
+void weigh_other_evidence(const Job& job, const CheckpointPool& pool, Dispute& dispute) {
+  if (!blame_those_that_raised(job, dispute) && dispute.is_tie && dispute.parties.size() <= kMostSidesInATie)
+    ask_parallel_groups(job, pool, dispute);
+  std::vector<Party>& parties = dispute.parties;
+  if (parties[0].blamed && !parties[1].blamed && parties[0].members.size() == parties[1].members.size()) {
+    std::swap(parties[0], parties[1]);
+    std::swap(dispute.mismatch.sides[0], dispute.mismatch.sides[1]);
+  }
+}
+
+}  // namespace hangtrace
