@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "device/cuda_gpu.h"
+#include "device/plugin_gpu.h"
+
 namespace hangtrace::device {
 namespace {
 
@@ -19,7 +22,8 @@ bool has_communicator(const live::View& view, uint64_t ordinal) {
 }  // namespace
 
 Devices::Devices(live::View view, Options options) : view_(view), options_(std::move(options)) {
-  if (options_.marks == Marks::Off) return;
+  loaded_ = options_.marks != Marks::Off;
+  if (!loaded_ || options_.plugin != nullptr) return;
   const std::string lacking = driver_.load();
   loaded_ = lacking.empty();
   int version = 0;
@@ -33,6 +37,7 @@ Devices::Devices(live::View view, Options options) : view_(view), options_(std::
 }
 
 int Devices::current_ordinal() {
+  if (options_.plugin != nullptr) return options_.plugin->current_device().value_or(-1);
   if (!loaded_ || retired_) return -1;
   CUdevice device = -1;
   const CUresult result = driver_.context_device(&device);
@@ -56,7 +61,12 @@ Gpu* Devices::prepare(int ordinal) {
   if (gpu == nullptr || !gpu->context_lives()) {
     if (gpu != nullptr) gpu->retire();
     view_.header().devices[ordinal].fault.set("");
-    gpu = &gpus_.emplace_back(driver_, options_, view_, ordinal);
+    if (options_.plugin != nullptr) {
+      gpus_.push_back(std::make_unique<PluginGpu>(options_, view_, ordinal));
+    } else {
+      gpus_.push_back(std::make_unique<CudaGpu>(driver_, options_, view_, ordinal));
+    }
+    gpu = gpus_.back().get();
     ++count_;
     gpu->start();
     by_ordinal_[ordinal] = gpu;
@@ -108,7 +118,7 @@ void Devices::query_events() noexcept {
       // Events that nobody can query any more prove nothing by not having fired.
       const uint64_t progress = view_.progress(lane->index());
       const uint64_t blind_from = lane->record().blind_from.get();
-      if (!current && lane->record().last_event.get() > progress &&
+      if ((!current || !gpu->answers_queries()) && lane->record().last_event.get() > progress &&
           (blind_from == 0 || blind_from > progress / 2 + 1)) {
         lane->record().blind_from.set(progress / 2 + 1);
       }

@@ -9,7 +9,8 @@
 
 namespace hangtrace::device {
 
-// Thread-safe. What it hands out lives as long as the process. With Marks::Off it never touches CUDA.
+// Thread-safe. What it hands out lives as long as the process. With Marks::Off or a plugin it never touches
+// CUDA.
 class Devices {
  public:
   Devices(live::View view, Options options);
@@ -39,7 +40,7 @@ class Devices {
   std::atomic<bool> retired_{false};
 
   std::mutex setup_mutex_;
-  std::deque<Gpu> gpus_;
+  std::vector<std::unique_ptr<Gpu>> gpus_;
   std::atomic<uint32_t> count_{0};
   std::array<std::atomic<Gpu*>, live::kDevices> by_ordinal_{};
 

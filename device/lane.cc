@@ -28,12 +28,12 @@ bool Lane::close(const Gpu::Current& current, Stream stream, uint64_t sequence,
 
 bool Lane::place(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t value, bool kernel,
                  std::span<const Counted> counted) noexcept {
-  CUevent event = current && !kernel && counted.empty() ? take_event(current) : nullptr;
+  Event event = current && !kernel && counted.empty() ? take_event(current) : nullptr;
   if (event == nullptr) {
     const Mark mark = gpu_.mark(index_, sequence, value);
     const bool placed =
         current && (counted.empty() ? gpu_.launch(current, stream, mark)
-                                    : gpu_.launch(current, stream, mark, counted, value % 2 == 0));
+                                    : gpu_.count(current, stream, mark, counted, value % 2 == 0, false));
     if (!placed) go_blind();
     return placed;
   }
@@ -52,12 +52,15 @@ bool Lane::place(const Gpu::Current& current, Stream stream, uint64_t sequence, 
 }
 
 // The oldest event is free again once the stream is known to be past it.
-CUevent Lane::take_event(const Gpu::Current& current) noexcept {
+Event Lane::take_event(const Gpu::Current& current) noexcept {
   if (!events_) events_.reset(new (std::nothrow) std::array<Pending, kEvents>);
   if (!events_) return nullptr;
   const uint64_t oldest = oldest_.load(std::memory_order_relaxed);
   const uint64_t held = next_.load(std::memory_order_relaxed) - oldest;
   const Pending& front = (*events_)[oldest % kEvents];
+  // With no kernel to take an event's place, it cannot wait for the querying thread.
+  if (held > 1 && !gpu_.has_kernels() && gpu_.has_fired(current, front.event.load(std::memory_order_relaxed)))
+    record().event_progress.raise(front.value.load(std::memory_order_relaxed));
   if (held > 0 && front.value.load(std::memory_order_relaxed) <= view_.progress(index_)) {
     oldest_.store(oldest + 1, std::memory_order_release);
     return front.event.load(std::memory_order_relaxed);

@@ -39,12 +39,12 @@ class Lane {
 
   struct Pending {
     std::atomic<uint64_t> value{0};
-    std::atomic<CUevent> event{nullptr};
+    std::atomic<Event> event{nullptr};
   };
 
   bool place(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t value, bool kernel,
              std::span<const Counted> counted) noexcept;
-  CUevent take_event(const Gpu::Current& current) noexcept;
+  Event take_event(const Gpu::Current& current) noexcept;
 
   Gpu& gpu_;
   live::View view_;

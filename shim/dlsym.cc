@@ -6,6 +6,7 @@
 #include "shim/base/real_dlsym.h"
 #include "shim/mpi/calls.h"
 #include "shim/nccl/lookups.h"
+#include "shim/paddle/lookups.h"
 #include "shim/runtime/runtime.h"
 
 namespace hangtrace {
@@ -25,6 +26,7 @@ extern "C" [[gnu::used, gnu::visibility("hidden")]] HANGTRACE_EARLY Dlsym
 hangtrace_route(void* handle, const char* name) noexcept {
   if (begins(name, "nccl")) return nccl::route(handle, name);
   if (begins(name, "MPI_")) return mpi::route(handle, name);
+  if (begins(name, "InitPlugin")) return paddle::route(handle, name);
   // Python has just loaded an extension.
   if (begins(name, "PyInit_")) wake_if_a_rank();
   return next_dlsym();

@@ -35,6 +35,7 @@ shim = shared_library(
   'dlsym.cc',
   'mpi/calls.cc',
   'nccl/callers.cc', 'nccl/exports.cc', 'nccl/lookups.cc', 'nccl/source.cc', 'nccl/symbols.cc',
+  'paddle/lookups.cc', 'paddle/plugin.cc', 'paddle/wrappers.cc',
   'runtime/assertion.cc', 'runtime/ranks.cc', 'runtime/runtime.cc',
   dependencies: shim_parts,
   gnu_symbol_visibility: 'inlineshidden',

@@ -11,6 +11,7 @@ if meson.is_cross_build()
   subdir_done()
 endif
 subdir('fuzz')
+subdir('paddle_device')
 subdir('property')
 subdir('protocol')
 subdir('probe')

@@ -42,6 +42,7 @@ constexpr auto kCalls = [] {
   row(Call::Gloo, {"Gloo", Flow::Outside});
   row(Call::Mpi, {"MPI", Flow::Outside});
   row(Call::Store, {"c10d store", Flow::Outside});
+  row(Call::PaddleStore, {"Paddle store", Flow::Outside});
   return calls;
 }();
 
@@ -62,6 +63,14 @@ constexpr std::array<Type, 12> kTypes{{{"int8", 1},
                                        {"bfloat16", 2},
                                        {"float8e4m3", 1},
                                        {"float8e5m2", 1}}};
+constexpr std::array<Type, 5> kOtherTypes{
+    {{"bool", 1}, {"int16", 2}, {"uint16", 2}, {"complex64", 8}, {"complex128", 16}}};
+
+// It has no name if it is not known.
+Type type_of(size_t type) noexcept {
+  if (type < kTypes.size()) return kTypes[type];
+  return type - kBool < kOtherTypes.size() ? kOtherTypes[type - kBool] : Type{nullptr, 1};
+}
 
 }  // namespace
 
@@ -71,7 +80,7 @@ const CallTraits& traits(Call call) noexcept {
 }
 
 std::string type_name(uint8_t type) {
-  return type < kTypes.size() ? kTypes[type].name : "type " + std::to_string(type);
+  return type_of(type).name != nullptr ? type_of(type).name : "type " + std::to_string(type);
 }
 
 std::string reduction_name(uint8_t reduction) {
@@ -79,9 +88,7 @@ std::string reduction_name(uint8_t reduction) {
   return reduction < kNames.size() ? kNames[reduction] : "user-defined";
 }
 
-uint64_t bytes(const Arguments& arguments) noexcept {
-  return arguments.count * (arguments.type < kTypes.size() ? kTypes[arguments.type].size : 1);
-}
+uint64_t bytes(const Arguments& arguments) noexcept { return arguments.count * type_of(arguments.type).size; }
 
 uint64_t signature(const Arguments& arguments) noexcept {
   const CallTraits& call = traits(arguments.call);

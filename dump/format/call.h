@@ -42,6 +42,7 @@ enum class Call : uint8_t {
   Gloo = 48,
   Mpi = 49,
   Store = 50,
+  PaddleStore = 51,
   Launcher = 63,  // no call: the origin of the membership that stands for a launcher's job
 };
 
@@ -69,14 +70,20 @@ constexpr uint8_t kUserReduction = 5;
 constexpr uint8_t kUnrecorded = 0xff;
 constexpr int32_t kUnrecordedRoot = INT32_MIN;
 
+// Types that NCCL lacks are numbered from here, well above its own.
+enum OtherType : uint8_t { kBool = 64, kInt16, kUint16, kComplex64, kComplex128 };
+
 struct Arguments {
   uint64_t count = 0;
   int32_t peer = 0;  // the root or the peer, as a rank in the communicator; for a split, the colour
   Call call = Call::Unknown;
-  uint8_t type = 0;  // ncclDataType_t
+  uint8_t type = 0;  // ncclDataType_t, or an OtherType
   uint8_t reduction = 0;
   uint8_t unused = 0;
 };
+
+// What a plugin of Paddle's returned is stored as this plus its C_Status.
+constexpr uint8_t kPluginResults = 16;
 
 struct CallTraits {
   std::string_view name;

@@ -280,6 +280,7 @@ struct Schema<Snapshot> {
     visit(40, value.usual_waits);
     visit(41, value.given_up);
     visit(42, value.free_threads);
+    visit(43, value.device_type);
   }
 };
 

@@ -300,6 +300,7 @@ struct Snapshot {
   std::vector<UsualWait> usual_waits;
   GivenUp given_up;
   std::vector<int32_t> free_threads;  // that drive, and were lately seen to wait for neither a GPU nor a peer
+  std::string device_type;            // as Paddle names it; empty for a GPU
   std::shared_ptr<Detail> detail;
 
   [[nodiscard]] const Membership& membership_of(const Operation& operation) const {

@@ -98,6 +98,10 @@ struct DeviceRecord {
   Word ring;  // the device address of the ring, laid out as Pinned's
 };
 
+struct alignas(8) DeviceType {
+  char name[32];
+};
+
 struct alignas(8) SettingsText {
   char lines[4096];
 };
@@ -140,6 +144,7 @@ struct Header {
   Word launch;      // names its launcher's job, for as long as it is known by that
   Word has_births;  // the arena begins with them
   alignas(64) Word last_id;
+  DeviceType device_type;  // written before the first communicator
 };
 
 struct alignas(64) CommunicatorRecord {

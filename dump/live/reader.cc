@@ -58,6 +58,7 @@ Snapshot describe_process(const Scan& scan) {
                     .terminated = (exited & kTerminated) != 0,
                     .lost = scan.lost,
                     .limits = static_cast<uint32_t>(header.limits.get())};
+  snapshot.device_type = text(peek(header.device_type).name);
   for (int32_t ordinal = 0; ordinal < static_cast<int32_t>(kDevices); ++ordinal) {
     Device device{ordinal, text(header.devices[ordinal].uuid), text(header.devices[ordinal].fault)};
     if (!device.uuid.empty() || !device.fault.empty()) snapshot.devices.push_back(std::move(device));

@@ -17,6 +17,7 @@ struct CodeTrailer {
   };
   uint32_t limits = 0;
   std::vector<Counts> counts;
+  std::string device_type;
 };
 
 template <>
@@ -33,6 +34,7 @@ struct wire::Schema<CodeTrailer> {
   static void fields(auto& value, auto&& visit) {
     visit(1, value.limits);
     visit(2, value.counts);
+    visit(3, value.device_type);
   }
 };
 
@@ -184,7 +186,7 @@ void unpack(std::string_view& bytes, T& value, bool present = true) {
 }
 
 CodeTrailer take_trailer(Snapshot& state) {
-  CodeTrailer trailer{std::exchange(state.limits, 0)};
+  CodeTrailer trailer{std::exchange(state.limits, 0), {}, std::exchange(state.device_type, {})};
   state.last_meetings.clear();
   state.usual_waits.clear();
   state.free_threads.clear();
@@ -205,6 +207,7 @@ CodeTrailer take_trailer(Snapshot& state) {
 
 void apply_trailer(const CodeTrailer& trailer, Snapshot& state) {
   state.limits = trailer.limits;
+  state.device_type = trailer.device_type;
   for (const CodeTrailer::Counts& counts : trailer.counts) {
     if (counts.channel >= state.channels.size()) throw FormatError("corrupt: no such channel");
     state.channels[counts.channel].captures = counts.captures;

@@ -238,8 +238,9 @@ class Excerpt {
                  .partial = whole_.partial,
                  .lost = whole_.lost,
                  .limits = whole_.limits,
-                 .activity = Activity::Opaque};  // a line has no stacks
-  std::map<uint32_t, uint32_t> memberships_;     // from an index in the whole to that in the part
+                 .activity = Activity::Opaque,  // a line has no stacks
+                 .device_type = whole_.device_type};
+  std::map<uint32_t, uint32_t> memberships_;  // from an index in the whole to that in the part
   std::map<uint32_t, uint32_t> channels_;
   std::set<uint32_t> pending_;
   std::set<uint32_t> finished_;

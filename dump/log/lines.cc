@@ -77,9 +77,9 @@ std::string stuck_line(const Snapshot& snapshot, const Operation& wait, bool bus
   }
   const RankOperation at{{.snapshot = &snapshot}, wait};
   const Membership& member = membership_of(at);
-  const char* state = wait.gpu == GpuState::Queued      ? "not reached by its GPU"
-                      : wait.host == HostState::Entered ? "inside NCCL"
-                                                        : "reached by its GPU";
+  const std::string state = wait.gpu == GpuState::Queued      ? "not reached by its " + device_word(snapshot)
+                            : wait.host == HostState::Entered ? "inside NCCL"
+                                                              : "reached by its " + device_word(snapshot);
   const std::string site = site_text(said, wait.site);
   const std::string where = wait.is_outside()
                                 ? ""

@@ -128,8 +128,8 @@ std::string accusation(const Report& report) {
       return fmt::format("{} {} had no heartbeat for {}, and {} needs {}", who, has,
                          duration_text(report.culprits.front().rank.since), stuck, one ? "it" : "them");
     case Cause::GpuBehind:
-      return fmt::format("{} called {}, but {} not reached it", who, needed,
-                         one ? "its GPU has" : "their GPUs have");
+      return fmt::format("{} called {}, but {} {}{} not reached it", who, needed, one ? "its" : "their",
+                         device_word(report), one ? " has" : "s have");
     case Cause::GpuFault:
       return fmt::format("the GPU of {} has faulted, and {} needs it", who, stuck);
     case Cause::Cycle:
@@ -145,7 +145,7 @@ std::string accusation(const Report& report) {
       if (report.mismatch) return dispute_text(report, ranks);
       break;
     case Cause::NoProgress:
-      return fmt::format("every rank's GPU reached {}, and it does not finish", stuck);
+      return fmt::format("every rank's {} reached {}, and it does not finish", device_word(report), stuck);
     case Cause::Victim:
       return fmt::format("{} gave up on its peers, and not all of those have been heard since",
                          ranks_text({&report.others.front().rank.label, 1}));
@@ -226,7 +226,9 @@ std::string what_is_lacking(const Report& report) {
     case Cause::Graphs:
       return "a view of which graphs still exist; destroy them all before the communicator";
     case Cause::Unmarked:
-      return "GPU marks; without them a rank that waits for its GPU cannot be told from one that is late";
+      return fmt::format(
+          "{0} marks; without them a rank that waits for its {0} cannot be told from one that is late",
+          device_word(report));
     case Cause::OrderDiffers:
       return "a view inside NCCL, where one of these operations may wait for the other; give all ranks one "
              "order before "

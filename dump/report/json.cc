@@ -20,6 +20,7 @@ Json describe(const Report& report, const RankInfo& rank) {
             {"pid", nullptr},
             {"gpu", nullptr},
             {"gpu_uuid", nullptr},
+            {"device_type", nullptr},
             {"nccl_version", nullptr},
             {"state", "no-record"},
             {"signal", nullptr},
@@ -34,6 +35,7 @@ Json describe(const Report& report, const RankInfo& rank) {
     json.update({{"host", rank.snapshot->host}, {"pid", rank.snapshot->pid}});
   if (rank.device >= 0) json["gpu"] = rank.device;
   if (const Device* device = device_of(rank)) json["gpu_uuid"] = text_or_null(device->uuid);
+  json["device_type"] = text_or_null(rank.snapshot->device_type);
   json["nccl_version"] = nccl_version_text(rank.snapshot->nccl_version);
   for (const Thread* thread : telling_threads(rank))
     json["threads"].push_back(thread_text(*rank.snapshot->detail, *thread));

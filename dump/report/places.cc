@@ -68,13 +68,13 @@ std::string_view task_of(std::span<const Frame> inner, const std::vector<Frame>&
   return std::ranges::any_of(native, reduces) ? "DDP's reducer" : "";
 }
 
-// The name of the installed package that a file is in, unless that is PyTorch.
+// The name of the installed package that a file is in, unless that is the framework.
 std::string_view trainer_of(const Frame& frame) {
   constexpr std::string_view kPackages = "-packages/";
   const size_t begin = frame.file.rfind(kPackages);
   if (begin == std::string::npos) return {};
   const std::string_view rest = std::string_view(frame.file).substr(begin + kPackages.size());
-  return rest.starts_with("torch/") || rest.find('/') == std::string_view::npos
+  return rest.starts_with("torch/") || rest.starts_with("paddle/") || rest.find('/') == std::string_view::npos
              ? ""
              : rest.substr(0, rest.find('/'));
 }

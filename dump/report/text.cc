@@ -331,7 +331,8 @@ class Writer {
     }
     constexpr size_t kShown = 5;
     const std::vector<Difference> differences = find_differences(report_);
-    if (differences.empty() && !words_for(source_).alike.empty()) row("differs", words_for(source_).alike);
+    if (differences.empty() && !words_for(source_).alike.empty() && device_word(report_) == "GPU")
+      row("differs", words_for(source_).alike);
     for (size_t i = 0; i < std::min(differences.size(), kShown); ++i) {
       std::string text = printable(differences[i].what) + ":";
       for (size_t j = 0; j < std::min(differences[i].values.size(), kSidesShown); ++j) {
@@ -380,7 +381,10 @@ class Writer {
       return std::ranges::any_of(rank.snapshot->channels, &Channel::blind);
     };
     if (std::ranges::any_of(report_.ranks, is_blind)) {
-      row("limits", "no GPU marks: a stalled GPU, a stalled network and graph replays cannot be seen",
+      const std::string device = device_word(report_);
+      row("limits",
+          fmt::format("no {0} marks{1}: a stalled {0}, a stalled network and graph replays cannot be seen",
+                      device, device == "GPU" ? "" : ", as from a plugin without query_event"),
           Kind::Caveat);
     }
     for (const LimitWords& words : kLimits) {
@@ -411,7 +415,7 @@ std::string process_text(const RankInfo& rank, bool job_ended) {
   if (presence.empty()) presence = job_ended ? "alive then" : "alive";
   const Device* device = device_of(rank);
   std::string text = "node " + printable(rank.snapshot->host);
-  if (rank.device >= 0) text += fmt::format(", GPU {}", rank.device);
+  if (rank.device >= 0) text += fmt::format(", {} {}", device_word(*rank.snapshot), rank.device);
   if (device != nullptr && !device->uuid.empty()) text += " (" + printable(device->uuid) + ")";
   text += fmt::format(", pid {}: {}", rank.snapshot->pid, presence);
   if (device != nullptr && !device->fault.empty()) text += ", " + printable(device->fault);

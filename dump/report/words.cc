@@ -84,6 +84,9 @@ std::string result_name(uint8_t result) {
   constexpr std::array kNames{"ncclSuccess",       "ncclUnhandledCudaError", "ncclSystemError",
                               "ncclInternalError", "ncclInvalidArgument",    "ncclInvalidUsage",
                               "ncclRemoteError",   "ncclInProgress",         "ncclTimeout"};
+  constexpr std::array kOfPlugins{"C_SUCCESS", "C_WARNING", "C_FAILED", "C_ERROR", "C_INTERNAL_ERROR"};
+  if (const size_t status = result - size_t{kPluginResults}; status < kOfPlugins.size())
+    return kOfPlugins[status];
   return result < kNames.size() ? kNames[result] : fmt::format("NCCL error {}", result);
 }
 
@@ -186,6 +189,17 @@ std::vector<GlobalRank> ranks_past(const Report& report, Limit limit) {
     if ((rank.snapshot->limits & bit_of(limit)) != 0) ranks.push_back(rank.label);
   }
   return ranks;
+}
+
+std::string device_word(const Snapshot& snapshot) {
+  return snapshot.device_type.empty() ? "GPU" : printable(snapshot.device_type);
+}
+
+// A rank that is still starting has none.
+std::string device_word(const Report& report) {
+  const auto typed = std::ranges::find_if(
+      report.ranks, [](const RankInfo& rank) { return !rank.snapshot->device_type.empty(); });
+  return typed != report.ranks.end() ? device_word(*typed->snapshot) : "GPU";
 }
 
 const Device* device_of(const RankInfo& rank) {

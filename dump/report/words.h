@@ -55,4 +55,8 @@ std::vector<GlobalRank> unheard_ranks(const Report& report);
 
 std::string signal_name(uint32_t signal);
 
+// "GPU", or the type of the device in its place.
+std::string device_word(const Snapshot& snapshot);
+std::string device_word(const Report& report);
+
 }  // namespace hangtrace

@@ -43,14 +43,16 @@ constexpr Result result_of(const Poll& poll, int code) {
 // What the rows of table.h ask for.
 namespace ask {
 
-constexpr Request moves(Call call, size_t count, int type, int reduction, int peer, Handle comm,
-                        void* stream) {
+inline Request moves(Call call, size_t count, int type, int reduction, int peer, Handle comm, void* stream) {
   const auto kept =
       static_cast<uint8_t>(reduction >= 0 && reduction < kUserReduction ? reduction : kUserReduction);
+  // The legacy stream has two handles.
+  constexpr uintptr_t kLegacyStream = 1;
+  if (reinterpret_cast<uintptr_t>(stream) == kLegacyStream) stream = nullptr;
   return {Request::Action::Operation, {count, peer, call, static_cast<uint8_t>(type), kept}, comm, stream};
 }
 
-constexpr Request waits(Call call, Handle comm) { return moves(call, 0, 0, 0, 0, comm, nullptr); }
+inline Request waits(Call call, Handle comm) { return moves(call, 0, 0, 0, 0, comm, nullptr); }
 
 constexpr Request joins(Call call, Handle parent, Handle* created, int size, int rank, const UniqueId* id) {
   return {Request::Action::Create,

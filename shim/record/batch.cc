@@ -37,7 +37,7 @@ void Batch::push(const Arguments& arguments, Communicator& communicator, void* s
     return;
   }
   entries_.push_back({communicator.stands_in ? Arguments{.type = kUnrecorded} : arguments, &communicator,
-                      channel, device::canonical(static_cast<device::Stream>(stream)), site});
+                      channel, static_cast<device::Stream>(stream), site});
   if (in_group) communicator.record->grouped.set(communicator.record->grouped.get() + 1);
 }
 
@@ -139,8 +139,7 @@ bool Batch::can_close(const Bracket& bracket, const Completion& completion) noex
   // NCCL's own thread has launched on its own per-thread stream.
   if (device::is_per_thread(bracket.stream)) return false;
   if (completion.kind == Completion::Kind::NextCall &&
-      (!completion.stream ||
-       device::canonical(static_cast<device::Stream>(*completion.stream)) != bracket.stream))
+      completion.stream != static_cast<void*>(bracket.stream))
     return false;
   // The job may have begun or ended a capture since.
   const Gpu::Current current(*bracket.gpu);
@@ -165,7 +164,7 @@ void Batch::place_marks(bool closing, uint64_t now, const Completion& completion
     bool placed = false;
     if (bracket.lane == nullptr) {
       placed = as_opened && current &&
-               bracket.gpu->launch(current, bracket.stream, {}, counted_, closing, bracket.capturing);
+               bracket.gpu->count(current, bracket.stream, {}, counted_, closing, bracket.capturing);
     } else if (!as_opened) {
       bracket.lane->go_blind();
     } else {

@@ -56,6 +56,9 @@ void note_settings(live::Header& header, std::string_view prefix) {
 
 void describe_library(live::Header& header, const CallSource::Description& library) {
   __atomic_store_n(&header.nccl_version, library.version, __ATOMIC_RELAXED);
+  live::DeviceType type{};
+  copy_text(type.name, library.device_type);
+  live::poke(header.device_type, type);
   note_settings(header, library.settings_prefix);
 }
 

@@ -45,9 +45,12 @@ struct RankVariables {
   std::array<std::string_view, 3> job;  // any of them names it
 };
 
-// Innermost first: torchrun is started by the others, and mpirun by Slurm. PMIx has no variable for the size.
+// Innermost first: Paddle's launcher and torchrun are started by the others, and mpirun by Slurm. Platforms
+// set RANK and PADDLE_TRAINER_ID for whole nodes too. PMIx has no variable for the size.
 constexpr RankVariables kRankVariables[] = {
+    {"PADDLE_GLOBAL_RANK", "PADDLE_GLOBAL_SIZE", {"PADDLE_MASTER"}},
     {"RANK", "WORLD_SIZE", {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"}},
+    {"PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", {"PADDLE_MASTER", "PADDLE_TRAINER_ENDPOINTS"}},
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", {"PMIX_NAMESPACE"}},
     {"PMI_RANK", "PMI_SIZE", {"PMI_KVSNAME", "PMI_JOBID", "SLURM_JOB_ID"}},
     {"PMIX_RANK", "SLURM_STEP_NUM_TASKS", {"PMIX_NAMESPACE"}}};
@@ -123,6 +126,7 @@ std::string find_name(const Environment& environment) {
   if (name.empty() && environment.has("KUBERNETES_SERVICE_HOST")) name = environment.text("JOB_NAME");
   if (name.empty() && environment.text("TORCHELASTIC_RUN_ID") != "none")
     name = environment.text("TORCHELASTIC_RUN_ID");
+  if (name.empty()) name = environment.text("PADDLE_JOB_ID");
   if (name.empty()) name = environment.text("PMIX_NAMESPACE");
   return std::string(name);
 }

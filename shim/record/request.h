@@ -8,6 +8,10 @@
 
 namespace hangtrace {
 
+namespace device {
+struct Plugin;
+}
+
 using Handle = void*;  // the library's name for a communicator
 
 // Which children of a communicator share its resources, and so end when any of the family is aborted.
@@ -20,8 +24,10 @@ struct Sharing {
 struct CallSource {
   struct Description {
     uint32_t version = 0;
-    bool uses_cuda = false;
+    bool has_marks = false;
     std::string_view settings_prefix;  // of the library's variables
+    std::string_view device_type;      // these two if its devices are not CUDA's
+    const device::Plugin* plugin = nullptr;
   };
   struct Place {
     int size = 0;

@@ -19,11 +19,12 @@ constexpr int kAncestorsAsked = 8;
 constexpr size_t kLargestProcFile = 16 << 20;
 constexpr size_t kWordsOfAProgram = 4;  // as in "python -u -m MODULE"
 
-// Those that import PyTorch.
+// Those that import a framework.
 constexpr std::string_view kLaunchers[] = {
     "torchrun",   "torch.distributed.run",     "torch.distributed.launch",
     "accelerate", "accelerate-launch",         "accelerate.commands.launch",
-    "deepspeed",  "deepspeed.launcher.launch", "ft_launcher"};
+    "deepspeed",  "deepspeed.launcher.launch", "ft_launcher",
+    "fleetrun",   "paddle.distributed.launch"};
 
 bool mentions(std::string_view text, std::string_view part) noexcept {
   return text.find(part) != std::string_view::npos;
@@ -32,7 +33,7 @@ bool mentions(std::string_view text, std::string_view part) noexcept {
 bool names_a_framework(std::string_view paths) noexcept {
   const char* preload = std::getenv("LD_PRELOAD");
   return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"libtorch_cpu.so", "libnccl.so", "librccl.so"},
+      std::initializer_list<std::string_view>{"libtorch_cpu.so", "libpaddle.so", "libnccl.so", "librccl.so"},
       [&](std::string_view name) {
         return mentions(paths, name) && (preload == nullptr || !mentions(preload, name));
       });

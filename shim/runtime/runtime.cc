@@ -45,18 +45,18 @@ const Settings& settings() {
 
 Settings settings_for(const CallSource::Description& library) {
   Settings fitted = settings();
-  if (!library.uses_cuda) fitted.marks = Marks::Off;
+  if (!library.has_marks) fitted.marks = Marks::Off;
   return fitted;
 }
 
-device::Options device_options(const Settings& settings) {
+device::Options device_options(const Settings& settings, const device::Plugin* plugin) {
   const char* connections = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
   const auto warn_once = [](const std::string& text) {
     static std::atomic<bool> warned{false};
     if (!warned.exchange(true)) warn(text);
   };
   return {settings.marks, settings.dependent_launch,
-          connections != nullptr && std::strtol(connections, nullptr, 10) < 8, warn_once};
+          connections != nullptr && std::strtol(connections, nullptr, 10) < 8, warn_once, plugin};
 }
 
 // All that a runtime takes from the environment, which a job may change until it creates a communicator.
@@ -80,13 +80,15 @@ struct Runtime {
 
   // What needs the library, or CUDA.
   struct Tracing {
-    Tracing(Runtime& runtime, const CallSource::Description& library)
-        : settings_prefix(library.settings_prefix),
-          devices(runtime.storage.view(), device_options(runtime.settings)),
+    Tracing(Runtime& runtime, const CallSource* calls, const CallSource::Description& library)
+        : source(calls),
+          settings_prefix(library.settings_prefix),
+          devices(runtime.storage.view(), device_options(runtime.settings, library.plugin)),
           records(
               runtime.storage.view(), devices, [&runtime] { runtime.watchdog.wake(); },
               [&runtime] { runtime.watchdog.flush(); }) {}
 
+    const CallSource* source;
     const std::string_view settings_prefix;
     device::Devices devices;
     Records records;
@@ -197,7 +199,7 @@ void start_tracing(const CallSource* source) noexcept try {
   if (runtime == nullptr || runtime->premises != premises_of(fitted))
     runtime = &start_runtime(std::move(fitted), stop_early(runtime) ? read_rank(environ).launch : 0);
   describe_library(runtime->storage.view().header(), *library);
-  Runtime::Tracing& tracing = runtime->tracing.emplace(*runtime, *library);
+  Runtime::Tracing& tracing = runtime->tracing.emplace(*runtime, source, *library);
   const auto drop_recorder = [](void* recorder) {
     this_thread.recorder = nullptr;
     delete static_cast<Recorder*>(recorder);
@@ -240,7 +242,7 @@ Recorder* this_threads_recorder(const Request& request) {
     std::call_once(traced, start_tracing, request.source);
     runtime = switched_off ? nullptr : tracing_runtime();
   }
-  if (runtime == nullptr) return nullptr;
+  if (runtime == nullptr || runtime->tracing->source != request.source) return nullptr;
   if (this_thread.recorder == nullptr) {
     this_thread.recorder =
         new Recorder(runtime->tracing->records, static_cast<uint32_t>(syscall(SYS_gettid)));
@@ -281,7 +283,8 @@ void wake_if_a_rank(bool uses_nccl) noexcept {
 
 TracedCall::TracedCall(const Request& request, const Caller& caller) noexcept : request_(request) {
   ThreadState& thread = this_thread;
-  if (thread.inside) return;
+  const Runtime* runtime = tracing_runtime();
+  if (thread.inside || (runtime != nullptr && runtime->tracing->source != request.source)) return;
   thread.inside = outermost_ = true;
   if (request.action == Action::GroupStart) {
     ++thread.depth;

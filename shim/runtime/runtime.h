@@ -23,7 +23,8 @@ bool is_enabled() noexcept;
 void wake_if_a_rank(bool uses_nccl = false) noexcept;
 
 // Records around one real call. A library may call its own exports, so a thread that is inside one records
-// nothing. It leaves errno alone, and a failure turns tracing off with a warning.
+// nothing. It may also call another library on any thread, so only that of the first communicator is traced.
+// It leaves errno alone, and a failure turns tracing off with a warning.
 class TracedCall {
  public:
   TracedCall(const Request& request, const Caller& caller) noexcept;

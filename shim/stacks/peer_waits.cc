@@ -28,6 +28,9 @@ constexpr std::pair<FramePattern, PeerWait> kPeerWaits[] = {
     {{"_store_based_barrier", "torch/distributed/distributed_c10d.py"}, {Call::Store, Ends::WhenItLeaves}},
     {{"_ZN4c10d8TCPStore"}, {Call::Store}},
     {{"_ZN4c10d9FileStore"}, {Call::Store, Ends::WhenItReads}},
+    {{"_ZN3phi11distributed8TCPStoreC"}, {Call::PaddleStore, Ends::WhenItLeaves}},
+    {{"_ZN3phi11distributed8TCPStore11waitWorkers"}, {Call::PaddleStore, Ends::WhenItLeaves}},
+    {{"_ZN3phi11distributed8TCPStore"}, {Call::PaddleStore}},
     {{"_ZN4c10d4Work4wait"}, {Call::Gloo}},  // NCCL's work has a wait of its own
     {{"_ZN4c10d16ProcessGroupGloo"}, {Call::Gloo}},
     {{"_ZN4gloo"}, {Call::Gloo}},

@@ -21,7 +21,8 @@ def expect_verdict(job: Job, verdict: str, culprits: list[int], unheard: int = 0
 def expect_live_culprits(job: Job, culprits: list[int]) -> None:
     """The first line of the live report opens with exactly these ranks."""
     [named] = re.findall(
-        r"^hangtrace: (?!stuck|idle|resumed)[a-z-]+: (?:the GPU of |rank \d+ is the odd one out: )?ranks? ([\d, -]*\d)",
+        r"^hangtrace: (?!stuck|idle|resumed)[a-z-]+: "
+        r"(?:the GPU of |rank \d+ is the odd one out: )?ranks? ([\d, -]*\d)",
         job.live_text(),
         re.M,
     )

@@ -50,7 +50,7 @@ MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, l
         driver_version, timeout, marks, clock, started, pulse, died, started_wall, round, kept, asked, exited,
         exit_status, signal, out_of_memory, terminated, gone, partial, lost, cut_off, limits, source,
         activity, devices, memberships, channels, pending, sightings, last_meetings, usual_waits, given_up,
-        free_threads, detail)
+        free_threads, device_type, detail)
 
 auto members(Arguments& value) {
   auto& [count, peer, call, type, reduction, padding] = value;

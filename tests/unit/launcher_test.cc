@@ -77,6 +77,16 @@ TEST(Launcher, TakesTheRankFromTheInnermostAndTheNameFromTheScheduler) {
   EXPECT_EQ(under(Variables{"RAY_JOB_ID=02000000"} + srun()).job_name, "ray-02000000");
 }
 
+TEST(Launcher, KnowsPaddlesRanksOnAPlatformThatNumbersItsNodes) {
+  const Variables paddle{"PADDLE_GLOBAL_RANK=9", "PADDLE_GLOBAL_SIZE=16", "PADDLE_MASTER=n1:6170",
+                         "PADDLE_JOB_ID=llm"};
+  EXPECT_THAT(under(paddle + Variables{"RANK=1", "WORLD_SIZE=2"}), says(9, 16, "llm", 0));
+  EXPECT_NE(under(paddle).launch, 0U);
+  const Variables trainer{"PADDLE_TRAINER_ID=1", "PADDLE_TRAINERS_NUM=2"};
+  EXPECT_THAT(under(trainer), says(1, 2, "", 0));
+  EXPECT_THAT(under(torchrun() + trainer), says(25, 32, "tuesday", 2));
+}
+
 TEST(Launcher, GivesMpirunsRanksOneNameOnEveryNodeOfAnAllocation) {
   for (const Variables& node : {sbatch(), srun()}) {
     EXPECT_THAT(under(open_mpi() + node), says(5, 6, "train-81", 0));

@@ -38,7 +38,10 @@ configure() {
 }
 
 # The build that the tests and the linters share.
-configure_for_tests() { configure -Dtests=true -Db_ndebug=false "-Dwerror=${WERROR:-true}" "-Dunity=${UNITY:-on}"; }
+configure_for_tests() {
+  need_paddle
+  configure -Dtests=true -Db_ndebug=false "-Dwerror=${WERROR:-true}" "-Dunity=${UNITY:-on}"
+}
 
 # configure_for_users [MESON_OPTION...]: the build that is installed, shown and measured. It moves build_dir.
 configure_for_users() {

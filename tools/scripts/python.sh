@@ -10,12 +10,15 @@ pins=$root/tools/scripts/pins.txt
 # Only the tools are linked here: python3 stays the user's own, which may be the one that has PyTorch.
 PATH=$deps/bin:$PATH
 
+need_pip() {
+  "$venv/bin/python" -m pip --version &>/dev/null && return
+  need_packages venv
+  quietly exclusively python3 -m venv --clear "$venv" || exit
+}
+
 # pip_install ARGUMENT...
 pip_install() {
-  if ! "$venv/bin/python" -m pip --version &>/dev/null; then
-    need_packages venv
-    quietly exclusively python3 -m venv --clear "$venv" || exit
-  fi
+  need_pip
   quietly exclusively "$venv/bin/python" -m pip install --constraint "$pins" "$@" || exit
 }
 
@@ -45,4 +48,12 @@ need_pytest() {
   done
   say "installing pytest into $deps"
   pip_install pytest pytest-xdist jsonschema
+}
+
+# Paddle's CPU wheel, and all that it imports. The tests' device for it is built with its header.
+need_paddle() {
+  [[ -d $deps/site-packages/paddle ]] && return
+  say "installing paddlepaddle into $deps"
+  pip_install --upgrade --target "$deps/paddle.part" paddlepaddle setuptools
+  mv --no-target-directory "$deps/paddle.part" "$deps/site-packages"
 }

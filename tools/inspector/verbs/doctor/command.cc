@@ -29,9 +29,9 @@ void print_text(std::span<const Check> checks, Status worst, bool ran) {
                check.name, printable(check.text));
   }
   fmt::print("{}\n", worst == Status::Problem ? "A hang would not be reported until each problem is mended."
-                     : ran                    ? "This job is traced."
-                                              : "A job that loads NCCL as a shared library will be traced. "
-                                                "To check one: hangtrace doctor -- COMMAND");
+                     : ran ? "This job is traced."
+                           : "A job that loads NCCL as a shared library, or a Paddle plugin, will be traced. "
+                             "To check one: hangtrace doctor -- COMMAND");
 }
 
 void print_json(std::span<const Check> checks, Status worst) {

@@ -56,11 +56,27 @@ Check check_settings(const Settings& settings) {
                                               : ", and the job is ended")};
 }
 
+Check check_plugins(const fs::path& root) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(root, error)) {
+    if (entry.path().extension() == ".so") names.push_back(entry.path().filename());
+  }
+  if (names.empty())
+    return {"driver", Status::Warning,
+            fmt::format("CUSTOM_DEVICE_ROOT is {}, where Paddle finds no plugin", root.string())};
+  std::ranges::sort(names);
+  return {"driver", Status::Ok,
+          fmt::format("Paddle's custom device: {} in {}", fmt::join(names, ", "), root.string())};
+}
+
 Check check_driver(Marks marks) {
   const auto without_marks = [](const std::string& why) {
     return Check{"driver", Status::Warning, why + ": no GPU marks, so a stalled GPU or network is not found"};
   };
   if (marks == Marks::Off) return without_marks("HANGTRACE_MARKS=off");
+  if (const char* root = std::getenv("CUSTOM_DEVICE_ROOT"); root != nullptr && *root != 0)
+    return check_plugins(root);
   void* driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
   const auto get_version =
       reinterpret_cast<int (*)(int*)>(driver != nullptr ? dlsym(driver, "cuDriverGetVersion") : nullptr);

@@ -26,6 +26,8 @@ struct Seen {
   size_t ranks_expected = 0;
   uint64_t calls = 0;
   std::string fault;
+  std::string device_type;
+  bool marked = false;
 };
 
 // Inside HANGTRACE_DIR if that can be, because other nodes may share it.
@@ -53,6 +55,8 @@ Seen read_dumps(const fs::path& folder) try {
       const Snapshot& latest = evidence.latest(*rank.snapshot);
       if (!processes.insert(latest.instance).second) continue;
       seen.versions.insert(nccl_version_text(latest.nccl_version));
+      if (!latest.device_type.empty()) seen.device_type = latest.device_type;
+      seen.marked = seen.marked || latest.marks != Marks::Off;
       for (const Channel& channel : latest.channels) seen.calls += channel.issued;
     }
   }
@@ -94,6 +98,13 @@ std::string why_unseen(const Loaded& loaded, const Settings& settings) {
   if (std::ranges::none_of(loaded.libraries,
                            [](const std::string& path) { return is_named(path, "libhangtrace.so"); }))
     return "the library was not loaded: the program is static or set-user-ID";
+  if (shared.empty() && std::ranges::any_of(loaded.libraries, [](const std::string& path) {
+        return is_named(path, "libpaddle.so");
+      })) {
+    return "Paddle made no communicator through NCCL or a plugin. Start it with paddle.distributed.launch, "
+           "and look "
+           "for a warning in each rank's log";
+  }
   if (shared.empty()) {
     return "no NCCL was loaded on this machine. If the ranks run elsewhere or lose LD_PRELOAD on the way, "
            "put "
@@ -110,10 +121,16 @@ Check check_calls(const Seen& seen, const Loaded& loaded, const Settings& settin
   if (seen.ranks == 0) return {"nccl", Status::Problem, "no call was seen: " + why_unseen(loaded, settings)};
   const std::vector<std::string> copies = shared_copies(loaded);
   const bool all = seen.ranks >= seen.ranks_expected;
-  return {"nccl", all ? Status::Ok : Status::Warning,
-          fmt::format("NCCL {}{}{}: {} call{} from {} of {} ranks{}", fmt::join(seen.versions, " and "),
-                      copies.empty() ? "" : " at ", fmt::join(copies, " and "), seen.calls,
-                      seen.calls == 1 ? "" : "s", seen.ranks, seen.ranks_expected,
+  const bool lacks_events = !seen.device_type.empty() && !seen.marked;
+  const std::string library =
+      seen.device_type.empty()
+          ? fmt::format("NCCL {}{}{}", fmt::join(seen.versions, " and "), copies.empty() ? "" : " at ",
+                        fmt::join(copies, " and "))
+          : fmt::format("Paddle's device {}{}", seen.device_type,
+                        lacks_events ? ", with no marks, which need its query_event" : "");
+  return {"nccl", all && !lacks_events ? Status::Ok : Status::Warning,
+          fmt::format("{}: {} call{} from {} of {} ranks{}", library, seen.calls, seen.calls == 1 ? "" : "s",
+                      seen.ranks, seen.ranks_expected,
                       all ? "" : "; the others are not traced, or not under this command")};
 }
 

@@ -67,6 +67,8 @@ std::string_view advice(const Report& report) {
       return "Start with where the culprit is, and with its log. The ranks that wait for it are not at "
              "fault.";
     case Verdict::DeviceStall:
+      if (device_word(report) != "GPU")
+        return "Look at the work that the culprit launched just before this call.";
       return "Look at the GPU work that the culprit launched just before this call, and for Xid lines in its "
              "node's kernel log.";
     case Verdict::Unknown:

@@ -57,11 +57,9 @@ class Data {
   explicit Data(const Report& report) : report_(report), map_(make_wait_map(report)) {}
 
   Json make(const Timeline& timeline) && {
-    Json json{{"ranks", ranks()},
-              {"graph", graph()},
-              {"dispute", dispute()},
-              {"stacks", stacks()},
-              {"timeline", rows(timeline)}};
+    Json json{{"ranks", ranks()},   {"device", device_word(report_)},
+              {"graph", graph()},   {"dispute", dispute()},
+              {"stacks", stacks()}, {"timeline", rows(timeline)}};
     json["texts"] = std::move(texts_);
     return json;
   }

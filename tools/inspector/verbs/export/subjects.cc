@@ -84,7 +84,7 @@ std::string_view cause_text(const Culprit& end) {
     case Cause::Silent:
       return "has no heartbeat";
     case Cause::GpuBehind:
-      return "called, but its GPU has not got there";
+      return "called, but its device has not got there";
     case Cause::GpuFault:
       return "has a GPU that faulted";
     case Cause::Cycle:
@@ -106,7 +106,7 @@ std::string_view cause_text(const Culprit& end) {
     case Cause::Graphs:
       return "waits until the communicator's graphs are destroyed";
     case Cause::Unmarked:
-      return "is late or waits for its GPU; no marks tell which";
+      return "is late or waits for its device; no marks tell which";
     case Cause::Victim:
       return "gave up on its peers";
     case Cause::Stale:

@@ -95,8 +95,9 @@ class Mapper {
         box.details.emplace_back("no record: never called NCCL, or cannot be seen from here");
         unheard_box_ = map_.boxes.size();
       } else if (ranks.size() == 1 && first.snapshot->knows().process) {
-        box.details.push_back("node " + printable(first.snapshot->host) +
-                              (first.device >= 0 ? fmt::format(", GPU {}", first.device) : ""));
+        box.details.push_back(
+            "node " + printable(first.snapshot->host) +
+            (first.device >= 0 ? fmt::format(", {} {}", device_word(*first.snapshot), first.device) : ""));
         for (const Thread* thread : telling_threads(first))
           box.details.push_back(thread_text(*first.snapshot->detail, *thread));
       }

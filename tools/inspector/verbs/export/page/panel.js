@@ -12,11 +12,11 @@ function rowsOf(rank) {
   if (rank.host) rows.push(...row("Node", rank.host));
   rows.push(...row("Process", rank.pid > 0 && `${rank.pid}, `, rank.presence));
   if (rank.gpu >= 0) {
-    rows.push(...row("GPU", String(rank.gpu), rank.uuid && html("small", {}, ` ${rank.uuid}`)));
+    rows.push(...row(data.device, String(rank.gpu), rank.uuid && html("small", {}, ` ${rank.uuid}`)));
   }
   for (const { operation, details, waited, whom, queued } of rank.waits) {
     rows.push(...row(queued ? "Queued" : "In", html("b", {}, operation), `, ${details}`));
-    const holdUp = queued && whom === `rank ${rank.number}` ? "its own GPU" : whom;
+    const holdUp = queued && whom === `rank ${rank.number}` ? `its own ${data.device}` : whom;
     if (!queued || rank.waits.length === 1) rows.push(...row("Waited", waited, holdUp && ` for ${holdUp}`));
   }
   for (const group of data.stacks.groups) {

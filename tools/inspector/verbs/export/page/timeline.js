@@ -9,12 +9,12 @@ const CALLS_BEFORE = 12;
 
 const OUTCOMES = {
   returned: "call on the host",
-  finished: "finished on the GPU",
+  finished: `finished on the ${data.device}`,
   untimed: "finished, length not measured",
-  unseen: "not seen on the GPU",
+  unseen: `not seen on the ${data.device}`,
   inside: "still inside NCCL",
   running: "reached, not finished",
-  "not-reached": "not reached by the GPU",
+  "not-reached": `not reached by the ${data.device}`,
   queued: "queued behind another",
   aborted: "aborted",
   failed: "failed",

@@ -1,4 +1,4 @@
-#include "device/gpu.h"
+#include "device/cuda_gpu.h"
 
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -54,18 +54,18 @@ T* device_pointer(CUdeviceptr address) {
 
 }  // namespace
 
-Gpu::Current::Current(Gpu& gpu) noexcept : gpu_(gpu) {
+bool CudaGpu::push_context() noexcept {
   CUcontext current = nullptr;
-  if (!gpu.usable() || !gpu.check(gpu.driver_.context_current(&current), "cuCtxGetCurrent")) return;
-  pushed_ = current != gpu.context_ && gpu.check(gpu.driver_.context_push(gpu.context_), "cuCtxPushCurrent");
+  return check(driver_.context_current(&current), "cuCtxGetCurrent") && current != context_ &&
+         check(driver_.context_push(context_), "cuCtxPushCurrent");
 }
 
-Gpu::Current::~Current() {
+void CudaGpu::pop_context() noexcept {
   CUcontext popped = nullptr;
-  if (pushed_) gpu_.check(gpu_.driver_.context_pop(&popped), "cuCtxPopCurrent");
+  check(driver_.context_pop(&popped), "cuCtxPopCurrent");
 }
 
-bool Gpu::fail(CUresult result, const char* call) noexcept {
+bool CudaGpu::fail(CUresult result, const char* call) noexcept {
   try {
     if (is_fault(result)) view_.header().devices[ordinal_].fault.set(driver_.describe(result));
     if (usable_.exchange(false) && result != CUDA_ERROR_DEINITIALIZED) {
@@ -78,14 +78,14 @@ bool Gpu::fail(CUresult result, const char* call) noexcept {
   return false;
 }
 
-void Gpu::start() {
+void CudaGpu::start() {
   const Relaxed relaxed(*this);
   if (usable() && identify() && set_up()) return;
   if (retained_) driver_.primary_release(*retained_);
 }
 
 // Once it has succeeded nothing is given back, since queued marks and the job's graphs refer to all of it.
-bool Gpu::set_up() {
+bool CudaGpu::set_up() {
   const Current current(*this);
   if (current && load_kernels() && allocate_rings() && pin()) {
     view_.header().devices[ordinal_].ring.set(memory_ + kCounterBytes);
@@ -98,7 +98,7 @@ bool Gpu::set_up() {
 }
 
 // NCCL works in the primary context, and holds it for as long as it has a communicator.
-bool Gpu::identify() {
+bool CudaGpu::identify() {
   CUdevice device = 0;
   CUuuid uuid{};
   if (!check(driver_.device_get(&device, ordinal_), "cuDeviceGet") ||
@@ -124,7 +124,7 @@ bool Gpu::identify() {
 
 // A driver that is older than the toolkit may refuse all that is in the fatbin. It then compiles plain PTX,
 // that for sm_90 if the GPU can run it.
-CUresult Gpu::load_module() {
+CUresult CudaGpu::load_module() {
   const CUresult refusal = driver_.module_load(&module_, hangtrace_fatbin);
   for (const unsigned long long* ptx : {hangtrace_ptx_90, hangtrace_ptx_75}) {
     if (refusal == CUDA_SUCCESS || driver_.module_load(&module_, ptx) == CUDA_SUCCESS) return CUDA_SUCCESS;
@@ -132,7 +132,7 @@ CUresult Gpu::load_module() {
   return refusal;
 }
 
-bool Gpu::load_kernels() {
+bool CudaGpu::load_kernels() {
   int ptx_version = 0;
   const bool loaded =
       check(load_module(), "cuModuleLoadData") &&
@@ -145,7 +145,7 @@ bool Gpu::load_kernels() {
   return loaded;
 }
 
-bool Gpu::allocate_rings() {
+bool CudaGpu::allocate_rings() {
   const size_t size = kCounterBytes + view_.ring_size();
   if (!check(driver_.allocate(&memory_, size), "cuMemAlloc") ||
       !check(driver_.stream_create(&own_stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate") ||
@@ -166,7 +166,7 @@ bool Gpu::allocate_rings() {
 
 // All GPUs write one pinned region. A reset undoes a context's pinning, so each pins a mapping of its own.
 // Where the driver will not pin a file, the region becomes private memory.
-bool Gpu::pin() {
+bool CudaGpu::pin() {
   constexpr unsigned kFlags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
   void* region = &view_.pinned();
   const auto unused = [&] {
@@ -192,7 +192,7 @@ bool Gpu::pin() {
   return mapped;
 }
 
-bool Gpu::context_lives() noexcept {
+bool CudaGpu::context_lives() noexcept {
   if (context_id_ == 0) return true;
   unsigned long long id = 0;
   const CUresult result = driver_.context_id(context_, &id);
@@ -200,7 +200,7 @@ bool Gpu::context_lives() noexcept {
   return !check(result, "cuCtxGetId") || id == context_id_;
 }
 
-Gpu::Capture Gpu::capture(const Current& /*current*/, Stream stream) noexcept {
+Gpu::Capture CudaGpu::capture(const Current& /*current*/, Stream stream) noexcept {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUresult result = driver_.is_capturing(stream, &status);
   // These two are faults of the job's call, which NCCL is about to reject.
@@ -210,7 +210,7 @@ Gpu::Capture Gpu::capture(const Current& /*current*/, Stream stream) noexcept {
   return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? Capture::Yes : Capture::No;
 }
 
-bool Gpu::afford_kernels(uint64_t now) noexcept {
+bool CudaGpu::afford_kernels(uint64_t now) noexcept {
   if (options_.marks == Marks::All) return true;
   const uint64_t until = budget_spent_until_.load(std::memory_order_relaxed);
   if (until >= now + kKernelsInHand * kKernelInterval) return false;
@@ -218,15 +218,15 @@ bool Gpu::afford_kernels(uint64_t now) noexcept {
   return true;
 }
 
-Mark Gpu::mark(uint16_t lane, uint64_t sequence, uint64_t value) const noexcept {
+Mark CudaGpu::mark(uint16_t lane, uint64_t sequence, uint64_t value) const noexcept {
   const size_t entry = 2 * (sequence % view_.slots()) + (value % 2 == 0 ? 1 : 0);
   return {device_pointer<live::RingEntry>(memory_ + kCounterBytes) + entry,
           device_pointer<live::RingEntry>(pinned_ + sizeof(live::Pinned)) + entry,
           device_pointer<uint64_t>(pinned_ + offsetof(live::Pinned, progress)) + lane, sequence, value};
 }
 
-bool Gpu::run(CUfunction kernel, unsigned threads, Stream stream, const void* argument,
-              bool early_start) noexcept {
+bool CudaGpu::run(CUfunction kernel, unsigned threads, Stream stream, const void* argument,
+                  bool early_start) noexcept {
   CUlaunchAttribute early{};
   early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
   early.value.programmaticStreamSerializationAllowed = 1;
@@ -237,38 +237,38 @@ bool Gpu::run(CUfunction kernel, unsigned threads, Stream stream, const void* ar
   return result != CUDA_ERROR_STREAM_CAPTURE_INVALIDATED && check(result, "cuLaunchKernelEx");
 }
 
-bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark) noexcept {
+bool CudaGpu::launch(const Current& /*current*/, Stream stream, const Mark& mark) noexcept {
   return run(mark_kernel_, 1, stream, &mark, true);
 }
 
-bool Gpu::launch(const Current& /*current*/, Stream stream, const Mark& mark,
-                 std::span<const Counted> operations, bool closing, bool captured) noexcept {
+bool CudaGpu::count(const Current& /*current*/, Stream stream, const Mark& mark,
+                    std::span<const Counted> operations, bool closing, bool captured) noexcept {
   uint16_t earlier = 0;
   for (size_t begin = 0; begin < operations.size(); begin += kCountedPerKernel) {
     const auto size = static_cast<unsigned>(std::min<size_t>(kCountedPerKernel, operations.size() - begin));
     const bool last = begin + size == operations.size();
-    Count count{last ? mark : Mark{},
-                device_pointer<Counter>(memory_),
-                device_pointer<live::Track>(pinned_ + offsetof(live::Pinned, tracks)),
-                closing,
-                last,
-                {}};
+    Count work{last ? mark : Mark{},
+               device_pointer<Counter>(memory_),
+               device_pointer<live::Track>(pinned_ + offsetof(live::Pinned, tracks)),
+               closing,
+               last,
+               {}};
     for (unsigned i = 0, first = 0; i < size; ++i) {
       const bool continues = begin + i > 0 && operations[begin + i].track == operations[begin + i - 1].track;
       earlier = continues ? earlier + 1 : 0;
       if (!continues) first = i;
-      count.operations[i] = operations[begin + i];
-      count.operations[i].earlier = earlier;
-      ++count.operations[first].run;
+      work.operations[i] = operations[begin + i];
+      work.operations[i].earlier = earlier;
+      ++work.operations[first].run;
     }
     // An opening reads the digest that the kernel before it writes.
-    if (!run(count_kernel_, size, stream, &count, !captured && (closing || begin == 0))) return false;
+    if (!run(count_kernel_, size, stream, &work, !captured && (closing || begin == 0))) return false;
   }
   return true;
 }
 
-CUevent Gpu::new_event(const Current& /*current*/) noexcept {
-  CUevent event = nullptr;
+Event CudaGpu::new_event(const Current& /*current*/) noexcept {
+  Event event = nullptr;
   if (events_.load(std::memory_order_relaxed) >= kMaxEvents) return nullptr;
   ++events_;
   const Relaxed relaxed(*this);
@@ -276,16 +276,16 @@ CUevent Gpu::new_event(const Current& /*current*/) noexcept {
                                                                                                    : nullptr;
 }
 
-bool Gpu::record(const Current& /*current*/, CUevent event, Stream stream) noexcept {
+bool CudaGpu::record(const Current& /*current*/, Event event, Stream stream) noexcept {
   return check(driver_.event_record(event, stream), "cuEventRecord");
 }
 
-bool Gpu::has_fired(const Current& /*current*/, CUevent event) noexcept {
+bool CudaGpu::has_fired(const Current& /*current*/, Event event) noexcept {
   const CUresult result = driver_.event_query(event);
   return result != CUDA_ERROR_NOT_READY && check(result, "cuEventQuery");
 }
 
-void Gpu::probe(const Current& /*current*/) noexcept try {
+void CudaGpu::probe(const Current& /*current*/) noexcept try {
   const CUresult result = driver_.stream_query(own_stream_);
   if (is_fault(result)) fail(result, "cuStreamQuery");
   // The marks do not depend on this call, so they stay on.
