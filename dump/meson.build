@@ -49,7 +49,7 @@ foreach name, sources : {
     'format/borrow.cc', 'format/call.cc', 'format/codec.cc', 'format/frames.cc', 'format/names.cc', 'format/summary.cc',
   ],
   'live': ['live/file.cc', 'live/mailbox.cc', 'live/reader.cc', 'live/scan.cc', 'live/sites.cc', 'live/tracks.cc'],
-  'log': ['log/code.cc', 'log/excerpt.cc', 'log/lines.cc', 'log/scanner.cc'],
+  'log': ['log/code.cc', 'log/excerpt.cc', 'log/lines.cc', 'log/plain_text.cc', 'log/scanner.cc'],
   'protocol': [
     'protocol/countdown.cc', 'protocol/findings.cc', 'protocol/notice.cc', 'protocol/protocol.cc',
     'protocol/reporter.cc', 'protocol/reporter_abort.cc', 'protocol/reporter_episodes.cc', 'protocol/roster.cc',

@@ -45,7 +45,7 @@ def test_a_cycle_would_be_seen(tmp_path):
         ("shim.*", "tools|tests"),
         ("shim/(base|record|runtime|stacks|watchdog)", "shim/(mpi|nccl|paddle)"),
         ("tools/inspector.*", "device|shim|tests|tools/(?!inspector)"),
-        ("tools/inspector/(flight_recorder|history|input|terminal)", "tools/inspector/verbs"),
+        ("tools/inspector/(flight_recorder|history|input|printed|terminal)", "tools/inspector/verbs"),
         ("tools/inspector/verbs/.*", "tools/inspector/verbs/"),
     ],
 )

@@ -274,6 +274,7 @@ Verdict verdict_of(Cause cause) {
       return Verdict::Unresponsive;
     case Cause::GpuBehind:
     case Cause::GpuFault:
+    case Cause::Overtaken:
       return Verdict::DeviceStall;
     case Cause::Cycle:
     case Cause::OppositeOrder:

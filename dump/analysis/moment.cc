@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <set>
 
 #include "dump/analysis/alignment.h"
 #include "dump/analysis/deaths.h"
@@ -29,6 +30,16 @@ bool involves(const Report& report, const std::vector<Culprit>& ranks) {
          });
 }
 
+void doubt_unseen_waits(Report& report) {
+  std::set<GlobalRank> waiting;
+  for (const RankOperation& wait : report.waits) waiting.insert(wait.rank.label);
+  const bool outnumbered = report.verdict == Verdict::Missing && report.culprits.size() > waiting.size();
+  if (!outnumbered && report.verdict != Verdict::Healthy) return;
+  report.verdict = Verdict::Unknown;
+  report.cause = outnumbered ? Cause::Outnumbered : Cause::NoWaitSeen;
+  report.others = std::exchange(report.culprits, {});
+}
+
 // Each `follow` function gives the part of a report that the wait graph decides, or nothing.
 class Judge {
  public:
@@ -51,6 +62,7 @@ class Judge {
     report.ranks.reserve(job_.ranks.size());
     for (const uint32_t rank : job_.by_label) report.ranks.push_back(job_.info(rank));
     explain_shortfall(report);
+    if (!report.knows(&Knowledge::all_waits)) doubt_unseen_waits(report);
     report.ranks_expected = job_.ranks_expected;
     report.round = round_;
     report.ended = job_.ended;

@@ -68,6 +68,7 @@ enum class Cause : uint8_t {
   Silent,
   GpuBehind,
   GpuFault,
+  Overtaken,  // its group has finished collectives that, by its own account, it has not
   Cycle,
   OppositeOrder,  // of communicators in a group that NCCL launches in turn
   Disagrees,
@@ -85,6 +86,8 @@ enum class Cause : uint8_t {
   Stale,         // the job is not known to have ended, and its heartbeats stopped long ago
   Outrun,        // the last heartbeat of a rank that is waited for may be older than the wait
   Terminated,    // hangtrace ended the job, and the dumps do not show the wait that it was ended for
+  NoWaitSeen,    // by a source that does not see them all
+  Outnumbered,   // nor does this one, and more ranks seem to be late than are seen to wait
 };
 
 struct Culprit {

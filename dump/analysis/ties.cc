@@ -39,8 +39,9 @@ bool blame_those_that_raised(const Job& job, Dispute& dispute) {
   return true;
 }
 
-// A rank's role is the communicators that it is in, in order. Its place counts in those where it sends and
-// receives, as a pipeline's stage does.
+// A rank's role is the communicators that it is in, in order. Its place counts in those where it mostly sends
+// and receives, as a pipeline's stage does. A tensor-parallel group sends too, but only to scatter its
+// weights.
 struct Role {
   Role(const Job& job, uint32_t rank) {
     const Job::Process& process = job.process_of(rank);
@@ -48,9 +49,13 @@ struct Role {
     for (uint32_t index = 0; index < process.rank_of.size(); ++index) {
       if (process.rank_of[index] != rank) continue;
       const Membership& member = snapshot.memberships[index];
-      const bool is_stage = std::ranges::any_of(snapshot.channels, [&](const Channel& channel) {
-        return channel.membership == index && has_peer(channel.flow);
-      });
+      uint64_t transfers = 0;
+      uint64_t collectives = 0;
+      for (const Channel& channel : snapshot.channels) {
+        if (channel.membership == index && channel.flow <= Flow::Recv)
+          (has_peer(channel.flow) ? transfers : collectives) += channel.issued;
+      }
+      const bool is_stage = transfers > collectives;
       key = combine(combine(key, hash_bytes(member.name.data(), member.name.size())),
                     combine(static_cast<uint32_t>(member.size), is_stage ? member.rank + 1 : 0));
       memberships.push_back(index);
@@ -82,9 +87,11 @@ std::vector<Party::Member> parallels_of(const Job& job, const Party::Member& mem
   return found;
 }
 
-// Only a rank whose history was the same up to the dispute has a say, and all that have one must agree.
+// Only a rank whose history was the same up to the dispute has a say, and all that have one must agree. They
+// must also outnumber the ranks that have passed the dispute and whose dumps do not show how.
 void ask_parallel_groups(const Job& job, const CheckpointPool& pool, Dispute& dispute) {
   std::set<uint64_t> votes;
+  int lead = 0;
   for (const Party& party : dispute.parties) {
     for (const auto& [rank, channel] : parallels_of(job, party.members.front())) {
       const Snapshot& snapshot = job.snapshot_of(rank);
@@ -93,11 +100,15 @@ void ask_parallel_groups(const Job& job, const CheckpointPool& pool, Dispute& di
       const std::vector<Checkpoint> derived = derive_checkpoints(snapshot, channel, recorded);
       const Digest* before = digest_at(derived.empty() ? recorded : derived, dispute.agreed);
       const Digest* after = digest_at(derived.empty() ? recorded : derived, dispute.differed);
-      if (before != nullptr && after != nullptr && before->ordered == dispute.common.ordered)
+      if (before == nullptr || after == nullptr) {
+        if (snapshot.channels[channel].issued >= dispute.differed) --lead;
+      } else if (before->ordered == dispute.common.ordered) {
         votes.insert(after->ordered);
+        ++lead;
+      }
     }
   }
-  const auto wins = [&](const Party& party) { return votes == std::set{party.digest.ordered}; };
+  const auto wins = [&](const Party& party) { return lead > 0 && votes == std::set{party.digest.ordered}; };
   if (const auto winner = std::ranges::find_if(dispute.parties, wins); winner != dispute.parties.end())
     winner->blamed = false;
 }

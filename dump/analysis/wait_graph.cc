@@ -156,12 +156,41 @@ WaitGraph::Edges WaitGraph::earlier_gpu_work(const Launch& launch, uint32_t rank
   return edges;
 }
 
+// With no marks, that is what a GPU that has stopped or faulted looks like. A broken link may leave one rank
+// in a collective that the others finish, but not let them finish the next as well.
+bool WaitGraph::is_overtaken(uint32_t rank) {
+  const Snapshot& snapshot = job_.snapshot_of(rank);
+  if (snapshot.knows().gpu_progress) return false;
+  return std::ranges::any_of(launches_.of_rank(rank), [&](uint32_t index) {
+    const Launch& launch = launches_[index];
+    const Operation& first = *launch.operations.front();
+    const Call call = first.arguments.call;
+    if (launch.queued || (call != Call::AllReduce && call != Call::AllGather && call != Call::ReduceScatter))
+      return false;
+    const Meeting& meeting = launches_.meeting(launch, first);
+    const auto [known, added] = passed_to_.try_emplace(&meeting, 0);
+    if (added) {
+      std::vector<uint64_t> finished;
+      for (const Attendee& attendee : meeting.attendees)
+        finished.push_back(attendee.arrival == Arrival::Finished && attendee.channel != nullptr
+                               ? attendee.channel->finished
+                               : 0);
+      std::ranges::sort(finished);
+      known->second = finished[finished.size() / 2];
+    }
+    // A rank that has not even called those left its record earlier than they did.
+    return known->second > first.position && known->second <= snapshot.channels[first.channel].issued;
+  });
+}
+
 void WaitGraph::expand_launch(Node& node) {
   const Launch& launch = launches_[node.launch];
   // A rank that had been waiting for a while when it went was only waiting.
   const auto cause = casualty(launch.rank);
   if (cause && (!launch.settled || cause == Cause::GpuFault) && !launch.failed) {
     node.edges = {end_node(*cause, launch.rank)};
+  } else if (is_overtaken(launch.rank)) {
+    node.edges = {end_node(Cause::Overtaken, launch.rank)};
   } else if (launch.queued) {
     expand_queued(node);
   } else if (launch.teardown) {

@@ -69,6 +69,7 @@ class WaitGraph {
 
   [[nodiscard]] std::optional<Cause> casualty(uint32_t rank) const;
   [[nodiscard]] std::optional<Cause> casualty(const Job::Member& member) const;
+  bool is_overtaken(uint32_t rank);
   bool waits_for_a_quiet_rank(const Launch& launch);
   Edges earlier_gpu_work(const Launch& launch, uint32_t rank);
 
@@ -78,6 +79,8 @@ class WaitGraph {
   std::vector<uint32_t> launch_nodes_, host_nodes_, absence_nodes_, together_nodes_;
   std::unordered_map<uint64_t, uint32_t> end_nodes_;
   std::unordered_map<const Meeting*, bool> quiet_;
+  std::unordered_map<const Meeting*, uint64_t>
+      passed_to_;  // the position that half of its members have finished
 };
 
 }  // namespace hangtrace

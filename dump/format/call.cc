@@ -63,8 +63,8 @@ constexpr std::array<Type, 12> kTypes{{{"int8", 1},
                                        {"bfloat16", 2},
                                        {"float8e4m3", 1},
                                        {"float8e5m2", 1}}};
-constexpr std::array<Type, 5> kOtherTypes{
-    {{"bool", 1}, {"int16", 2}, {"uint16", 2}, {"complex64", 8}, {"complex128", 16}}};
+constexpr std::array<Type, 6> kOtherTypes{
+    {{"bool", 1}, {"int16", 2}, {"uint16", 2}, {"complex64", 8}, {"complex128", 16}, {"unknown", 1}}};
 
 // It has no name if it is not known.
 Type type_of(size_t type) noexcept {

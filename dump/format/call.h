@@ -70,8 +70,9 @@ constexpr uint8_t kUserReduction = 5;
 constexpr uint8_t kUnrecorded = 0xff;
 constexpr int32_t kUnrecordedRoot = INT32_MIN;
 
-// Types that NCCL lacks are numbered from here, well above its own.
-enum OtherType : uint8_t { kBool = 64, kInt16, kUint16, kComplex64, kComplex128 };
+// Types that NCCL lacks are numbered from here, well above its own. The last is a type that is not known, of
+// which the count is.
+enum OtherType : uint8_t { kBool = 64, kInt16, kUint16, kComplex64, kComplex128, kElements };
 
 struct Arguments {
   uint64_t count = 0;

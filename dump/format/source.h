@@ -8,8 +8,8 @@
 
 namespace hangtrace {
 
-// One bit each, as a dump has a field for each. The highest that is set counts.
-enum class Source : uint8_t { Library = 0, LogLine = 1, FlightRecorder = 2 };
+// One bit each, as a dump has a field for each of the first three. The highest that is set counts.
+enum class Source : uint8_t { Library = 0, LogLine = 1, FlightRecorder = 2, TorchLog = 4, Ras = 8 };
 
 // The defaults are what the library knows. What a source lacks is unknown, never absent.
 struct Knowledge {
@@ -24,7 +24,12 @@ struct Knowledge {
   bool creation = true;      // waits to create a communicator
   bool arguments = true;     // all of each call, so that a digest is the sum over the history
   bool gpu_progress = true;  // from marks; otherwise only whether an operation has finished, which is certain
+  bool all_waits =
+      true;  // otherwise a rank that seems idle may be waiting, and a job that seems well may be stuck
 };
+
+inline constexpr Knowledge kOnlyPositions{false, false, false, false, false, false,
+                                          false, false, false, false, false};
 
 inline constexpr Knowledge kKnowledge[] = {
     {},
@@ -36,6 +41,8 @@ inline constexpr Knowledge kKnowledge[] = {
      .creation = false,
      .arguments = false,
      .gpu_progress = false},
+    kOnlyPositions,
+    kOnlyPositions,
 };
 
 // Its row in a table of sources.

@@ -1,7 +1,6 @@
 #include "dump/log/scanner.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "dump/format/codec.h"
 #include "dump/format/summary.h"
@@ -12,41 +11,14 @@ namespace hangtrace {
 namespace {
 
 constexpr size_t kNone = std::string_view::npos;
-constexpr char kEscape = '\x1b';
 constexpr size_t kMaxProcessText = 128;
 constexpr size_t kMaxUnread = size_t{1} << 18;
-
-size_t search_from(std::string_view text, std::string_view wanted, size_t from) {
-  const void* found = memmem(text.data() + from, text.size() - from, wanted.data(), wanted.size());
-  return found != nullptr ? static_cast<size_t>(static_cast<const char*>(found) - text.data()) : kNone;
-}
 
 }  // namespace
 
 void LogScanner::feed(std::string_view bytes) {
-  append_plain(bytes);
+  plain_.append(bytes, text_);
   if (text_.size() >= 2 * kMaxCodeSize) scan(false);
-}
-
-// Drops colour codes, and NUL bytes, which also turns the ASCII in UTF-16 into plain ASCII.
-void LogScanner::append_plain(std::string_view bytes) {
-  if (escape_ == Escape::None && bytes.find('\0') == kNone && bytes.find(kEscape) == kNone) {
-    text_ += bytes;
-    return;
-  }
-  for (const char byte : bytes) {
-    if (byte == '\0') continue;
-    if (byte == kEscape) {
-      escape_ = Escape::Begun;
-    } else if (escape_ == Escape::Begun && byte == '[') {
-      escape_ = Escape::Sequence;
-    } else if (escape_ == Escape::Sequence && byte >= ' ' && byte <= '~') {
-      if (byte >= '@') escape_ = Escape::None;
-    } else {
-      escape_ = Escape::None;
-      text_ += byte;
-    }
-  }
 }
 
 // What starts near the end waits for the rest of it.

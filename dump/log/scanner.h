@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "dump/format/snapshot.h"
+#include "dump/log/plain_text.h"
 
 namespace hangtrace {
 
@@ -27,15 +28,12 @@ class LogScanner {
   Log finish() &&;
 
  private:
-  enum class Escape : uint8_t { None, Begun, Sequence };
-
-  void append_plain(std::string_view bytes);
   void scan(bool at_end);
   void read_words(std::string_view text);
   void read_code(std::string_view text);
 
   std::string text_;  // not yet scanned
-  Escape escape_ = Escape::None;
+  PlainText plain_;
   size_t words_ = 0;
   size_t codes_ = 0;
   size_t read_ = 0;

@@ -105,7 +105,17 @@ std::string accusation(const Report& report) {
     return fmt::format("{} vanished, and the job has not carried on without {}", who, one ? "it" : "them");
   if (report.chain.empty() && cause == Cause::Exited)
     return fmt::format("{} exited with an error, and the job was ended", who);
+  if (!report.knows(&Knowledge::ages) && (cause == Cause::Gone || cause == Cause::Silent))
+    return fmt::format("{} {}", who,
+                       cause == Cause::Gone ? "vanished"
+                       : one                ? "does not answer"
+                                            : "do not answer");
   switch (cause) {
+    case Cause::Overtaken:
+      return fmt::format("{} {} not finished collectives that {} peers have finished", who, has,
+                         one ? "its" : "their");
+    case Cause::NoWaitSeen:
+      return "no wait shows, which does not mean that there is none";
     case Cause::NotCalled:
       if (!report.chain.empty() && report.chain.back().example.operation.is_outside())
         return fmt::format("{} {} not come to {}", who, has, stuck);

@@ -31,7 +31,7 @@ Json describe(const Report& report, const RankInfo& rank) {
             {"exception", exception_json(exception_of(report, rank))}};
   if (rank.snapshot == nullptr) return json;
 
-  if (rank.snapshot->knows().process)
+  if (rank.snapshot->knows().process || rank.snapshot->pid != 0)
     json.update({{"host", rank.snapshot->host}, {"pid", rank.snapshot->pid}});
   if (rank.device >= 0) json["gpu"] = rank.device;
   if (const Device* device = device_of(rank)) json["gpu_uuid"] = text_or_null(device->uuid);
@@ -139,6 +139,7 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
   json["longest_wait"] = chosen.lull ? describe(*chosen.lull) : Json();
   json["unanswered"] = chosen.unanswered;
   json["lacking"] = text_or_null(what_is_lacking(chosen));
+  json["source"] = words_for(source_of(chosen)).name;
   json["flight_recorder"] = source_of(chosen) == Source::FlightRecorder;
   for (const Report& job : jobs) json["jobs"].push_back(overview(job));
   for (const std::string& input : skipped) json["skipped"].push_back(input);

@@ -119,7 +119,8 @@ std::string library_text(const Detail& detail, const Stack& stack) {
       stack.python.begin(),
       std::ranges::find_if(stack.python, [&](const Frame& frame) { return is_users(detail, frame); }));
   std::vector<std::string> parts{std::string(task_of(inner, stack.native))};
-  if (std::ranges::any_of(inner, waits_for_backward)) parts.emplace_back("backward");
+  if (std::ranges::any_of(inner, waits_for_backward))
+    parts.emplace_back(parts[0].empty() ? "in backward" : "backward");
   // How far the package that the user called has come.
   std::string_view trainer;
   const Frame* deepest = nullptr;

@@ -1,12 +1,15 @@
 // What reports and verbs say of each source of evidence.
 #pragma once
 
+#include <array>
+
 #include "dump/analysis/report.h"
 
 namespace hangtrace {
 
 // An empty phrase stands for the usual one.
 struct SourceWords {
+  std::string_view name;             // in the JSON
   std::string_view record = "dump";  // what one rank leaves
   std::string_view moment;           // which of a process's records it is
   std::string_view alive;            // of a rank that was running then
@@ -20,6 +23,8 @@ struct SourceWords {
   std::string_view timing = "HANGTRACE_MARKS=all";  // the setting that times every launch
   // The evidence that would have decided an `unknown`. Empty where it is the same as for dumps.
   std::string (*lacking)(const Report&) = nullptr;
+  // Of another tool's evidence: what it is, and what it cannot tell.
+  std::array<std::string_view, 2> caveats;
 };
 
 const SourceWords& words_for(Source source) noexcept;

@@ -272,6 +272,10 @@ class Writer {
         culprit_is_in_it = culprit_is_in_it || only_waits;
         continue;
       }
+      // That its position is not known says nothing against it.
+      if (other.cause == Cause::Uncounted &&
+          (!report_.culprits.empty() || !report_.knows(&Knowledge::all_waits)))
+        continue;
       if (report_.mismatch && !only_waits && ends.empty()) write_rank(other.rank);
       (only_waits ? cycle : ends).push_back(other.rank.label);
     }
@@ -359,7 +363,7 @@ class Writer {
                       on_host(traits(given_up.call).flow) ? "" : fmt::format(" #{}", given_up.position),
                       duration_text(given_up.waited)));
     }
-    if (report_.early != Early::No) {
+    if (report_.early != Early::No && report_.verdict != Verdict::Mismatch) {
       const char* why = report_.early == Early::GivenUp  ? "the job gave the wait up"
                         : report_.early == Early::Killed ? "the job was ended in an unusually long wait"
                                                          : "the wait is unusually long, and may yet end";
@@ -410,8 +414,8 @@ std::string first_line(const Report& report) {
 
 std::string process_text(const RankInfo& rank, bool job_ended) {
   std::string presence(words_for(rank.snapshot->source).alive);
-  if (!rank.snapshot->knows().process) return presence;
   if (rank.presence != Presence::Running) presence = absence_text(rank);
+  if (!rank.snapshot->knows().process && rank.snapshot->pid == 0) return presence;
   if (presence.empty()) presence = job_ended ? "alive then" : "alive";
   const Device* device = device_of(rank);
   std::string text = "node " + printable(rank.snapshot->host);

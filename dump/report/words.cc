@@ -119,7 +119,7 @@ std::string operation_name(const Operation& operation) {
   if (call.flow == Flow::Outside) return fmt::format("the {} call", call.name);
   std::string text(call.name);
   if (operation.position != 0 && !on_host(call.flow)) text += fmt::format(" #{}", operation.position);
-  if (has_peer(call.flow)) {
+  if (has_peer(call.flow) && operation.arguments.peer != kUnrecordedRoot) {
     text += fmt::format(" {} peer {}", call.flow == Flow::Send ? "to" : "from", operation.arguments.peer);
   }
   return text;
@@ -129,7 +129,9 @@ std::string arguments_text(const Arguments& arguments) {
   const CallTraits& call = traits(arguments.call);
   if (call.flow > Flow::Recv || arguments.call == Call::Unknown) return {};
   if (arguments.type == kUnrecorded) return {};
-  std::string text = fmt::format("{} x {}", arguments.count, type_name(arguments.type));
+  std::string text = arguments.type == kElements
+                         ? counted(arguments.count, "element")
+                         : fmt::format("{} x {}", arguments.count, type_name(arguments.type));
   if (call.reduces && arguments.reduction != kUnrecorded) text += ", " + reduction_name(arguments.reduction);
   if (call.rooted && arguments.peer != kUnrecordedRoot) text += fmt::format(", root {}", arguments.peer);
   return text;

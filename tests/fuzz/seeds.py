@@ -5,9 +5,12 @@ Inputs that have shown a fault are kept in found/TARGET.
 
 import base64
 import gzip
+import lzma
 import re
+import shutil
 import struct
 import sys
+import tempfile
 from pathlib import Path
 
 TESTS = Path(__file__).parents[1]
@@ -45,6 +48,20 @@ def traces():
         yield DIVIDER.join(file.read_bytes() for file in sorted(folder.iterdir()))
 
 
+def printed():
+    for folder in TESTS.glob("recorded/printed/*"):
+        yield DIVIDER.join(file.read_bytes() for file in sorted(folder.glob("*.log")))
+        yield from (file.read_bytes() for file in folder.glob("ras*"))
+
+
+def archives():
+    log = TESTS / "scenarios/missing.log"
+    yield from (compress(log.read_bytes()) for compress in (gzip.compress, lzma.compress))
+    with tempfile.TemporaryDirectory() as folder:
+        for form in "tar", "gztar", "zip":
+            yield Path(shutil.make_archive(f"{folder}/seed", form, log.parent, log.name)).read_bytes()
+
+
 def variables():
     yield DIVIDER.join(
         b"""HANGTRACE_TIMEOUT=1.5m HANGTRACE_ENTRIES=64 HANGTRACE_MARKS=all HANGTRACE_ON_HANG=abort
@@ -62,11 +79,13 @@ def code():
 
 
 TARGETS = {
+    "archive": archives,
     "code": code,
     "dump": dumps,
     "live": live_files,
     "log": logs,
     "flight_recorder": traces,
+    "printed": printed,
     "settings": variables,
 }
 

@@ -42,13 +42,14 @@ def train():
 
 
 def every_call():
-    own, parts = paddle.to_tensor([RANK + 1.0, 0.5]), []
-    dist.all_gather(parts, own)
+    own, parts = paddle.to_tensor([RANK + 1.0, 0.5]), paddle.zeros([4])
+    dist.stream.all_gather(parts, own)
+    paddle.device.synchronize()
     dist.reduce(own.clone(), 1, dist.ReduceOp.MAX)
     dist.broadcast(paddle.to_tensor([True, False]), 1)
     dist.reduce_scatter(own, [own.clone(), own.clone()])
     (dist.recv if RANK else dist.send)(paddle.to_tensor([1, 2, 3], "int16"), 1 - RANK)
-    print("gathered", [part.tolist() for part in parts], "scattered", own.tolist())
+    print("gathered", parts.tolist(), "scattered", own.tolist())
     print("all-to-all", toy.toy_has_all_to_all() & 1)
 
 

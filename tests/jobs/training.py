@@ -93,9 +93,17 @@ def learn(shards):
     engine([(unshard, shards), (all_reduce, shards, 16), (unshard, shards), (all_reduce, shards, 16)])
 
 
+def scatter_weights(comm):
+    """As DTensor does. These sends do not make a pipeline of the group."""
+    call = nccl.ncclRecv if RANK % 2 else nccl.ncclSend
+    check(call(memory, ctypes.c_size_t(4), FLOAT32, 1 - RANK % 2, comm, None))
+
+
 def sharded(world):
     shards = new_group(world, RANK % 2, "mesh_shards", b"17")
     tensors = new_group(world, RANK // 2, "undefined")
+    compiled(tensors)
+    scatter_weights(tensors)
     wait_at("start")
     for step in range(6):
         for _ in range(2):

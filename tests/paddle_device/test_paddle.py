@@ -109,7 +109,7 @@ def test_training_has_the_same_losses_and_no_report(paddle_job):
 
 def test_each_call_is_recorded_once_with_paddles_types_although_the_plugin_calls_nccl(paddle_job):
     job = paddle_job("every_call", 2, "uses_nccl")
-    assert printed(job, "gathered") == ["gathered [[1.0, 0.5], [2.0, 0.5]] scattered [3.0, 1.0]"] * 2
+    assert printed(job, "gathered") == ["gathered [1.0, 0.5, 2.0, 0.5] scattered [3.0, 1.0]"] * 2
     assert printed(job, "all-to-all") == ["all-to-all 0"] * 2
     calls = history(job, 1)
     assert len({each["communicator"] for each in calls}) == 1

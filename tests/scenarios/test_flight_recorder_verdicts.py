@@ -255,3 +255,29 @@ def test_gloo_entries_are_finished_once_retired(verdict, state, group, expected)
         rank.groups["1"] = [0, 1, 2]
         rank.call(state=state, group=group)
     assert verdict(ranks) == expected
+
+
+def only_active(ranks):
+    for rank in ranks:
+        rank.entries = [entry for entry in rank.entries if not entry["retired"]]
+    return ranks
+
+
+@pytest.mark.parametrize("keep", [list, only_active])
+@pytest.mark.parametrize(("behind", "answer"), [(2, ("device-stall", [1])), (1, UNKNOWN)])
+def test_a_rank_that_has_not_finished_what_the_others_have_has_stalled(verdict, keep, behind, answer):
+    """A broken link may leave one rank in a single collective."""
+    ranks = world(4)
+    for rank in ranks:
+        for _ in range(behind):
+            rank.call(state="stuck" if rank.rank == 1 else "done")
+        rank.call(state="stuck")
+    assert verdict(keep(ranks)) == answer
+
+
+def test_dumps_of_unfinished_entries_are_not_told_to_raise_the_buffer(report):
+    ranks = world(2)
+    for rank in ranks:
+        for state in "done", "stuck":
+            rank.transfer(("recv" if rank.rank else "send", 1 - rank.rank), state=state)
+    assert report(only_active(ranks))["lacking"].endswith("these dumps hold only unfinished entries")

@@ -238,6 +238,7 @@ FORMS = {
         "\x1b[36m(Worker pid=7, ip=10.0.0.1)\x1b[0m {}\x1b[32m [repeated 2x across cluster]\x1b[0m\n"
     ),
     "crlf": each_line("{}\r\n"),
+    "cr": each_line("{}\r"),
     "progress bar": each_line("\r 40%|████      | 4/10 [00:01<00:02]{}\n\r 50%|█████"),
     "run together": each_line("{}"),
     "highlighted": lambda log: re.sub(r"\d+|hangtrace", "\x1b[01;31m\x1b[K\\g<0>\x1b[m\x1b[K", log).encode(),

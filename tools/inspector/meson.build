@@ -1,4 +1,5 @@
 cxx.has_header('elfutils/libdwfl.h', required: true)
+cxx.has_header('archive.h', required: true)
 zlib = cxx.find_library('z', static: true)
 
 page = custom_target(
@@ -24,9 +25,14 @@ foreach name, sources : {
   ],
   'history': ['history/choice.cc', 'history/json.cc', 'history/ranks.cc', 'history/timeline.cc'],
   'input': [
-    'input/asking.cc', 'input/elfutils.cc', 'input/evidence.cc', 'input/file_origin.cc', 'input/findings.cc',
-    'input/flight_recorder_reader.cc', 'input/job_facts.cc', 'input/log_reader.cc', 'input/readers.cc',
-    'input/store_origin.cc', 'input/symbols.cc',
+    'input/archive_reader.cc', 'input/asking.cc', 'input/elfutils.cc', 'input/evidence.cc', 'input/file_origin.cc',
+    'input/findings.cc', 'input/flight_recorder_reader.cc', 'input/foreign.cc', 'input/gzip_reader.cc',
+    'input/job_facts.cc', 'input/log_reader.cc', 'input/readers.cc', 'input/store_origin.cc', 'input/symbols.cc',
+    'input/unpacking.cc',
+  ],
+  'printed': [
+    'printed/accounts.cc', 'printed/ras_jobs.cc', 'printed/ras_json.cc', 'printed/ras_text.cc', 'printed/scanner.cc',
+    'printed/text.cc', 'printed/torch_attempts.cc', 'printed/torch_jobs.cc', 'printed/torch_lines.cc',
   ],
   'terminal': [
     'terminal/painted_report.cc', 'terminal/progress.cc', 'terminal/table.cc', 'terminal/terminal.cc',
@@ -62,7 +68,7 @@ foreach name, sources : {
   light = name in ['history', 'terminal', 'verbs_diff', 'verbs_doctor', 'verbs_export', 'verbs_show']
   options = light ? ['optimization=1'] : []
   # Optimising a sanitizer's checks takes longer than its tests run. The fuzzer does need the speed.
-  if sanitized and name != 'flight_recorder'
+  if sanitized and name not in ['flight_recorder', 'printed']
     options = ['optimization=0']
   endif
   inspector_libraries += static_library(name, sources, dependencies: dump, override_options: options)

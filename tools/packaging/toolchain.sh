@@ -18,6 +18,7 @@ borrow_from_this_machine() {
     [[ -n $path ]] || die "the compiler cannot find $header"
     ln -sfn "$(dirname "$path")" "$toolchain/include/"
   done
+  ln -sf "$(header_path archive.h)" "$(header_path archive_entry.h)" "$toolchain/include/"
   ln -sf "$("${compiler[@]}" -print-file-name=libhiredis.a)" "$toolchain/lib/"
 }
 

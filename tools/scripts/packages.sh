@@ -20,12 +20,14 @@ product  libssl-dev          has_archive libssl.a openssl/ssl.h
 product  libunwind-dev       has_header libunwind.h
 product  libdw-dev           has_header elfutils/libdwfl.h
 product  libelf-dev          has_header libelf.h
+product  libarchive-dev      has_header archive.h
 product  zlib1g-dev          has_archive libz.a zlib.h
 test     libgtest-dev        has_module gtest gtest/gtest.h
 test     libgmock-dev        has_module gmock gmock/gmock.h
 test     librapidcheck-dev   has_archive librapidcheck.a rapidcheck.h
 test     libbenchmark-dev    has_module benchmark benchmark/benchmark.h
 cluster  redis-server        has_program redis-server
+cluster  zstd                has_program zstd
 cluster  openssl             has_program openssl
 cluster  iproute2            has_program ip
 cluster  libfaketime         has_archive faketime/libfaketime.so.1

@@ -70,7 +70,8 @@ Converted convert(Rank& rank, int32_t size, uint64_t job) {
                                  .size = member->communicator->size,
                                  .rank = member->place,
                                  .state = MemberState::Ready,
-                                 .uncounted = member->work.uncounted || rank.outdated});
+                                 .uncounted = member->work.uncounted || rank.outdated,
+                                 .name = member->communicator->description});
     for (auto& [key, side] : member->channels) add_channel(key.first, key.second, side, result);
     member->channels.clear();
     member->work = {};

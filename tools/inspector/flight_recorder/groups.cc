@@ -124,7 +124,8 @@ Communicator& Groups::add(const Group& group, const RankList& listed) {
   const std::string name = full_name(group);
   const uint64_t key = combine(hash_bytes(name.data(), name.size()), listed.key);
   const auto count = static_cast<int32_t>(listed.content->size());
-  const auto [entry, added] = communicators.try_emplace(key, Communicator{name, key, count});
+  const auto [entry, added] =
+      communicators.try_emplace(key, Communicator{name, key, count, group.description});
   Communicator& communicator = entry->second;
   for (int32_t place = 0; added && place < count; ++place) {
     const auto rank = ranks.find((*listed.content)[place]);

@@ -42,6 +42,7 @@ struct Communicator {
   std::string name;
   uint64_t key = 0;  // tells groups of one name apart
   int32_t size = 0;
+  std::string description;
   std::map<int32_t, Member> members;  // by place, of the ranks that have a dump
 };
 

@@ -23,6 +23,7 @@ constexpr int64_t kMaxNumber = int64_t{1} << 62;
 constexpr size_t kMaxEntries = size_t{1} << 18;
 constexpr size_t kMaxFrames = 256;
 constexpr size_t kMaxText = 1024;
+constexpr size_t kMaxDescription = 128;
 
 [[noreturn]] void corrupt(std::string_view key) {
   throw FormatError(fmt::format("corrupt: a Flight Recorder dump with a bad or no {}", key));
@@ -174,7 +175,9 @@ class Reader {
     std::string_view text = text_in(config, "ranks");
     spend(text.size());
     Group& group = trace_.groups[group_named(name, false)];
-    group.is_default = config["desc"].text == "default_pg";
+    const std::string_view description = config["desc"].text.substr(0, kMaxDescription);
+    group.is_default = description == "default_pg";
+    if (!group.is_default && description != "undefined") group.description = description;
     const uint64_t key = hash_text(text);
     std::vector<int32_t> ranks;
     while (const std::optional<int64_t> rank = take_number(text, "[, ")) {
@@ -265,6 +268,7 @@ bool is_trace(std::string_view start) noexcept {
   // The first key decides, because a log of JSON lines may quote anything.
   const std::string_view key = start.substr(quote + 1, start.find('"', quote + 1) - quote - 1);
   if (key == "version") return start.find("\"pg_config\"") != std::string_view::npos;
+  if (start.find("\"communicators_count\"") != std::string_view::npos) return false;  // from ncclras
   return key == "comm_lib_version" || key == "entries" || key.starts_with("pg_") ||
          key == "nccl_comm_state" || key == "nccl_version";
 }

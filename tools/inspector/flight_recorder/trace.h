@@ -34,6 +34,7 @@ struct Group {
   bool is_default = false;
   Shared<std::vector<int32_t>> ranks;  // global, by place; null if the dump does not list them
   std::optional<Status> status;        // known only for a group that has entries
+  std::string description;             // if the user gave one
 };
 
 enum class State : uint8_t { Scheduled, Started, Completed };

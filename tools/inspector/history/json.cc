@@ -21,7 +21,7 @@ Json entry_json(const Snapshot& snapshot, const Entry& entry) {
 }
 
 std::string_view moment(const Snapshot& snapshot) {
-  return snapshot.source == Source::LogLine ? "log" : snapshot.round != 0 ? "report" : "latest";
+  return !snapshot.knows().history ? "log" : snapshot.round != 0 ? "report" : "latest";
 }
 
 Json overview(const Report& report) {

@@ -7,8 +7,6 @@
 #include <ranges>
 #include <unordered_set>
 
-#include <fmt/format.h>
-
 #include "dump/analysis/analyze.h"
 #include "dump/analysis/grouping.h"
 #include "dump/analysis/outdated.h"
@@ -16,7 +14,7 @@
 #include "dump/format/periods.h"
 #include "dump/store/address.h"
 #include "tools/inspector/input/file_origin.h"
-#include "tools/inspector/input/readers.h"
+#include "tools/inspector/input/foreign.h"
 #include "tools/inspector/input/store_origin.h"
 #include "tools/inspector/terminal/progress.h"
 #include "tools/inspector/terminal/refusal.h"
@@ -53,7 +51,8 @@ void Evidence::add(std::unique_ptr<Origin> origin) {
   from.read(all, Want::State, [&](size_t dump, Reading reading) {
     progress.advance();
     if (!reading.problem.empty()) skipped_.push_back(from.name(dump) + ": " + reading.problem);
-    if (reading.together != nullptr) together_[reading.together].push_back(from.name(dump));
+    std::ranges::move(reading.skipped, std::back_inserter(skipped_));
+    foreign_.add(std::move(reading.foreign));
     lost_a_wait_ = lost_a_wait_ || reading.lost_a_wait;
     for (Snapshot& snapshot : reading.snapshots) {
       retime(snapshot);
@@ -93,14 +92,17 @@ void Evidence::find_lenders() {
 
 void Evidence::finish_reading(const std::string& where) {
   // A job that has both would be counted twice, and hangtrace's own evidence says more.
-  for (auto& [reader, paths] : std::exchange(together_, {})) {
-    if (held_.empty()) {
-      add(reader->read_together(std::move(paths), skipped_));
-      continue;
-    }
-    for (const std::string& path : paths)
+  Foreign foreign = std::exchange(foreign_, {});
+  if (!held_.empty()) {
+    for (const Foreign::Trace& trace : foreign.traces)
+      skipped_.push_back(trace.path +
+                         ": not a hangtrace dump; Flight Recorder dumps are read only where there is none");
+    if (!foreign.logs.empty())
       skipped_.push_back(
-          fmt::format("{}: not a hangtrace dump; {} are read only where there is none", path, reader->name));
+          foreign.logs.front().first +
+          ": the verdict rests on hangtrace's own evidence, and not on what other tools printed");
+  } else if (std::unique_ptr<Origin> origin = read_foreign(std::move(foreign), skipped_)) {
+    add(std::move(origin));
   }
   if (held_.empty()) {
     if (skipped_.empty() && store::is_url(where))

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <memory>
 #include <set>
 #include <span>
@@ -79,7 +78,7 @@ class Evidence {
   CheckpointPool pool_;
   std::unordered_map<uint64_t, const Snapshot*> latest_;  // by instance; filled on first use
   std::vector<std::string> skipped_;
-  std::map<const Reader*, std::vector<std::string>> together_;  // the paths that are left to each
+  Foreign foreign_;
   bool lost_a_wait_ = false;
   std::optional<Duration> timeout_;
   Occasion occasion_{std::chrono::system_clock::now().time_since_epoch()};  // reading may take long

@@ -9,7 +9,8 @@
 #include <unordered_set>
 
 #include "tools/inspector/flight_recorder/conversion.h"
-#include "tools/inspector/input/readers.h"
+#include "tools/inspector/input/foreign.h"
+#include "tools/inspector/input/unpacking.h"
 #include "tools/inspector/terminal/progress.h"
 
 namespace hangtrace::inspector {
@@ -33,7 +34,10 @@ std::string read_bytes(const std::string& path, size_t limit) {
 // A dump does not hold its rank. PyTorch puts it at the end of the name.
 void read_name(File& file) {
   std::error_code ignored;
-  const fs::path path = fs::absolute(file.path, ignored).lexically_normal();
+  fs::path path = fs::absolute(file.path, ignored).lexically_normal();
+  for (const char* compressed : {".gz", ".xz", ".zst", ".bz2"}) {
+    if (path.extension() == compressed) path.replace_extension();
+  }
   const std::string extension = path.extension();
   const bool typed = extension == ".json" || extension == ".pkl" || extension == ".pickle";
   const std::string name = typed ? path.stem() : path.filename();
@@ -121,19 +125,37 @@ class Traces : public Origin {
   std::vector<Converted> converted_;
 };
 
-std::unique_ptr<Origin> read_trace_files(std::vector<std::string> paths, std::vector<std::string>& skipped) {
-  std::ranges::sort(paths);
-  paths.erase(std::ranges::unique(paths).begin(), paths.end());
+Reading leave_for_later(InputFile& file, Want /*want*/) {
+  Foreign::Trace trace{file.path};
+  if (!file.regular) {
+    std::string& bytes = trace.bytes.emplace();
+    file.read_all([&](std::string_view piece) {
+      file.unpacking->hold(piece.size());
+      check_size((bytes += piece).size());
+    });
+  }
+  Reading reading;
+  reading.foreign.traces.push_back(std::move(trace));
+  return reading;
+}
+
+}  // namespace
+
+std::unique_ptr<Origin> read_traces(std::vector<Foreign::Trace> paths, std::vector<std::string>& skipped) {
+  std::ranges::sort(paths, {}, &Foreign::Trace::path);
+  paths.erase(std::ranges::unique(paths, {}, &Foreign::Trace::path).begin(), paths.end());
   std::vector<File> files;
   Pool<std::vector<int32_t>> ranks;
   Pool<Stack> sites;
   Progress progress("reading Flight Recorder dumps", paths.size());
-  for (const std::string& path : paths) {
+  for (auto& [path, bytes] : paths) {
     progress.advance();
     try {
       std::error_code error;
-      if (const uintmax_t size = fs::file_size(path, error); !error) check_size(size);
-      File file{.path = path, .content = {.trace = parse_trace(read_bytes(path, kMaxFileSize + 1))}};
+      if (const uintmax_t size = fs::file_size(path, error); !error && !bytes) check_size(size);
+      File file{.path = path,
+                .content = {.trace = parse_trace(bytes ? std::exchange(*bytes, {})
+                                                       : read_bytes(path, kMaxFileSize + 1))}};
       read_name(file);
       check_rank(file.content);
       for (Group& group : file.content.trace.groups) ranks.share(group.ranks);
@@ -148,11 +170,8 @@ std::unique_ptr<Origin> read_trace_files(std::vector<std::string> paths, std::ve
   return traces;
 }
 
-}  // namespace
-
 constexpr Reader kFlightRecorderReader{
-    .name = "Flight Recorder dumps",
-    .owns = [](const InputFile& file) { return file.regular && is_trace(file.start); },
-    .read_together = read_trace_files};
+    [](const InputFile& file) { return (file.regular || file.depth != 0) && is_trace(file.start); },
+    leave_for_later};
 
 }  // namespace hangtrace::inspector

@@ -6,18 +6,33 @@
 #include <string>
 
 #include "dump/format/codec.h"
+#include "tools/inspector/printed/scanner.h"
 
 namespace hangtrace::inspector {
 
-struct Reader;
+// What other tools have left. One rank's means little without its peers', so it is judged together.
+struct Foreign {
+  struct Trace {
+    std::string path;
+    std::optional<std::string> bytes;  // if they cannot be read from there
+  };
+  std::vector<Trace> traces;                                   // Flight Recorder's
+  std::vector<std::pair<std::string, printed::Extract>> logs;  // by path
+
+  void add(Foreign more) {
+    std::ranges::move(more.traces, std::back_inserter(traces));
+    std::ranges::move(more.logs, std::back_inserter(logs));
+  }
+};
 
 struct Reading {
   std::vector<Snapshot> snapshots;
-  std::string problem;               // what could not be read, for a user; empty if a dump has merely gone
-  bool live = false;                 // it is from a live file
-  bool complete = false;             // reading it again would add nothing
-  bool lost_a_wait = false;          // part of the problem is a wait that is now not known
-  const Reader* together = nullptr;  // the file is left to this reader, with the others of its kind
+  std::string problem;       // what could not be read, for a user; empty if a dump has merely gone
+  bool live = false;         // it is from a live file
+  bool complete = false;     // reading it again would add nothing
+  bool lost_a_wait = false;  // part of the problem is a wait that is now not known
+  Foreign foreign;
+  std::vector<std::string> skipped;  // "PATH: why" for the files inside it
 
   static Reading of(Snapshot snapshot, bool live = false) {
     Reading reading{.live = live};

@@ -5,31 +5,39 @@
 
 namespace hangtrace::inspector {
 
+class Unpacking;
+
 struct InputFile {
+  // Fills some of the buffer with the next bytes and says how many, 0 at the end. Throws FormatError.
+  using More = std::function<size_t(std::span<char>)>;
+
   std::string path;
-  Descriptor descriptor;
-  std::string start;  // the first bytes, which have been read from it; none of a stream's
+  More more;
+  Descriptor descriptor{-1};  // none if it is inside another file
+  std::string start;          // the first bytes, which have been taken from `more`
   bool regular = false;
-  bool stream = false;  // it can be read only once
+  bool stream = false;             // it comes from a pipe
+  Unpacking* unpacking = nullptr;  // if it is inside another file
+  size_t depth = 0;                // inside how many
+
+  // Passes on the bytes in pieces, from the start.
+  void read_all(const std::function<void(std::string_view)>& take) const;
 };
 
-// It has one of the two ways to read. All three functions may block as the file system does.
+// Both functions run on any thread, and may block as the file system does.
 struct Reader {
-  std::string_view name;  // of its files, for a user
   bool (*owns)(const InputFile& file);
-  // For a file that stands by itself. Runs on any thread, and throws FormatError.
-  Reading (*read)(InputFile& file, Want want) = nullptr;
-  // For files that mean little without each other, and that are read only where there is no other evidence.
-  // Adds "PATH: why" to `skipped` for each that it cannot use.
-  std::unique_ptr<Origin> (*read_together)(std::vector<std::string> paths,
-                                           std::vector<std::string>& skipped) = nullptr;
+  Reading (*read)(InputFile& file, Want want);  // throws FormatError
 };
 
+extern const Reader kArchiveReader;
 extern const Reader kFlightRecorderReader;
+extern const Reader kGzipReader;
 extern const Reader kLogReader;
 
-// Hands the file to the first reader that owns it. Safe from any thread.
+// These hand the file to the first reader that owns it. Only the second throws, and then FormatError.
 Reading read_input(const std::string& path, Want want);
+Reading read_input(InputFile file, Want want);
 
 // Whether it is a pipe, or "-" for standard input.
 bool is_stream(const std::string& path);

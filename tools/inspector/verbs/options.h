@@ -11,7 +11,8 @@ namespace hangtrace::inspector {
 
 inline void add_paths(CLI::App& verb, std::vector<std::string>& paths) {
   verb.add_option("path", paths,
-                  "Dumps, logs, folders of them, redis://HOST:PORT, or - for a log on standard input")
+                  "Dumps, logs, output of ncclras, folders or archives of them, redis://HOST:PORT, or - for "
+                  "a log on standard input")
       ->required();
 }
 

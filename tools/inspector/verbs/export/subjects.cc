@@ -87,6 +87,11 @@ std::string_view cause_text(const Culprit& end) {
       return "called, but its device has not got there";
     case Cause::GpuFault:
       return "has a GPU that faulted";
+    case Cause::Overtaken:
+      return "has not finished what its peers have";
+    case Cause::NoWaitSeen:
+    case Cause::Outnumbered:
+      return "may be late, or wait unseen";
     case Cause::Cycle:
       return "waits in a cycle";
     case Cause::OppositeOrder:
