@@ -171,6 +171,7 @@ bool WaitGraph::is_overtaken(uint32_t rank) {
     const auto [known, added] = passed_to_.try_emplace(&meeting, 0);
     if (added) {
       std::vector<uint64_t> finished;
+      finished.reserve(meeting.attendees.size());
       for (const Attendee& attendee : meeting.attendees)
         finished.push_back(attendee.arrival == Arrival::Finished && attendee.channel != nullptr
                                ? attendee.channel->finished

@@ -281,7 +281,7 @@ def group_names() -> None:
         "def inner(call, group_desc): return (lambda: call() + b'' * len(group_desc))()"
     )
     torch = define(source, "/venv/site-packages/torch/distributed/distributed_c10d.py")
-    expect_equal(torch["new_group"](without_gil.probe_group_desc, "экспертs"), "экспертs".encode())
+    expect_equal(torch["new_group"](without_gil.probe_group_desc, "эксперты"), "эксперты".encode())
     expect_equal(torch["inner"](without_gil.probe_group_desc, "in a cell"), b"in a cell")
     expect_equal(torch["new_group"](without_gil.probe_group_desc, None), b"")
     expect_equal(define(source, "train.py")["new_group"](without_gil.probe_group_desc, "the user's"), b"")

@@ -4,10 +4,9 @@ import contextlib
 import ctypes
 import os
 import queue
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from through_ctypes import FLOAT32, RANK, SUM, check, cuda, join, nccl, use_gpu, wait_at
+from through_ctypes import FLOAT32, RANK, check, cuda, join, nccl, use_gpu, wait_at
 
 FAULT = os.environ["FAULT"]
 IS_CULPRIT = str(RANK) in os.environ["CULPRIT"].split(",")

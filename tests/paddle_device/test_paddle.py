@@ -185,7 +185,8 @@ def test_only_paddle_is_given_another_function_than_the_plugins(build, settings)
     script = """if True:
         import ctypes, os
         toy = ctypes.CDLL(os.environ["CUSTOM_DEVICE_ROOT"] + "/libtoy.so")
-        print(ctypes.cast(toy.InitPlugin, ctypes.c_void_p).value - ctypes.cast(toy.toy_stall, ctypes.c_void_p).value)"""
+        address = lambda function: ctypes.cast(function, ctypes.c_void_p).value
+        print(address(toy.InitPlugin) - address(toy.toy_stall))"""
     distances = {
         subprocess.check_output(
             [sys.executable, "-c", script], env={**clean_environment(), **settings, "LD_PRELOAD": preload}

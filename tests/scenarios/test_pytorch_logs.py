@@ -45,7 +45,8 @@ def timeout(
     work = (
         f"WorkNCCL(SeqNum={position}, OpType={call}, NumelIn={count}, NumelOut={count}, Timeout(ms)=600000)"
     )
-    lines = f"{start} [Rank {place}] Watchdog caught collective operation timeout: {work} ran for 600029 milliseconds before timing out.\n"
+    lines = f"{start} [Rank {place}] Watchdog caught collective operation timeout: {work}"
+    lines += " ran for 600029 milliseconds before timing out.\n"
     if release in STATUSES:
         prefix = GROUPS[release].format(id=group, name="tensor" if group else "default_pg", place=place)
         status = STATUSES[release].format(
@@ -61,16 +62,18 @@ def idle(rank, enqueued=6, completed=None, *, second=601, release="2.11"):
         if release == "2.4"
         else "a dump signal due to a collective timeout from  rank 0"
     )
+    prefix = GROUPS[release].format(id=0, name="default_pg", place=rank)
     return (
-        f"{head(rank, second, release)} {GROUPS[release].format(id=0, name='default_pg', place=rank)} Received {signal}. "
-        f"Last enqueued NCCL work: {enqueued}, last completed NCCL work: {completed or enqueued}.This is most likely\n"
+        f"{head(rank, second, release)} {prefix} Received {signal}. Last enqueued NCCL work: {enqueued}, "
+        f"last completed NCCL work: {completed or enqueued}.This is most likely\n"
     )
 
 
 def error(rank, second=600):
     return (
-        f"{head(rank, second, '2.11')} [Rank {rank}] Collective WorkNCCL(SeqNum=7, OpType=ALLREDUCE, NumelIn=64, NumelOut=64) "
-        "raised the following async exception: NCCL error: remote process exited or there was a network error\n"
+        f"{head(rank, second, '2.11')} [Rank {rank}] Collective "
+        "WorkNCCL(SeqNum=7, OpType=ALLREDUCE, NumelIn=64, NumelOut=64) raised the following async exception: "
+        "NCCL error: remote process exited or there was a network error\n"
     )
 
 

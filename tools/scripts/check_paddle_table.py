@@ -22,7 +22,8 @@ PREAMBLE = """
 using namespace hangtrace;
 using namespace hangtrace::paddle;
 #define AT(name) (offsetof(C_DeviceInterface, name) / sizeof(void*))
-constexpr auto* layout = std::ranges::find(kLayouts, sizeof(C_DeviceInterface) / sizeof(void*), &Layout::words);
+constexpr size_t kWords = sizeof(C_DeviceInterface) / sizeof(void*);
+constexpr auto* layout = std::ranges::find(kLayouts, kWords, &Layout::words);
 static_assert(layout != std::end(kLayouts), "no layout has the table's size");
 template <class T> constexpr size_t kPassed = std::is_pointer_v<T> ? 0 : sizeof(T);
 template <class... A, class... B> constexpr bool alike(C_Status (*)(A...), int (*)(B...)) {
@@ -62,7 +63,8 @@ def faults_of(folder: Path) -> list[str]:
     faults = (re.findall(r"error: (.*)", done.stderr) or [done.stderr]) if done.returncode else []
     declared, wrapped = set(re.findall(r"\(\*(xccl_\w+)\)", header)), set(re.findall(r"X\((\w+),", table))
     print(
-        f"{folder.name}: {len(declared)} calls, {len(declared & wrapped)} wrapped, {len(declared & UNWRAPPED)} ignored"
+        f"{folder.name}: {len(declared)} calls, {len(declared & wrapped)} wrapped, "
+        f"{len(declared & UNWRAPPED)} ignored"
     )
     return faults + [
         f"{name} is neither wrapped nor ignored" for name in sorted(declared - wrapped - UNWRAPPED)

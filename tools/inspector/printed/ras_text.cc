@@ -20,7 +20,7 @@ uint8_t error_in(std::string_view line) {
 // The words that end the line, last first.
 std::vector<std::string_view> last_words(std::string_view line, size_t count) {
   std::vector<std::string_view> words;
-  for (size_t end = 0; words.size() < count && (end = line.find_last_not_of(" ") + 1) != 0;) {
+  for (size_t end = 0; words.size() < count && (end = line.find_last_not_of(' ') + 1) != 0;) {
     const size_t begin = line.rfind(' ', end - 1) + 1;
     words.push_back(line.substr(begin, end - begin));
     line = line.substr(0, begin);
