@@ -27,6 +27,7 @@ void PlainText::append(std::string_view bytes, std::string& text) {
 }
 
 size_t search_from(std::string_view text, std::string_view wanted, size_t from) {
+  if (text.empty()) return std::string_view::npos;
   const void* found = memmem(text.data() + from, text.size() - from, wanted.data(), wanted.size());
   return found != nullptr ? static_cast<size_t>(static_cast<const char*>(found) - text.data())
                           : std::string_view::npos;
