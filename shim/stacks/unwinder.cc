@@ -3,8 +3,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cstring>
+#include <mutex>
 
 #include "shim/stacks/memory.h"
 #include "shim/stacks/prologue.h"
@@ -25,18 +25,19 @@ constexpr size_t kMaxFunctionSize = 256 << 10;
 constexpr uint32_t kTableEncodings = 0x3b031b01;
 constexpr size_t kTableOffset = 12;
 
-// libunwind 1.6 opens a pipe for good when it is first used. Meanwhile the numbers of any closed standard
-// streams are held, since the job may open those again.
+// libunwind sets itself up in its first call, which other threads have to wait for. 1.6 then opens a pipe for
+// good, so the numbers of any closed standard streams are held meanwhile: the job may open those again.
 void turn_caching_off(const UnwindLibrary& library, unw_addr_space_t space) {
-  static constinit std::atomic<bool> started = false;
-  std::array<int, STDERR_FILENO + 1> held{-1, -1, -1};
-  if (!started.exchange(true)) {
+  static constinit std::once_flag first_call;
+  std::call_once(first_call, [&] {
+    std::array<int, STDERR_FILENO + 1> held{};
     for (int& descriptor : held) descriptor = open("/", O_PATH | O_CLOEXEC);
-  }
+    library.set_caching(space, UNW_CACHE_NONE);
+    for (const int descriptor : held) {
+      if (descriptor >= 0) close(descriptor);
+    }
+  });
   library.set_caching(space, UNW_CACHE_NONE);
-  for (const int descriptor : held) {
-    if (descriptor >= 0) close(descriptor);
-  }
 }
 
 // libunwind is C, so no exception may pass through it.
