@@ -38,12 +38,14 @@ Results run_errands(const Errands& errands, const Input& in, Node& node, Exchang
   // A write is two calls in a folder.
   const size_t writes = errands.notes.size() + errands.salvage.size() + (errands.heartbeat ? 1 : 0) +
                         (errands.saved ? 1 : 0) + (errands.kept ? 1 : 0);
-  Results results{.calls = 2 * writes + errands.dumps.size() + (errands.notice.empty() ? 0 : 2)};
+  const size_t notices = (errands.notice.empty() ? 0 : 1) + (errands.replaced.empty() ? 0 : 1);
+  Results results{.calls = 2 * (writes + notices) + errands.dumps.size()};
   if (errands.heartbeat) {
     Dump dump = assemble(*errands.heartbeat, in.self.instance(), node);
     results.heartbeat_arrived = exchange.put(dump);
     results.gathered = std::move(dump.snapshots);
   }
+  if (!errands.replaced.empty()) results.replaced = exchange.get_note(errands.replaced);
   if (!errands.notes.empty()) exchange.put_notes(errands.notes);
   results.failed = exchange.failures() != failures;
   // Whole dumps may find no room where heartbeats still do.

@@ -123,6 +123,10 @@ void Protocol::keep_office(const Input& in, Output& out) {
   if (!reporter_) reporter_.emplace(periods_, sight_);
   if (notice && notice->author.instance != in.self.instance())
     reporter_->inherit(*notice, spokesman_.quiet_since());
+  // One that stood in while this process was frozen leaves its episode in the note that this one overwrites.
+  if (const auto replaced = decode_notice(in.results.replaced.value_or(""));
+      replaced && replaced->author.instance != in.self.instance())
+    reporter_->inherit(*replaced, in.now);
   // Those who need the dead rank show in its node's next heartbeats.
   if (in.results.alarm && in.now < alarmed_at_ + periods_.eager_for)
     reporter_->hear_alarm(last_alarm_.substr(0, last_alarm_.find(' ')));
@@ -144,8 +148,10 @@ void Protocol::work(Input& in, Output& out) {
   if (speaks_) {
     withdrawn_ = false;
     keep_office(in, out);
-    if (const Notice* own = reporter_ ? reporter_->step(in, spokesman_.arrives(), out) : nullptr)
+    if (const Notice* own = reporter_ ? reporter_->step(in, spokesman_.arrives(), out) : nullptr) {
       spokesman_.hear_own(*own, in.now);
+      out.errands.replaced = note_name(in.anchor->id, kNoticeSuffix);
+    }
     spokesman_.speak(in, [&] { return remote_sightings(in.now); }, out);
     // One that cannot read the notice leaves its neighbours to one that can.
     if (!in.results.failed || in.results.notice || (reporter_ && reporter_->leads()))

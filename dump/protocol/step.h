@@ -75,6 +75,7 @@ struct Search {
 // Work that may block. It is done in this order.
 struct Errands {
   std::optional<Publish> heartbeat;
+  std::string replaced;  // the name of one of the notes, to read before it is written
   std::vector<Note> notes;
   std::vector<uint64_t> salvage;  // dead neighbours, whose last dumps are written for them
   std::optional<Publish> saved;
@@ -105,6 +106,7 @@ struct Results {
   std::optional<bool> heartbeat_arrived;
   std::optional<bool> saved_arrived;
   std::optional<std::string> notice;  // with no bytes if there is no such note
+  std::optional<std::string> replaced;
   std::optional<std::string> alarm;
   std::optional<std::string> ask;
   std::optional<bool> claimed;

@@ -105,6 +105,13 @@ std::string check_repeats(const Scenario& plan, const Outcome& outcome) {
   return {};
 }
 
+std::string check_recovery(const Scenario& plan, const Outcome& outcome) {
+  if (plan.weather >= Weather::Cached || plan.faulty.until == kNever || outcome.first_abort ||
+      outcome.reports.empty() || outcome.reports.back().verdict == Verdict::Healthy)
+    return {};
+  return "no recovery follows " + text_of(outcome.reports.back());
+}
+
 // By when the culprit has to be named, or never.
 Time deadline(const Scenario& plan, const Outcome& outcome) {
   const Duration timeout = plan.timeout;
@@ -168,7 +175,7 @@ std::string check_abort(const Scenario& plan, const Outcome& outcome) {
 }  // namespace
 
 std::string first_violation(const Scenario& scenario, const Outcome& outcome) {
-  for (const auto check : {check_blame, check_abort, check_repeats, check_promptness}) {
+  for (const auto check : {check_blame, check_abort, check_repeats, check_recovery, check_promptness}) {
     if (std::string violation = check(scenario, outcome); !violation.empty()) return violation;
   }
   return {};

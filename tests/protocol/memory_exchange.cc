@@ -18,7 +18,8 @@ Duration Server::time_for(const Errands& errands) const {
   const auto writes = static_cast<int64_t>(errands.notes.size() + errands.salvage.size()) +
                       (errands.heartbeat ? 1 : 0) + (errands.saved ? 1 : 0) + (errands.kept ? 1 : 0);
   const int64_t others = (errands.notice.empty() ? 0 : 1) + (errands.alarm.empty() ? 0 : 1) +
-                         (errands.search ? 1 : 0) + (errands.ask.empty() ? 0 : 1);
+                         (errands.search ? 1 : 0) + (errands.ask.empty() ? 0 : 1) +
+                         (errands.replaced.empty() ? 0 : 1);
   const Duration call = scenario_.weather == Weather::SlowCalls ? scenario_.timeout / 60 : 2ms;
   const Duration read =
       scenario_.weather == Weather::SlowReads ? scenario_.timeout * 55 / 100 / (scenario_.nodes - 1) : call;

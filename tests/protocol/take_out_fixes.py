@@ -41,6 +41,7 @@ A_PASS_IS_ONE_STEP = (
         "(delay > periods_.stale ? sight_.note_blindness(in.now) : void())",
     ),
 )
+THE_NOTICE_IS_WRITTEN_UNREAD = (("dump/exchange/errands.cc", "if (!errands.replaced.empty())", "if (false)"),)
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ FIXES = (
         r"\(death, fair\): an innocent rank is blamed: unresponsive",
     ),
     Fix("a slow pass over the heartbeats", A_PASS_IS_ONE_STEP, r", slow reads\): no report"),
+    Fix("a reporter that thaws after its stand-in's report", THE_NOTICE_IS_WRITTEN_UNREAD, r"no recovery"),
 )
 
 
