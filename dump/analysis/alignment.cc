@@ -144,12 +144,10 @@ std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t 
   dispute.agreed = mismatch.agreed;
   dispute.differed = position;
   dispute.is_tie = !majority && unknown == 0 && !sequence.unordered;
-  std::vector<Digest> digests;
   for (const auto& group : groups) {
     Party& party = dispute.parties.emplace_back();
     Side& side = mismatch.sides.emplace_back(Side{{}, job.info(group.front()->rank), group.front()->index});
-    digests.push_back(*group.front()->digest_at(position));
-    party.digest = digests.back();
+    side.digest = *group.front()->digest_at(position);
     party.blamed = majority ? &group != groups.data() : unknown == 0;
     for (const Strand* strand : group) {
       side.ranks.push_back(job.ranks[strand->rank].label);
@@ -158,7 +156,7 @@ std::optional<Dispute> judge(const Job& job, const Sequence& sequence, uint64_t 
     std::ranges::sort(side.ranks);
   }
   if (mismatch.agreed != 0) dispute.common = *groups[0].front()->digest_at(mismatch.agreed);
-  pinpoint(mismatch, digests);
+  pinpoint(mismatch);
   const uint64_t first = mismatch.position != 0 ? mismatch.position : position;
   mismatch.finished = std::ranges::all_of(sequence.strands, [&](const Strand& strand) {
     return strand.channel->finished >= first && !strand.channel->blind;

@@ -5,12 +5,14 @@
 #include <unordered_set>
 
 #include "dump/analysis/deaths.h"
+#include "dump/analysis/pinpoint.h"
 #include "dump/format/periods.h"
 
 namespace hangtrace {
 namespace {
 
 using Latest = std::unordered_map<uint64_t, const RankInfo*>;  // by instance
+using Saved = std::unordered_map<uint64_t, const Snapshot*>;   // by instance
 
 uint64_t communicator_of(const Snapshot& snapshot, const Channel& channel) {
   return snapshot.memberships[channel.membership].id;
@@ -111,10 +113,33 @@ bool trouble_is_unheard(const Report& then, const Latest& latest) {
              });
 }
 
+// The dumps of a job that runs on are of different moments, so only its heartbeats may show who disagrees.
+// The dumps still hold the calls.
+void look_for_calls(Mismatch& mismatch, const Saved& saved) {
+  const auto is_bare = [](const Side& side) { return !side.operation && !side.example.snapshot->detail; };
+  if (!is_bare(mismatch.sides[0]) && !is_bare(mismatch.sides[1])) return;
+  const auto name_of = [](const Snapshot& snapshot, const Channel& channel) {
+    const Membership& member = snapshot.memberships[channel.membership];
+    return std::tuple(member.id, member.rank, channel.flow, channel.peer);
+  };
+  for (Side& side : mismatch.sides) {
+    const Snapshot& heartbeat = *side.example.snapshot;
+    const auto found = saved.find(heartbeat.instance);
+    if (!is_bare(side) || found == saved.end()) continue;
+    const Snapshot& dump = *found->second;
+    const auto same = std::ranges::find(dump.channels, name_of(heartbeat, heartbeat.channels[side.channel]),
+                                        [&](const Channel& channel) { return name_of(dump, channel); });
+    if (same == dump.channels.end() || same->issued <= mismatch.agreed) continue;
+    side.example.snapshot = &dump;
+    side.channel = static_cast<uint32_t>(same - dump.channels.begin());
+  }
+  pinpoint(mismatch);
+}
+
 }  // namespace
 
 void use_saved_dumps(Report& report, std::span<const ProcessSnapshots> processes) {
-  std::unordered_map<uint64_t, const Snapshot*> saved;  // by instance
+  Saved saved;
   for (const ProcessSnapshots& process : processes) {
     if (process.saved != nullptr) saved[process.saved->instance] = process.saved;
   }
@@ -140,6 +165,7 @@ void use_saved_dumps(Report& report, std::span<const ProcessSnapshots> processes
   std::ranges::for_each(report.others, use_for_rank, &Culprit::rank);
   std::ranges::for_each(report.waits, use_for_wait);
   std::ranges::for_each(report.chain, use_for_wait, &Link::example);
+  if (report.mismatch) look_for_calls(*report.mismatch, saved);
 }
 
 Report reconcile(Report then, Report now) {

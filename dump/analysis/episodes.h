@@ -12,7 +12,7 @@ namespace hangtrace {
 Report reconcile(Report then, Report now);
 
 // A heartbeat has no stacks or call sites. This puts in its place the rank's saved dump, of whichever round,
-// if the rank has made no call since.
+// if the rank has made no call since. The calls of a mismatch are looked for in older dumps too.
 void use_saved_dumps(Report& report, std::span<const ProcessSnapshots> processes);
 
 }  // namespace hangtrace

@@ -29,7 +29,9 @@ Operation from_shape(const Shape& shape, uint64_t position) {
 
 // If one operation alone differs, the difference of the plain sums is that of its two signatures, and
 // only at its position do they give the difference of the ordered sums.
-bool solve(Mismatch& mismatch, const Digest& one, const Digest& other) {
+bool solve(Mismatch& mismatch) {
+  const Digest& one = mismatch.sides[0].digest;
+  const Digest& other = mismatch.sides[1].digest;
   const Shapes theirs = shapes_of(mismatch.sides[1]);
   for (const auto& [mine, shape] : shapes_of(mismatch.sides[0])) {
     const auto match = theirs.find(mine - (one.plain - other.plain));
@@ -55,13 +57,15 @@ bool find_novelty(Mismatch& mismatch) {
   const auto find = [&](size_t side, auto wanted) {
     for (const auto& [key, shape] : shapes[side]) wanted(*shape, !shapes[1 - side].contains(key));
   };
-  uint64_t first = mismatch.differed + 1;
+  const auto issued = [](const Side& side) { return side.example.snapshot->channels[side.channel].issued; };
+  const uint64_t last = std::min({mismatch.differed, issued(mismatch.sides[0]), issued(mismatch.sides[1])});
+  uint64_t first = last + 1;
   for (const size_t side : {0, 1}) {
     find(side, [&](const Shape& shape, bool novel) {
       if (novel && shape.first > mismatch.agreed) first = std::min(first, shape.first);
     });
   }
-  if (first > mismatch.differed) return false;
+  if (first > last) return false;
   mismatch.position = mismatch.differed = first;
   for (const size_t side : {0, 1}) {
     find(side, [&](const Shape& shape, bool /*novel*/) {
@@ -73,15 +77,14 @@ bool find_novelty(Mismatch& mismatch) {
 
 }  // namespace
 
-void pinpoint(Mismatch& mismatch, std::span<const Digest> digests) {
+void pinpoint(Mismatch& mismatch) {
   std::vector<History> histories;
   histories.reserve(mismatch.sides.size());
   for (const Side& side : mismatch.sides)
     histories.push_back(history_of(*side.example.snapshot, side.channel));
   if (mismatch.agreed + 1 == mismatch.differed) mismatch.position = mismatch.differed;
   const bool held = histories[0].contains(mismatch.position) && histories[1].contains(mismatch.position);
-  if (!held && !solve(mismatch, digests[0], digests[1]) && !find_novelty(mismatch) &&
-      mismatch.position == 0) {
+  if (!held && !solve(mismatch) && !find_novelty(mismatch) && mismatch.position == 0) {
     // The first disagreement is lost; show the first that the rings still hold.
     for (const auto& [position, operation] : histories[0]) {
       const auto other = histories[1].find(position);

@@ -117,6 +117,7 @@ struct Side {
   RankInfo example;
   uint32_t channel = 0;  // in the example's snapshot
   std::optional<Operation> operation;
+  Digest digest;  // where the sides were found to differ, if digests showed that
 };
 
 struct Mismatch {

@@ -108,9 +108,9 @@ void ask_parallel_groups(const Job& job, const CheckpointPool& pool, Dispute& di
       }
     }
   }
-  const auto wins = [&](const Party& party) { return lead > 0 && votes == std::set{party.digest.ordered}; };
-  if (const auto winner = std::ranges::find_if(dispute.parties, wins); winner != dispute.parties.end())
-    winner->blamed = false;
+  for (size_t i = 0; lead > 0 && i < dispute.parties.size(); ++i) {
+    if (votes == std::set{dispute.mismatch.sides[i].digest.ordered}) dispute.parties[i].blamed = false;
+  }
 }
 
 }  // namespace

@@ -12,7 +12,6 @@ struct Party {
     uint32_t channel = 0;
   };
   std::vector<Member> members;
-  Digest digest;  // at Dispute::differed
   bool blamed = false;
 };
 
