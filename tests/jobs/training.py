@@ -40,6 +40,7 @@ PACKAGES = "/venv/site-packages"
 c10d = library(
     f"{PACKAGES}/torch/distributed/distributed_c10d.py",
     """
+from through_ctypes import SUM
 def all_reduce(comm, count):
     check(nccl.ncclAllReduce(memory, memory, ctypes.c_size_t(count), FLOAT32, SUM, comm, None))
 def barrier(comm):
@@ -59,6 +60,7 @@ compiled = library(f"/cache/ck/ck{'2u22z4bgot' * 5}.py", "def call(comm): all_re
 engine = library(
     f"{PACKAGES}/torch/autograd/graph.py",
     """
+import threading
 def _engine_run_backward(work):
     global worker, requests, done
     if "worker" not in globals():
