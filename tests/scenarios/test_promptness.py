@@ -53,8 +53,8 @@ def test_stuck_ranks_speak_while_the_folder_stalls_and_the_report_follows(launch
     expect_live_culprits(job, [2])
 
 
-def test_the_next_rank_reports_when_only_the_lowest_is_stalled(launch, stalling, tmp_path):
-    job = launch("late_rank", culprit=2, env_of={0: stalling})
+def test_the_next_rank_reports_when_only_the_lowest_is_stalled(launch, stalling):
+    job = launch("late_rank", culprit=2, env_of={0: {"LD_PRELOAD": stalling["LD_PRELOAD"]}})
     job.wait_at("start")
     let_timeouts_pass(1)
     job.dumps.with_suffix(".stalled").touch()
