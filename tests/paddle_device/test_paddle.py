@@ -43,7 +43,8 @@ def settings(build, tmp_path):
         "PADDLE_JOB_ID": "tuesday",
         "POD_IP": "127.0.0.1",
         "OMP_NUM_THREADS": "1",
-        "HANGTRACE_TIMEOUT": "3",
+        # A rank that comes before the store is listening sleeps for 3 s, and the others wait for it.
+        "HANGTRACE_TIMEOUT": "8",
     }
 
 
@@ -77,7 +78,6 @@ def printed(job, word):
 
 def hang(job, verdict, culprits):
     """Returns the inspector's report, once the live one has come."""
-    job.ranks[0].may_fail = verdict == "dead"
     job.wait_until(lambda: verdict in REPORT.findall("".join(job.logs())), f"a report of {verdict}")
     report = job.analyze()
     assert (report["verdict"], report["culprits"]) == (verdict, culprits)
@@ -148,7 +148,12 @@ def test_deadlock(paddle_job):
 
 
 def test_dead(paddle_job):
-    assert "killed by SIGKILL" in hang(paddle_job("killed"), "dead", [1])
+    """The launcher may end the other ranks too soon for a live report."""
+    job = paddle_job("killed")
+    job.wait_for_exits()
+    report = job.analyze()
+    assert (report["verdict"], report["culprits"]) == ("dead", [1])
+    assert "killed by SIGKILL" in job.build.hangtrace("analyze", job.dumps).stdout
 
 
 def test_device_stall(paddle_job):
