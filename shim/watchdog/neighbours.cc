@@ -145,6 +145,8 @@ void Neighbours::search(const std::vector<Membership>& own) {
     const std::lock_guard lock(mutex_);
     known_.emplace(view.header().instance,
                    std::make_shared<Known>(Known{std::move(*file), live::mailbox_of(view), starting}));
+    // It may have searched before this process could be found.
+    live::mailbox_of(view).bell.add(1);
     if (watched_ != nullptr && watched_ != next_in_the_ring()) stop_waiting_for(watched_->mailbox);
   }
 }

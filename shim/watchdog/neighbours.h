@@ -18,7 +18,7 @@ class Neighbours {
  public:
   explicit Neighbours(live::View own) : own_(own) {}
 
-  // Looks for new ones.
+  // Looks for new ones, and rings them.
   void search(const std::vector<Membership>& own);
   // Sets `self`, `neighbours` and `relay`.
   void describe(Input& in);

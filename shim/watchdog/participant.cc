@@ -28,6 +28,9 @@ Contact Participant::contact() const noexcept {
 }
 
 void Participant::look() {
+  // A bell or news in the middle of errands wakes nothing afterwards.
+  const uint64_t calls = mailbox_.bell.get() + mailbox_.news.get();
+  const bool roused = std::exchange(wake_calls_, calls) != calls;
   live::Header& header = pulse_.view().header();
   const std::vector<Membership> members = live::read_memberships(pulse_.view());
   const Membership* anchor = anchor_of(members);
@@ -42,7 +45,7 @@ void Participant::look() {
             : "";
   if (anchor != nullptr || moved) input_.anchor = anchor != nullptr ? std::optional(*anchor) : std::nullopt;
   if (anchor != nullptr) ranks_ = anchor->size;
-  if (moved || (rested_ && anchor != nullptr)) neighbours_.search(members);
+  if (moved || ((rested_ || roused) && anchor != nullptr)) neighbours_.search(members);
   if (time_now() >= counted_oom_kills_ + heartbeat_period(timeout_)) {
     note_oom_kills(mailbox_);
     counted_oom_kills_ = time_now();

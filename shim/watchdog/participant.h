@@ -46,6 +46,7 @@ class Participant {
 
   Input input_;
   bool rested_ = true;
+  uint64_t wake_calls_ = 0;
   Time counted_oom_kills_ = kLongAgo;
   std::atomic<int32_t> ranks_{0};
   std::mutex flush_mutex_;

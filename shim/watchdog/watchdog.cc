@@ -154,6 +154,8 @@ Duration Watchdog::keep_pulse() {
   pulse_.beat();
   if (!std::exchange(has_begun_, true)) {
     begin_life(mailbox_);
+    // Only now can it be found, so two that began together may have missed each other.
+    mailbox_.bell.add(1);
     sweep_leftovers();
   }
   warn_of_limits();

@@ -63,6 +63,32 @@ def test_the_report_says_how_a_rank_died(story, number):
     assert job.analyze()["culprit_details"][0]["signal"] == number.name
 
 
+@pytest.mark.parametrize("busy", [False, True])
+def test_the_last_rank_to_join_has_a_witness_at_once(story, build, tmp_path, busy):
+    env = {
+        "HANGTRACE_TIMEOUT": "600",
+        "HANGTRACE_DIR": str(tmp_path / "shared"),
+        "LD_PRELOAD": f"{build.staller}:{build.shim}",
+        "NCCL_COMM_ID": "127.0.0.1:1",  # the simulation only hashes it
+    }
+    stalled = tmp_path / "shared.stalled"
+    if busy:
+        stalled.touch()
+    steps = "join_by_address wait:never"
+    job = story(f"wait:late {steps}", steps, first="wait:start ", env=env)
+    job.wait_at("late", 0)
+    time.sleep(0.5)
+    job.release("late", 0)
+    job.wait_at("never")
+    time.sleep(0.5)
+    stalled.unlink(missing_ok=True)
+    time.sleep(1)
+    job.send(SIGABRT, 0)
+    time.sleep(0.5)
+    assert job.wait_for_verdicts() == ["dead"]
+    assert "gone, killed by SIGABRT" in job.live_text()
+
+
 def test_a_crash_is_reported_before_anybody_needs_the_rank(launch):
     job = launch("idle", env={"HANGTRACE_TIMEOUT": "60"}).start()
     job.wait_at("request")
