@@ -17,6 +17,8 @@ def authors(job) -> list[int]:
 def test_a_node_has_one_file_that_tells_of_all_its_ranks(launch):
     job = launch("idle", 4).start()
     job.wait_at("request")
+    # At first there is one file because the others have not been written.
+    let_timeouts_pass(1)
     job.wait_until(lambda: len(list(job.dumps.glob("*.dump"))) == 1, "the other heartbeats to be withdrawn")
     job.remove_live_files()
     let_timeouts_pass(1)
