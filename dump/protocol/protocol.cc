@@ -144,7 +144,7 @@ void Protocol::step_down(const Input& in, Output& out) {
 
 void Protocol::work(Input& in, Output& out) {
   out.wake = in.now + periods_.tick;
-  speaks_ = out.speaks = should_speak(in, out);
+  speaks_ = out.speaks = should_speak(in, out) || (reporter_ && reporter_->is_claiming());
   if (speaks_) {
     withdrawn_ = false;
     keep_office(in, out);
@@ -184,6 +184,7 @@ void Protocol::leave(Input& in, Output& out) {
   switch (exit_) {
     case Exit::NotYet:
       exit_ = Exit::Waiting;
+      if (reporter_) reporter_->print_claimed(in, out);
       exit_at_ = in.now + periods_.exit_spread * static_cast<int64_t>(in.self.instance() % 1024) / 1024;
       if (in.countdown.committed() && leads && reporter_->order()) {
         spokesman_.hear_own(reporter_->confirm_abort(in, out), in.now);

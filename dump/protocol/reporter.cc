@@ -128,21 +128,26 @@ void Reporter::evaluate(const Input& in, bool arrives, Output& out) {
                              : periods_.heartbeat;
 }
 
-// Returns whether there is a whole pass to judge.
-bool Reporter::take_results(Input& in, Output& out) {
-  const Task task = task_;
-  if (task == Task::ClaimingReport || task == Task::ClaimingRecovery) task_ = Task::Watching;
+void Reporter::print_claimed(const Input& in, Output& out) {
+  if (!is_claiming()) return;
+  const Task task = std::exchange(task_, Task::Watching);
+  if (in.results.claimed == false) return;
   if (task == Task::ClaimingReport) {
-    // Nothing may change the snapshots that the report points into.
-    if (in.results.claimed != false) out.report = &*report_;
+    out.report = &*report_;
     out.routine = routine_;
-    return false;
-  }
-  if (task == Task::ClaimingRecovery && in.results.claimed != false) {
+  } else {
     const std::string when =
         reported_ ? fmt::format(", {} after the report", duration_text(in.now - *reported_)) : "";
     out.lines.push_back("recovered: the job is moving again" + when);
   }
+}
+
+// Returns whether there is a whole pass to judge.
+bool Reporter::take_results(Input& in, Output& out) {
+  const bool has_report = task_ == Task::ClaimingReport;
+  print_claimed(in, out);
+  // Nothing may change the snapshots that the report points into.
+  if (has_report) return false;
   if (std::exchange(drops_saved_, false) || report_) roster_.drop_saved(notice_.episode.open);
   report_.reset();
   if (!survey_.take_results(in)) return false;

@@ -24,6 +24,12 @@ class Reporter {
   const Notice& resign(const Input& in, Output& out);
   const Notice& confirm_abort(const Input& in, Output& out);
 
+  // A claim silences everybody else, so the step after it must be this or `step`.
+  void print_claimed(const Input& in, Output& out);
+  [[nodiscard]] bool is_claiming() const noexcept {
+    return task_ == Task::ClaimingReport || task_ == Task::ClaimingRecovery;
+  }
+
   // For a process that is exiting. The step returns whether there are more.
   void begin_last_look(const Input& in);
   bool step_last_look(Input& in, Output& out);

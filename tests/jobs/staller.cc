@@ -1,6 +1,7 @@
 // Preloaded, it stands in for a file server in trouble. Files beside a FOLDER steer what happens to those in
 // it:
 //   FOLDER.stalled  opening one blocks while this exists
+//   FOLDER.claims   the answer to making a claim is held back while this exists
 //   FOLDER.slow     opening a dump takes this many seconds
 //   FOLDER.cached   another's file, or its absence, looks the same for this many seconds
 //   FOLDER.opened   gets the name of each one that is opened
@@ -66,6 +67,11 @@ extern "C" int openat64(int at, const char* name, int flags, ...) {
   if (!path.is_absolute()) return real(at, name, flags, mode);
   const std::string folder = path.parent_path();
   while (access((folder + ".stalled").c_str(), F_OK) == 0) usleep(10'000);
+  if (path.extension() == ".claim") {
+    const int file = real(at, name, flags, mode);
+    while (file >= 0 && access((folder + ".claims").c_str(), F_OK) == 0) usleep(10'000);
+    return file;
+  }
   if ((flags & O_CREAT) != 0 || path.filename() == ".") return real(at, name, flags, mode);
   if (access((folder + ".opened").c_str(), F_OK) == 0)
     std::ofstream(folder + ".opened", std::ios::app) << path.filename().string() + "\n";

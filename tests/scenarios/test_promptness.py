@@ -1,6 +1,7 @@
 """How soon a report comes, and what a folder that stalls can hold up."""
 
 import time
+from signal import SIGCONT, SIGSTOP
 
 import pytest
 
@@ -37,6 +38,35 @@ def test_a_stalled_folder_stops_neither_the_job_nor_its_exit(launch, stalling, t
     assert job.stdouts() == launch("tour", 2, preload=False).start().finish().stdouts()
     assert not job.dumps.exists()
     assert all(rank.live_files() for rank in job.ranks)
+
+
+def test_a_reporter_that_begins_to_exit_prints_the_report_that_it_has_claimed(story, stalling, tmp_path):
+    held = tmp_path / "dumps.claims"
+    held.touch()
+    end = " sync wait:end"
+    job = story("sum" + end, "sum:int" + end, "sum" + end, env={**stalling, "HANGTRACE_TIMEOUT": "8"})
+    job.wait_until(lambda: list(tmp_path.glob("dumps/*.claim")), "the claim")
+    job.release("end")
+    time.sleep(0.7)  # an exit waits 2 s for the exchange
+    held.unlink()
+    assert job.finish().reports() == ["mismatch"]
+    expect_live_culprits(job, [1])
+
+
+def test_a_reporter_that_steps_down_prints_the_report_that_it_has_claimed(story, stalling, tmp_path):
+    held = tmp_path / "dumps.claims"
+    held.touch()
+    job = story("wait:go sum sync", "wait:go sum sync", env=stalling)
+    job.wait_at("go")
+    let_timeouts_pass(1)
+    job.send(SIGSTOP, 0)
+    job.release("go", 1)
+    job.wait_until(lambda: list(tmp_path.glob("dumps/*.claim")), "the claim")
+    job.send(SIGCONT, 0)
+    let_timeouts_pass(0.5)
+    held.unlink()
+    job.wait_until(lambda: "unresponsive" in job.reports(), "the report")
+    assert "unresponsive" in job.ranks[1].stderr()
 
 
 def test_stuck_ranks_speak_while_the_folder_stalls_and_the_report_follows(launch, stalling, tmp_path):
