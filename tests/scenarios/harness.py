@@ -319,6 +319,10 @@ class Job:
             raise AssertionError(f"analyze exited {done.returncode} on the verdict {report['verdict']}")
         return report
 
+    def latest_hang_file(self) -> Path:
+        """A report in the job's first moments, as of a mismatch, may leave one from an earlier spokesman."""
+        return max(self.dumps.glob("*.hang"), key=lambda file: file.stat().st_mtime_ns)
+
     def kill(self) -> None:
         """All at one moment, however busy the machine is."""
         for number in signal.SIGSTOP, signal.SIGKILL:

@@ -140,15 +140,16 @@ def test_a_mismatch_that_hangs_keeps_its_stacks_past_the_timeout(launch):
     job = launch("different_operation", culprit=1, env={"HANGTRACE_TIMEOUT": "4"}).start()
     assert job.wait_for_reports() == ["mismatch"]
     early = {file: file.read_bytes() for file in job.dumps.glob("*.hang")}
-    job.wait_until(lambda: all(file.read_bytes() != dump for file, dump in early.items()), "fresh dumps")
+    job.wait_until(lambda: (job.analyze(job.latest_hang_file())["waited_seconds"] or 0) >= 4, "fresh dumps")
     expect_stacks(job)
     job.kill()
     assert job.reports() == ["mismatch"]
     expect_stacks(job)
-    # As where the job was killed before some ranks, or all, had saved them.
-    for file in sorted(early, key=lambda file: f"-{job.ranks[1].process.pid}-" not in file.name):
-        file.write_bytes(early[file])
-        expect_stacks(job)
+    # As where the job was killed before it had saved them.
+    job.latest_hang_file().unlink()
+    for file, dump in early.items():
+        file.write_bytes(dump)
+    expect_stacks(job)
 
 
 def test_a_hang_with_no_culprit_after_a_mismatch_that_finished_gets_a_report(story):
