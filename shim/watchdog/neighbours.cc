@@ -112,10 +112,12 @@ void Neighbours::note_strangers(const Descriptor& folder) {
 // The tasks of one launcher may turn out to be jobs of their own. Those that are not are found again.
 void Neighbours::forget_launch_mates() {
   const std::lock_guard lock(mutex_);
-  std::erase_if(known_, [&](const auto& entry) {
+  const auto has_changed = [&](const auto& entry) {
     return entry.second->starting !=
            std::pair(own_.header().launch.get() != 0, entry.second->file.view().header().launch.get() != 0);
-  });
+  };
+  if (std::ranges::none_of(known_, has_changed)) return;
+  std::erase_if(known_, [&](const auto& entry) { return entry.second->provisional || has_changed(entry); });
 }
 
 void Neighbours::search(const std::vector<Membership>& own) {
@@ -129,8 +131,11 @@ void Neighbours::search(const std::vector<Membership>& own) {
   std::unordered_set<uint64_t> linked;
   const auto link = [&](const std::vector<uint64_t>& ids) { linked.insert(ids.begin(), ids.end()); };
   link(communicators_of(own, false));
-  for (const auto& [instance, known] : known_)
+  bool provisional = is_starting(own);
+  for (const auto& [instance, known] : known_) {
     link(communicators_of(live::read_memberships(known->file.view()), false));
+    provisional = provisional || known->provisional;
+  }
   const auto is_linked = [&](const auto& entry) {
     return std::ranges::any_of(entry.second.communicators, [&](uint64_t id) { return linked.contains(id); });
   };
@@ -139,12 +144,14 @@ void Neighbours::search(const std::vector<Membership>& own) {
     link(found->second.communicators);
     std::optional<live::File> file = live::File::open_neighbour(folder, found->first);
     const std::pair starting(is_starting(own), found->second.starting);
+    provisional = provisional || starting.second;
     strangers_.erase(found);
     if (!file) continue;
     const live::View view = file->view();
     const std::lock_guard lock(mutex_);
-    known_.emplace(view.header().instance,
-                   std::make_shared<Known>(Known{std::move(*file), live::mailbox_of(view), starting}));
+    known_.emplace(
+        view.header().instance,
+        std::make_shared<Known>(Known{std::move(*file), live::mailbox_of(view), starting, provisional}));
     // It may have searched before this process could be found.
     live::mailbox_of(view).bell.add(1);
     if (watched_ != nullptr && watched_ != next_in_the_ring()) stop_waiting_for(watched_->mailbox);

@@ -12,8 +12,8 @@ namespace hangtrace {
 
 // A neighbour is linked to this process by communicators, directly or through other neighbours, and has the
 // same clock and exchange. It stays one for good, also once it has ended or its file has been removed, unless
-// it was found while either of them was still known by its launcher's job. Only `watch` and `stop_watching`
-// may be called from another thread, and only `watch` blocks.
+// it was found while any of them was still known by its launcher's job. Only `watch` and `stop_watching` may
+// be called from another thread, and only `watch` blocks.
 class Neighbours {
  public:
   explicit Neighbours(live::View own) : own_(own) {}
@@ -40,6 +40,7 @@ class Neighbours {
     live::File file;
     live::Mailbox& mailbox;
     std::pair<bool, bool> starting;  // this process and that, when it was found
+    bool provisional;                // the launcher's job may be all that links it
     bool witnessed = false;
   };
   // A live file that is not linked to this job, so far.

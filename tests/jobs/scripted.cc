@@ -1,4 +1,5 @@
 // A job whose ranks each follow the steps in JOB_STEPS, for stories that are longer than one fault.
+#include <cstdlib>
 #include <sstream>
 #include <thread>
 
@@ -16,11 +17,11 @@ void scripted(const Rank& alone) {
   Steps steps{
       {"join", [&](Text name) { self = joined[name] = alone.join(name); }},
       {"pair",
-       [&](Text lower) {
+       [&](Text first) {
          Rank one_of_two = alone;
-         one_of_two.rank -= std::stoi(lower);
+         one_of_two.rank = std::abs(alone.rank - std::stoi(first));
          one_of_two.ranks = 2;
-         self = one_of_two.join("pair" + lower);
+         self = one_of_two.join("pair" + first);
        }},
       {"solo",
        [&](Text ordinal) {

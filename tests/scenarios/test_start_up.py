@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from signal import SIGCONT, SIGSTOP
 
 import pytest
 
@@ -135,6 +136,26 @@ def test_tasks_of_one_launcher_that_share_no_communicator_become_jobs_of_their_o
         ("healthy", []),
         ("missing", [3]),
     ]
+
+
+def test_tasks_that_are_still_starting_do_not_tie_two_jobs_together(story):
+    job = story(
+        "wait:join pair:1 sum sync wait:end",
+        "pair:1 sum sync wait:end",
+        "wait:join pair:3 sum sync sum sync",
+        "pair:3 sum sync wait:end",
+        first="wait:start ",
+        env={**launched(), "HANGTRACE_TIMEOUT": "4"},
+    )
+    job.wait_until(lambda: len(list(job.folder.glob("pair*.id"))) == 2, "the ids of both pairs")
+    time.sleep(0.25)
+    # They are inside ncclCommInitRank, so each is known by its pair and by the launcher's job.
+    job.send(SIGSTOP, 1, 3)
+    job.release("join", 0, 2)
+    time.sleep(0.5)
+    job.send(SIGCONT, 1, 3)
+    assert job.wait_for_reports() == ["missing"]
+    assert sorted(each["verdict"] for each in job.analyze()["jobs"]) == ["healthy", "missing"]
 
 
 def test_a_run_that_was_killed_while_it_started_does_not_confuse_the_next(story):
