@@ -32,13 +32,16 @@ def expect_live_culprits(job: Job, culprits: list[int]) -> None:
 
 def expect_hang(job: Job, verdict: str, culprits: list[int], unheard: int = 0) -> None:
     """One live report for the job, and the same verdict offline while it hangs and once it is killed."""
-    assert job.wait_for_reports() == [verdict]
+    # Ranks speak for themselves while the last word of a frozen reporter is that it had not heard them yet.
+    said = job.verdicts if verdict == "unresponsive" else job.reports
+    job.wait_until(said, "a live report")
+    assert said() == [verdict]
     if culprits:
         expect_live_culprits(job, culprits)
     expect_verdict(job, verdict, culprits, unheard)
     let_timeouts_pass(1.5)
     job.kill()
-    assert job.reports() == [verdict]
+    assert said() == [verdict]
     assert [rank.warnings() for rank in job.ranks] == [[]] * len(job.ranks)
     expect_verdict(job, verdict, culprits, unheard)
 

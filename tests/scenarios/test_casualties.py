@@ -61,6 +61,8 @@ def test_a_culprit_whose_heartbeat_is_late_at_the_timeout_is_not_called_alive(st
 @victims
 def test_a_frozen_rank_that_thaws_ends_the_episode(launch, victim):
     job = launch("full_speed").start()
+    # By then the reporter has heard all ranks, so they do not speak for themselves.
+    let_timeouts_pass(1)
     let_it_run(job)
     job.send(SIGSTOP, victim)
     assert job.wait_for_reports() == ["unresponsive"]
