@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <utility>
 
 #include "dump/format/periods.h"
 
@@ -23,6 +24,9 @@ void add_outside_wait(const Mailbox::Driver::Fields& driver, Duration still, Sna
   // These libraries throw when their own timeout passes, and that tends to end the process.
   const bool failed = (snapshot.exit_status != 0 && !snapshot.terminated) || snapshot.signal == SIGABRT;
   if (driver.ended != 0 && (!failed || still < age)) return;
+  // That a call has stopped polling shows only at the next look, which an exit does not wait for.
+  const bool ended_well = snapshot.exited && !snapshot.terminated && snapshot.exit_status == 0;
+  if (ended_well && std::cmp_equal(driver.thread, snapshot.pid)) return;
 
   if (snapshot.channels.empty() || snapshot.channels.back().flow != Flow::Outside) {
     snapshot.channels.push_back(

@@ -52,6 +52,7 @@ void Drivers::begin_afresh(Driver& driver, Time now) {
   driver.wait.reset();
   driver.call.reset();
   driver.peer = -1;
+  driver.misses = 0;
   driver.since = now;
   driver.examined = driver.lasted = driver.free = false;
 }
@@ -107,7 +108,7 @@ void Drivers::look(Driver& driver, Time now, bool quiet) {
       begin_afresh(driver, now);
     }
   }
-  driver.lasted = driver.wait && driver.since < now;
+  driver.lasted = driver.wait && driver.since < now && (driver.lasted || driver.misses == 0);
 }
 
 // A wait that has ended is kept for a moment, in case the process ends of it. Only then is it one to come

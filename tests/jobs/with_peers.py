@@ -72,6 +72,9 @@ class Steps:
     def get(self, key):
         self.store.get(key)
 
+    def put(self, key):
+        self.store.set(key, "")
+
     def serve(self, way):
         """The followers are nearly always in a wait, and never long in the same one."""
         leads = os.environ["RANK"] == "0"

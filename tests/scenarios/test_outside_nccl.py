@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from scenarios.checks import expect_hang, expect_verdict
+from scenarios.checks import expect_hang, expect_healthy_end, expect_verdict
 from scenarios.harness import JOBS_FOLDER
 from scenarios.peers import OPEN_MPI, PATIENCE, SCRIPT, TIMEOUT, expect_quiet, report_text, steps_for
 from scenarios.schema import expect_to_fit_the_schema
@@ -58,6 +58,11 @@ def test_where_several_ranks_may_be_needed_the_report_says_so(torch_story):
 
 def test_a_wait_that_polls_a_file_is_one_wait(torch_story):
     expect_hang(torch_story("stuck", "get:key", first="file_store"), "missing", [0])
+
+
+def test_a_wait_that_polled_until_just_before_a_clean_exit_is_over(torch_story):
+    steps = "sleep:5 put:key", "get:key"
+    expect_healthy_end(torch_story(*steps, first="file_store nccl", env={"HANGTRACE_TIMEOUT": "24"}))
 
 
 @pytest.mark.parametrize(("first", "way"), [("init", "gloo"), ("init", "store"), ("file_store", "store")])
