@@ -11,8 +11,12 @@ enum class Contact : uint8_t {
   Broken,    // its heartbeats do not arrive, or the reporter cannot see the whole job
 };
 
+inline bool is_carried(const Relay& relay, Time now, const Periods& periods) noexcept {
+  return now - relay.arrived <= periods.stale;
+}
+
 inline Contact contact_of(const Relay& relay, Time now, const Periods& periods) noexcept {
-  if (relay.half_blind || now - relay.arrived > periods.stale) return Contact::Broken;
+  if (relay.half_blind || !is_carried(relay, now, periods)) return Contact::Broken;
   return now - relay.heard < periods.timeout ? Contact::Reported : Contact::Good;
 }
 

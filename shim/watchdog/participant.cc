@@ -27,6 +27,10 @@ Contact Participant::contact() const noexcept {
   return contact_of(read_relay(mailbox_), time_now(), periods());
 }
 
+bool Participant::reaches_the_exchange() const noexcept {
+  return is_carried(read_relay(mailbox_), time_now(), periods());
+}
+
 void Participant::look() {
   // A bell or news in the middle of errands wakes nothing afterwards.
   const uint64_t calls = mailbox_.bell.get() + mailbox_.news.get();

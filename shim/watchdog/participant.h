@@ -26,6 +26,7 @@ class Participant {
   // Has a full dump published, and waits for that until `deadline`. `wake` rouses the participant's thread.
   void flush(Clock::time_point deadline, const std::function<void()>& wake);
   [[nodiscard]] Contact contact() const noexcept;
+  [[nodiscard]] bool reaches_the_exchange() const noexcept;
   [[nodiscard]] Periods periods() const noexcept { return {timeout_, ranks_}; }
   [[nodiscard]] Neighbours& neighbours() noexcept { return neighbours_; }
 

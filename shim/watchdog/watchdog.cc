@@ -109,7 +109,7 @@ void Watchdog::wake() noexcept {
 
 void Watchdog::flush() {
   if (storage_.view().header().exited.get() != 0) return;
-  const Duration patience = participant_.contact() == Contact::Broken ? 0ms : 250ms;
+  const Duration patience = participant_.reaches_the_exchange() ? 250ms : 0ms;
   participant_.flush(Clock::now() + patience, [this] { exchange_worker_.wake(); });
 }
 

@@ -83,15 +83,34 @@ def test_a_mismatch_that_finished_does_not_hide_a_later_hang(story):
     expect_verdict(job, "mismatch", [1])
 
 
-@pytest.mark.skipif(
+destroy_needs_time = pytest.mark.skipif(
     bool(SANITIZER),
     reason="not under a sanitizer: Destroy waits 250 ms for the dump, which a sanitizer may need",
 )
+
+
+@destroy_needs_time
 def test_destroy_leaves_the_last_operation_in_the_dump_without_exit_handlers(story):
     end = " sync destroy vanish"
     job = story("sum" + end, "sum:int" + end, "sum" + end, env={"HANGTRACE_TIMEOUT": "60"}).finish()
     job.remove_live_files()
     expect_verdict(job, "mismatch", [1])
+
+
+@destroy_needs_time
+def test_destroy_waits_for_the_dump_when_the_reporter_hears_half_of_the_job(story, tmp_path):
+    folders = [tmp_path / "nodes" / name for name in ("a", "b")]
+    job = story(
+        *[f"wait:go {step} sync destroy vanish" for step in ("sum", "sum:int")],
+        env={"HANGTRACE_TIMEOUT": "8"},
+        env_of={rank: {"HANGTRACE_DIR": str(folder)} for rank, folder in enumerate(folders)},
+    )
+    job.wait_until(
+        lambda: all(list(folder.glob("*.notice")) for folder in folders), "a reporter on each node"
+    )
+    job.release("go")
+    job.finish().remove_live_files()
+    assert job.analyze(folders[0], options=[folders[1]])["verdict"] == "mismatch"
 
 
 def test_another_culprit_at_a_routine_call_site_gets_a_whole_report(story):
