@@ -117,6 +117,8 @@ class Rank:
         self._releases: Counter[str] = Counter()
         self._started_at = 0
         self.may_fail = False
+        # Process ids come round again, and a killed process leaves its live file.
+        self._earlier_files = set(LIVE_FOLDER.glob("*.live"))
         with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
             self.process = subprocess.Popen(
                 command,
@@ -145,7 +147,7 @@ class Rank:
         return Counter({name: int(n) for name, n in map(str.split, self._calls.read_text().splitlines())})
 
     def live_files(self) -> list[Path]:
-        return list(LIVE_FOLDER.glob(f"{self.process.pid}-*.live"))
+        return list(set(LIVE_FOLDER.glob(f"{self.process.pid}-*.live")) - self._earlier_files)
 
     def is_waiting_at(self, place: str) -> bool:
         return self.stdout().splitlines().count(f"waiting at {place}") > self._releases[place]
