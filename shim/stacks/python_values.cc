@@ -25,10 +25,19 @@ std::vector<uintptr_t> words_at(uintptr_t address, size_t count) {
   return words;
 }
 
-std::string type_of(uintptr_t object) {
+// Freed memory may point anywhere, and what is no type must not have its bytes taken for a name.
+std::string name_of_type(uintptr_t type) {
   constexpr uintptr_t kTypeName = 24;
-  const uintptr_t type = object != 0 ? word_at(object + at::kObjectType) : 0;
-  return type != 0 ? read_text(word_at(type + kTypeName), kMaxTypeName) : "";
+  constexpr uint64_t kTypeSubclass = uint64_t{1} << 31;
+  const uintptr_t metatype = word_at(type + at::kObjectType);
+  const uintptr_t root = word_at(word_at(metatype + at::kObjectType) + at::kObjectType);
+  const bool is_type = (word_at(metatype + at::kTypeFlags) & kTypeSubclass) != 0 && root != 0 &&
+                       word_at(root + at::kObjectType) == root;
+  return is_type ? read_text(word_at(type + kTypeName), kMaxTypeName) : "";
+}
+
+std::string type_of(uintptr_t object) {
+  return object != 0 ? name_of_type(word_at(object + at::kObjectType)) : "";
 }
 
 std::vector<Binding> locals_of(const Layout& layout, uintptr_t frame, uintptr_t code) {
@@ -132,9 +141,8 @@ Position position_of(const Layout& layout, uintptr_t traceback) {
 Exception read_exception(const Interpreter& python, uintptr_t address) {
   constexpr uint64_t kExceptionSubclass = 1 << 30;
   constexpr uintptr_t kNextEntry = 16;
-  if (address == 0 ||
-      (word_at(word_at(address + at::kObjectType) + at::kTypeFlags) & kExceptionSubclass) == 0)
-    return {};
+  const uintptr_t type = address != 0 ? word_at(address + at::kObjectType) : 0;
+  if (type == 0 || (word_at(type + at::kTypeFlags) & kExceptionSubclass) == 0) return {};
   Namer namer(python);
   Stack traceback;
   uintptr_t entry = word_at(address + (python.layout.minor == 10 ? 32 : 40));
@@ -144,7 +152,7 @@ Exception read_exception(const Interpreter& python, uintptr_t address) {
   }
   std::ranges::reverse(traceback.python);
   const Frame* raised = users_frame({}, traceback);
-  return {type_of(address), raised != nullptr ? *raised : Frame{}};
+  return {name_of_type(type), raised != nullptr ? *raised : Frame{}};
 }
 
 bool names_a_counter(std::string_view name) {

@@ -203,7 +203,9 @@ def gil_holder() -> None:
 
 
 def values(thread=None) -> list:
-    return parse(without_gil.probe_values()).get(thread or threading.get_native_id(), [])
+    thread = thread or threading.get_native_id()
+    rows = without_gil.probe_values().splitlines(keepends=True)
+    return only_stack(b"".join(row for row in rows if row.startswith(b"%d\t" % thread)))
 
 
 def variables() -> None:
@@ -327,7 +329,12 @@ def garbage() -> None:
     error = KeyError()
     objects = [each for each in gc.get_objects() if not isinstance(each, BaseException)][:3000]
     words = [0, 2**64 - 1, *(random.Random(seed).getrandbits(48) for seed in range(500)), *map(id, objects)]
-    addresses = array.array("Q", [*words, id(error)])
+    # Freed memory, whose type is something with an exception's flag and a name, and yet no type.
+    stale = array.array("Q", [0] * 32)
+    text = ctypes.create_string_buffer(b"a secret")
+    stale[1], stale[3], stale[21] = id(text), ctypes.addressof(text), 1 << 30
+    freed = array.array("Q", [0, stale.buffer_info()[0], *[0] * 8])
+    addresses = array.array("Q", [*words, freed.buffer_info()[0], id(error)])
     begin, count = addresses.buffer_info()
     expect_equal(with_gil.probe_exceptions_among(ctypes.c_void_p(begin), ctypes.c_size_t(count)), 1)
 
