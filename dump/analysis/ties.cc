@@ -87,6 +87,26 @@ std::vector<Party::Member> parallels_of(const Job& job, const Party::Member& mem
   return found;
 }
 
+// Until the rest of its group is seen to have got as far, a rank may be one side of the same dispute.
+bool is_seconded(const Job& job, const Party::Member& voter, uint64_t position) {
+  const Channel& channel = job.snapshot_of(voter.rank).channels[voter.channel];
+  const int32_t place = job.snapshot_of(voter.rank).memberships[channel.membership].rank;
+  const Job::Communicator& group =
+      job.communicators[job.process_of(voter.rank).communicator_of[channel.membership]];
+  const auto has_passed = [&](const Job::Member& member, Flow flow, int32_t peer) {
+    const std::optional<uint32_t> index = job.channel(member, flow, peer);
+    return index && job.snapshot_of(member.rank).channels[*index].issued >= position;
+  };
+  if (has_peer(channel.flow)) {
+    const Job::Member* peer = group.at(channel.peer);
+    return peer != nullptr && has_passed(*peer, channel.flow == Flow::Send ? Flow::Recv : Flow::Send, place);
+  }
+  return std::ssize(group.members) == group.size &&
+         std::ranges::all_of(group.members, [&](const Job::Member& member) {
+           return has_passed(member, channel.flow, channel.peer);
+         });
+}
+
 // Only a rank whose history was the same up to the dispute has a say, and all that have one must agree. They
 // must also outnumber the ranks that have passed the dispute and whose dumps do not show how.
 void ask_parallel_groups(const Job& job, const CheckpointPool& pool, Dispute& dispute) {
@@ -104,7 +124,7 @@ void ask_parallel_groups(const Job& job, const CheckpointPool& pool, Dispute& di
         if (snapshot.channels[channel].issued >= dispute.differed) --lead;
       } else if (before->ordered == dispute.common.ordered) {
         votes.insert(after->ordered);
-        ++lead;
+        if (is_seconded(job, {rank, channel}, dispute.differed)) ++lead;
       }
     }
   }

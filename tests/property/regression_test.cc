@@ -187,5 +187,19 @@ TEST(Minority, IsNotNamedWhileTheHostsThatDisagreeRunAhead) {
   expect(judge({&right, &wrong, &slow}), Verdict::Mismatch, {1});
 }
 
+TEST(Tie, IsBrokenOnlyByAParallelGroupThatAgreesWithItself) {
+  Rank behind(0, 4), right(1, 4), parallel(2, 4), wrong(3, 4);
+  for (Rank* rank : {&behind, &right, &parallel, &wrong}) {
+    const int32_t number = rank->launcher_rank;
+    rank->call(rank->join(number % 2 == 0 ? kPair : kOtherPair, number / 2, 2), 1, GpuState::Finished, 99s);
+  }
+  parallel.call(1, 2, GpuState::Finished, 1s, 16);
+  right.call(1, 2, GpuState::Reached, 90s);
+  wrong.call(1, 2, GpuState::Reached, 90s, 16);
+  expect(judge({&behind, &right, &parallel, &wrong}), Verdict::Mismatch, {1, 3});
+  behind.call(1, 2, GpuState::Finished, 1s, 16);
+  expect(judge({&behind, &right, &parallel, &wrong}), Verdict::Mismatch, {1});
+}
+
 }  // namespace
 }  // namespace hangtrace
