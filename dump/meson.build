@@ -37,6 +37,7 @@ foreach name, sources : {
     'analysis/components.cc', 'analysis/deaths.cc', 'analysis/early.cc', 'analysis/ends.cc', 'analysis/episodes.cc',
     'analysis/follower.cc', 'analysis/grouping.cc', 'analysis/history.cc', 'analysis/job.cc',
     'analysis/job_mixing.cc', 'analysis/launches.cc', 'analysis/launches_outside.cc', 'analysis/moment.cc',
+    'analysis/network.cc',
     'analysis/odd_one.cc', 'analysis/omissions.cc', 'analysis/order.cc', 'analysis/outdated.cc', 'analysis/outrun.cc',
     'analysis/pinpoint.cc', 'analysis/report.cc', 'analysis/restarts.cc', 'analysis/ties.cc', 'analysis/wait_graph.cc',
     'analysis/wait_graph_meetings.cc',
@@ -48,7 +49,10 @@ foreach name, sources : {
   'format': [
     'format/borrow.cc', 'format/call.cc', 'format/codec.cc', 'format/frames.cc', 'format/names.cc', 'format/summary.cc',
   ],
-  'live': ['live/file.cc', 'live/mailbox.cc', 'live/reader.cc', 'live/scan.cc', 'live/sites.cc', 'live/tracks.cc'],
+  'live': [
+    'live/file.cc', 'live/links.cc', 'live/mailbox.cc', 'live/reader.cc', 'live/scan.cc', 'live/sites.cc',
+    'live/tracks.cc',
+  ],
   'log': ['log/code.cc', 'log/excerpt.cc', 'log/lines.cc', 'log/plain_text.cc', 'log/scanner.cc'],
   'protocol': [
     'protocol/countdown.cc', 'protocol/findings.cc', 'protocol/notice.cc', 'protocol/protocol.cc',
@@ -57,8 +61,9 @@ foreach name, sources : {
   ],
   'report': [
     'report/advice.cc', 'report/children.cc', 'report/differences.cc', 'report/groups.cc', 'report/headline.cc',
-    'report/json.cc', 'report/json_values.cc', 'report/operations.cc', 'report/places.cc', 'report/sources.cc', 'report/text.cc',
-    'report/threads.cc', 'report/variables.cc', 'report/words.cc',
+    'report/json.cc', 'report/json_values.cc', 'report/machines.cc', 'report/operations.cc', 'report/places.cc',
+    'report/sources.cc', 'report/text.cc', 'report/threads.cc', 'report/transport.cc',
+    'report/variables.cc', 'report/words.cc',
   ],
   'store': ['store/address.cc', 'store/connection.cc', 'store/encryption.cc', 'store/keys.cc', 'store/shorten.cc'],
   'settings': ['settings.cc'],

@@ -92,6 +92,18 @@ constexpr KnownVariable kVariables[] = {
        return choose(text, {{"auto", true}, {"plain", false}}, settings.dependent_launch);
      }},
     {"ENTRIES", Kind::Word, "a whole number from 1 to 1048576", "8192", parse_entries},
+    {"LINKS", Kind::Word, "on or off", "on",
+     [](std::string_view text, Settings& settings) {
+       return parse_switch(text, true, false, settings.links);
+     }},
+    {"HARDWARE", Kind::Word, "on or off", "on",
+     [](std::string_view text, Settings& settings) {
+       return parse_switch(text, true, false, settings.hardware);
+     }},
+    {"GPU_CORE", Kind::Word, "on or off", "off",
+     [](std::string_view text, Settings& settings) {
+       return parse_switch(text, true, false, settings.gpu_core);
+     }},
     {"STORE", Kind::Secret, store::kAddressForm, "no store",
      [](std::string_view text, Settings& settings) {
        settings.store = store::parse_address(text);
@@ -215,6 +227,8 @@ Settings read_settings(const char* const* environment) {
     warning += warning.ends_with('?') ? " Using 60s" : "";
     warning += ", and HANGTRACE_ON_HANG=report in place of abort";
   }
+  if (settings.gpu_core && !settings.abort_on_hang)
+    warnings.emplace_back("HANGTRACE_GPU_CORE does nothing unless HANGTRACE_ON_HANG is abort");
   return settings;
 }
 

@@ -20,7 +20,10 @@ struct Settings {
   store::Trust trust;  // which `store` has too
   bool abort_on_hang = false;
   bool abort_any = false;  // also one with no overdue call of NCCL's
-  std::string hook;        // empty for none
+  bool links = true;
+  bool hardware = true;
+  bool gpu_core = false;
+  std::string hook;  // empty for none
   Duration hook_timeout = std::chrono::seconds(30);
 
   std::vector<std::string> warnings;  // one for each variable that was ignored or is suspect

@@ -3,10 +3,11 @@ foreach name, sources : {
   'base': [
     'base/loaded.cc', 'base/output.cc', 'base/process_status.cc', 'base/real_dlsym.cc', 'base/standard_error.cc',
   ],
+  'hardware': ['hardware/gpu_core.cc', 'hardware/infiniband.cc', 'hardware/nvml.cc'],
   'record': [
     'record/abort.cc', 'record/arena.cc', 'record/batch.cc', 'record/communicators.cc', 'record/creations.cc',
-    'record/deferred.cc', 'record/identity.cc', 'record/launcher.cc', 'record/recorder.cc', 'record/ring.cc',
-    'record/sites.cc', 'record/storage.cc',
+    'record/deferred.cc', 'record/identity.cc', 'record/launcher.cc', 'record/links.cc', 'record/recorder.cc',
+    'record/ring.cc', 'record/sites.cc', 'record/storage.cc',
   ],
   'stacks': [
     'stacks/activity.cc', 'stacks/announced_calls.cc', 'stacks/backtraces.cc', 'stacks/children.cc',
@@ -17,7 +18,8 @@ foreach name, sources : {
     'stacks/tasks.cc', 'stacks/threads.cc', 'stacks/unwind_library.cc', 'stacks/unwinder.cc',
   ],
   'watchdog': [
-    'watchdog/actions.cc', 'watchdog/drivers.cc', 'watchdog/folder_copy.cc', 'watchdog/hook.cc', 'watchdog/life.cc',
+    'watchdog/actions.cc', 'watchdog/drivers.cc', 'watchdog/folder_copy.cc', 'watchdog/health.cc', 'watchdog/hook.cc',
+    'watchdog/life.cc', 'watchdog/proxies.cc',
     'watchdog/line_printer.cc', 'watchdog/line_rules.cc', 'watchdog/local_node.cc', 'watchdog/neighbours.cc',
     'watchdog/oom_kills.cc', 'watchdog/participant.cc', 'watchdog/prune.cc', 'watchdog/pulse.cc',
     'watchdog/standstill.cc', 'watchdog/supervisor.cc', 'watchdog/watchdog.cc', 'watchdog/worker.cc',
@@ -32,9 +34,10 @@ shim_parts = declare_dependency(link_with: shim_libraries, dependencies: [device
 exports = meson.current_source_dir() / 'exports.map'
 shim = shared_library(
   'hangtrace',
-  'dlsym.cc',
+  'dlsym.cc', 'getenv.cc',
   'mpi/calls.cc',
-  'nccl/callers.cc', 'nccl/exports.cc', 'nccl/lookups.cc', 'nccl/source.cc', 'nccl/symbols.cc',
+  'nccl/callers.cc', 'nccl/exports.cc', 'nccl/lookups.cc', 'nccl/profiler.cc', 'nccl/profiler_slot.cc',
+  'nccl/source.cc', 'nccl/symbols.cc',
   'paddle/lookups.cc', 'paddle/plugin.cc', 'paddle/wrappers.cc',
   'runtime/assertion.cc', 'runtime/ranks.cc', 'runtime/runtime.cc',
   dependencies: shim_parts,

@@ -280,6 +280,8 @@ Verdict verdict_of(Cause cause) {
     case Cause::OppositeOrder:
       return Verdict::Deadlock;
     case Cause::NoProgress:
+    case Cause::StoppedProxy:
+    case Cause::BrokenLink:
       return Verdict::Transport;
     default:
       return Verdict::Unknown;

@@ -8,6 +8,7 @@
 #include "dump/analysis/deaths.h"
 #include "dump/analysis/early.h"
 #include "dump/analysis/follower.h"
+#include "dump/analysis/network.h"
 #include "dump/analysis/omissions.h"
 #include "dump/analysis/outdated.h"
 #include "dump/analysis/outrun.h"
@@ -57,6 +58,7 @@ class Judge {
     Report report = std::move(stuck).value_or(Report());
     if (!is_stuck) add_waits_for_unheard(report);
     if (find_mismatch(job_, pool, is_stuck, report)) sort_by_label(report.culprits);
+    if (report.verdict == Verdict::Transport) examine_network(job_, pool, report);
     if (report.verdict == Verdict::Healthy && occasion_.wall_clock) report.lull = find_lull(job_, occasion_);
 
     report.ranks.reserve(job_.ranks.size());

@@ -6,6 +6,11 @@
 
 namespace hangtrace {
 
+std::string_view RankInfo::nic() const noexcept {
+  const auto gpu = std::ranges::find(snapshot->devices, device, &Device::ordinal);
+  return gpu != snapshot->devices.end() ? gpu->nic : std::string_view();
+}
+
 std::vector<GlobalRank> Report::culprit_ranks() const {
   std::vector<GlobalRank> labels;
   for (const Culprit& culprit : culprits) {
@@ -15,6 +20,8 @@ std::vector<GlobalRank> Report::culprit_ranks() const {
 }
 
 bool Report::is_undecided() const {
+  if (network.finding == Network::Finding::BrokenHops || network.finding == Network::Finding::ProxyExited)
+    return true;
   if (guessed) return culprits.size() > (verdict == Verdict::Deadlock ? 2 : 1);
   return verdict == Verdict::Dead && std::ranges::any_of(culprits, [&](const Culprit& culprit) {
            return culprit.rank.snapshot->clock != culprits.front().rank.snapshot->clock;

@@ -1,6 +1,7 @@
 // What the analysis finds about one job. A report points into the snapshots that it was made from.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -50,6 +51,8 @@ struct RankInfo {
     return presence == Presence::Gone ||
            (presence == Presence::Exited && snapshot->exit_status != 0 && !snapshot->terminated);
   }
+  // As in a Device, of a rank that has a snapshot.
+  [[nodiscard]] std::string_view nic() const noexcept;
 };
 
 struct RankOperation {
@@ -73,6 +76,8 @@ enum class Cause : uint8_t {
   OppositeOrder,  // of communicators in a group that NCCL launches in turn
   Disagrees,
   NoProgress,  // every rank is in the operation
+  StoppedProxy,
+  BrokenLink,
   // The rest decide nothing.
   Unheard,
   Uncounted,
@@ -150,6 +155,41 @@ struct Lull {
   std::vector<GlobalRank> behind;  // as far as that is known
 };
 
+// The links from one rank to another that do not pass on what they are given.
+struct Hop {
+  RankInfo from;
+  RankInfo to;
+  std::vector<uint32_t> channels;
+  uint64_t steps = 0;
+};
+
+struct Network {
+  // Those that begin with One have found something that several broken hops, and all of them, end at.
+  enum class Finding : uint8_t {
+    Unseen,
+    ProxyStopped,
+    ProxyExited,
+    BrokenHops,
+    OneRank,
+    OneNic,
+    OneNode,
+    NoHop
+  };
+
+  Finding finding = Finding::Unseen;
+  std::vector<Hop> hops;
+  const Snapshot* sink = nullptr;  // with NoHop, a process of the node that takes input and gives no output
+};
+
+// What a culprit's GPU was running as it was ended.
+struct Kernel {
+  GlobalRank rank = GlobalRank::Unnamed;
+  std::string name;  // mangled
+  std::array<uint32_t, 3> grid{};
+  std::array<uint32_t, 3> block{};
+  std::string core;  // the file that tells
+};
+
 struct Report {
   Verdict verdict = Verdict::Healthy;
   Cause cause = Cause::NoProgress;
@@ -168,6 +208,8 @@ struct Report {
   bool guessed = false;  // only waits outside NCCL lead to the culprits, and they may be for other ranks too
   Early early = Early::No;
   std::optional<Lull> lull;
+  Network network;
+  std::vector<Kernel> kernels;  // the inspector adds these
 
   uint64_t job = 0;             // stays the same while the job runs
   std::vector<RankInfo> ranks;  // those heard from, ascending
@@ -185,7 +227,7 @@ struct Report {
   [[nodiscard]] std::vector<GlobalRank> culprit_ranks() const;
 
   // Whether some of the culprits may be innocent: dead ones on several nodes, of which one is likely to have
-  // gone first, or several that a wait outside NCCL may be for.
+  // gone first, several that a wait outside NCCL may be for, or either end of a link.
   [[nodiscard]] bool is_undecided() const;
   // One for each process.
   [[nodiscard]] std::vector<const Snapshot*> snapshots() const;

@@ -43,6 +43,12 @@ bool stands_as_before(const Snapshot& newer, const Snapshot& older) {
 void borrow_detail(Snapshot& newer, const Snapshot& older) {
   if ((newer.detail && !newer.detail->threads.empty()) || !stands_as_before(newer, older)) return;
   newer.activity = older.activity;
+  newer.symptoms = older.symptoms;
+  newer.gpu_core = older.gpu_core;
+  for (Device& device : newer.devices) {
+    const auto same = std::ranges::find(older.devices, device.ordinal, &Device::ordinal);
+    if (same != older.devices.end()) device.nic = same->nic;
+  }
   if (!older.detail || (newer.detail && older.detail->threads.empty())) return;
   const Duration since = std::max(newer.pulse - older.pulse, Duration{});
   auto detail = std::make_shared<Detail>(newer.detail ? *newer.detail : *older.detail);

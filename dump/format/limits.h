@@ -14,7 +14,8 @@ enum class Limit : uint8_t {
   Streams = 3,
   Operations = 4,
   Gpus = 5,
-  CallSites = 6
+  CallSites = 6,
+  Links = 7
 };
 
 constexpr uint32_t bit_of(Limit limit) noexcept { return 1U << static_cast<uint8_t>(limit); }
@@ -41,6 +42,7 @@ constexpr LimitWords kLimits[] = {
     {Limit::Gpus, "gpus", "a GPU past the first 16 is in use", "it has no marks"},
     {Limit::CallSites, "call-sites", "the 1 MiB for call sites is used up",
      "new ones lack Python frames, or all frames"},
+    {Limit::Links, "links", "the table of 8192 network links is full", "a broken one is not named"},
 };
 
 }  // namespace hangtrace

@@ -22,7 +22,7 @@ bool is_dump(std::string_view name) noexcept {
 
 bool is_bookkeeping(std::string_view name) noexcept {
   return name.ends_with(kNoticeSuffix) || name.ends_with(kAlarmSuffix) || name.ends_with(kLinkSuffix) ||
-         name.ends_with(kAskSuffix) || name.ends_with(kClaimSuffix) ||
+         name.ends_with(kAskSuffix) || name.ends_with(kClaimSuffix) || name.ends_with(kGpuCoreSuffix) ||
          (name.starts_with('.') && name.ends_with(kDraftSuffix));
 }
 

@@ -12,6 +12,7 @@ std::string live_folder();
 constexpr std::string_view kDumpSuffix = ".dump";      // the latest snapshots
 constexpr std::string_view kHangSuffix = ".hang";      // those that were saved for the latest report
 constexpr std::string_view kStacksSuffix = ".stacks";  // those with the latest stacks from outside a report
+constexpr std::string_view kGpuCoreSuffix = ".gpucore";
 constexpr std::string_view kLiveSuffix = ".live";
 constexpr std::string_view kNoticeSuffix = ".notice";
 constexpr std::string_view kAlarmSuffix = ".alarm";
@@ -21,7 +22,7 @@ constexpr std::string_view kClaimSuffix = ".claim";
 constexpr std::string_view kDraftSuffix = ".tmp";  // of a hidden file that is being written
 
 bool is_dump(std::string_view name) noexcept;
-// Whether it is a note of the watchdogs or a draft, which hold no evidence.
+// Whether it is a note of the watchdogs, a draft or a GPU's core, which hold no snapshots.
 bool is_bookkeeping(std::string_view name) noexcept;
 
 // What the names of the dumps that a process writes begin with. It ends with the process's home, so that a

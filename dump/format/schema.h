@@ -12,6 +12,7 @@ struct Schema<Device> {
     visit(1, value.ordinal);
     visit(2, value.uuid);
     visit(3, value.fault);
+    visit(4, value.nic);
   }
 };
 
@@ -138,6 +139,43 @@ struct Schema<GivenUp> {
     visit(1, value.call);
     visit(2, value.position);
     visit(3, value.waited);
+  }
+};
+
+template <>
+struct Schema<LinkEnd> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.place);
+    visit(2, value.peer);
+    visit(3, value.channel);
+    visit(4, value.sends);
+    visit(5, value.paired);
+    visit(6, value.expected);
+    visit(7, value.posted);
+    visit(8, value.moved);
+    visit(9, value.consumed);
+    visit(10, value.busy);
+    visit(11, value.proxy);
+  }
+};
+
+template <>
+struct Schema<Traffic> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.communicator);
+    visit(2, value.place);
+    visit(3, value.hash);
+    visit(4, value.one_node);
+    visit(5, value.quiet);
+    visit(6, value.ends);
+  }
+};
+
+template <>
+struct Schema<Symptom> {
+  static void fields(auto& value, auto&& visit) {
+    visit(1, value.part);
+    visit(2, value.text);
   }
 };
 
@@ -281,6 +319,10 @@ struct Schema<Snapshot> {
     visit(41, value.given_up);
     visit(42, value.free_threads);
     visit(43, value.device_type);
+    visit(44, value.counting);
+    visit(45, value.traffic);
+    visit(46, value.symptoms);
+    visit(47, value.gpu_core);
   }
 };
 

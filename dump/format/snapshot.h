@@ -12,12 +12,11 @@
 #include <vector>
 
 #include "dump/format/call.h"
+#include "dump/format/hardware.h"
 #include "dump/format/hash.h"
 #include "dump/format/source.h"
 
 namespace hangtrace {
-
-using Duration = std::chrono::nanoseconds;
 
 enum class Marks : uint8_t { Auto = 0, All = 1, Off = 2 };
 
@@ -25,6 +24,7 @@ struct Device {
   int32_t ordinal = 0;
   std::string uuid;
   std::string fault;  // the name of the CUDA error that killed the context
+  std::string nic;    // the InfiniBand adapter that is nearest to it, if one is
 };
 
 enum class MemberState : uint8_t { Creating = 0, Ready = 1, Failed = 2, Destroyed = 3, Aborted = 4 };
@@ -301,6 +301,10 @@ struct Snapshot {
   GivenUp given_up;
   std::vector<int32_t> free_threads;  // that drive, and were lately seen to wait for neither a GPU nor a peer
   std::string device_type;            // as Paddle names it; empty for a GPU
+  Counting counting = Counting::Unknown;
+  std::vector<Traffic> traffic;  // these three are in no heartbeat
+  std::vector<Symptom> symptoms;
+  std::string gpu_core;  // the name of the file that it leaves if it is ended as a culprit
   std::shared_ptr<Detail> detail;
 
   [[nodiscard]] const Membership& membership_of(const Operation& operation) const {

@@ -34,7 +34,7 @@ File::File(const Descriptor& file) : held_(is_held(file)) {
   const size_t records = View::size(start.entries);
   if (static_cast<size_t>(status.st_size) < records) throw FormatError("truncated");
   const size_t size =
-      records + (static_cast<size_t>(status.st_size) >= records + kMailboxSize ? kMailboxSize : 0);
+      static_cast<size_t>(status.st_size) >= file_size(start.entries) ? file_size(start.entries) : records;
   mapping_ = Mapping(mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0), size);
   if (!mapping_) throw FormatError("cannot be mapped");
   madvise(mapping_.get(), size, MADV_DONTFORK);
@@ -76,6 +76,7 @@ Snapshot File::read(Depth depth) const {
   Snapshot snapshot = live::read(view_, depth, ended);
   snapshot.gone = ended && !snapshot.exited;
   if (mailbox_ != nullptr) read_mailbox(*mailbox_, snapshot);
+  if (mailbox_ != nullptr && depth != Depth::Summary) read_links(links_of(view_), snapshot);
   if (view_.header().pinned_elsewhere.get() != 0) {
     for (Membership& member : snapshot.memberships) member.uncounted = member.uncounted || member.captured;
   }

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "dump/format/codec.h"
-#include "dump/live/mailbox.h"
+#include "dump/live/links.h"
 #include "dump/live/reader.h"
 
 namespace hangtrace::live {
@@ -40,7 +40,7 @@ class File {
  private:
   Mapping mapping_;
   View view_;
-  Mailbox* mailbox_ = nullptr;
+  Mailbox* mailbox_ = nullptr;  // and with it the links
   bool held_;
 };
 

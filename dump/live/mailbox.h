@@ -1,5 +1,5 @@
-// The last page of a live file, through which the processes of a node work together. They may all write to
-// it. The files of the first release have none.
+// The page after the records of a live file, through which the processes of a node work together. They may
+// all write to it. The files of the first release have none.
 #pragma once
 
 #include <linux/futex.h>
@@ -31,8 +31,9 @@ struct Mailbox {
   Word half_blind;
   Word round;
   Word alarm;
-  Word abort;  // twice the time of the end, and 1 if that is certain
-  Word lag;    // plus 1
+  Word abort;   // twice the time of the end, and 1 if that is certain
+  Word blamed;  // it is being ended as a culprit
+  Word lag;     // plus 1
   Word asked;
 
   // From any neighbour.

@@ -27,6 +27,7 @@ struct wire::Schema<Episode> {
     visit(9, value.blame);
     visit(10, value.site);
     visit(11, value.routine);
+    visit(12, value.blamed);
   }
 };
 

@@ -27,6 +27,7 @@ struct Episode {
   uint32_t reports = 0;     // so far in the job, recoveries included
   Verdict verdict = Verdict::Healthy;
   std::vector<GlobalRank> culprits;  // the first of them
+  std::vector<uint64_t> blamed;      // the instances of fewer still, which take a GPU core
   uint64_t said = 0;                 // a hash of what was reported
   uint64_t blame = 0;                // and of what the heartbeats alone showed then
   uint64_t site = 0;

@@ -11,6 +11,7 @@ namespace {
 
 constexpr size_t kRoutineSites = 32;
 constexpr size_t kCulpritsInNotice = 1024;
+constexpr size_t kGpuCores = 16;
 
 }  // namespace
 
@@ -153,6 +154,8 @@ void Reporter::announce(Time time, Output& out) {
   if (report.verdict == Verdict::Transport && !report.ended && !roster_.is_current()) {
     report.verdict = Verdict::Unknown;
     report.cause = Cause::Unheard;
+    report.culprits.clear();
+    report.network = {};
   }
   const uint64_t blame = blame_of(report);
   // The wait that a mismatch was sure to cause needs fresh stacks, but no more words.
@@ -181,6 +184,11 @@ void Reporter::announce(Time time, Output& out) {
   episode.verdict = report.verdict;
   episode.culprits = report.culprit_ranks();
   episode.culprits.resize(std::min(episode.culprits.size(), kCulpritsInNotice));
+  episode.blamed.clear();
+  for (const Culprit& culprit : report.culprits) {
+    if (culprit.rank.snapshot != nullptr && episode.blamed.size() < kGpuCores)
+      episode.blamed.push_back(culprit.rank.snapshot->instance);
+  }
   episode.said = blame;
   // Later surveys see heartbeats alone, which may say less than the dumps did.
   episode.blame = expected_ != 0 && basis_ != Basis::Answers ? expected_ : blame;

@@ -119,6 +119,7 @@ Relay Spokesman::relay(const Input& in) const {
   if (notice_->episode.collecting || notice_->episode.open) relay.heard = notice_changed_;
   relay.half_blind = notice_->half_blind && !notice_->resigned && !is_author_next_door_and_ended(in);
   relay.alarm = notice_->alarm;
+  relay.blamed = notice_->episode.blamed;
   // With ids that are reused, the notice may be about the run before this one.
   if (notice_->aborting && (in.self.saved_round == notice_->episode.round || !in.anchor->reused_id))
     relay.abort = {notice_changed_ + notice_->abort_in, notice_->abort_certain};

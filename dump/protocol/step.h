@@ -37,8 +37,9 @@ struct Relay {
   uint32_t round = 0;  // for which it should save its dump
   uint64_t alarm = 0;
   std::optional<AbortOrder> abort;
-  std::optional<Duration> lag;  // of the exchange, for whoever takes over
-  uint64_t asked = 0;           // the last request of `hangtrace dump`
+  std::optional<Duration> lag;   // of the exchange, for whoever takes over
+  uint64_t asked = 0;            // the last request of `hangtrace dump`
+  std::vector<uint64_t> blamed;  // as in the Episode
 };
 
 // A dump to put in the exchange.

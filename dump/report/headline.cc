@@ -7,6 +7,7 @@
 #include "dump/analysis/odd_one.h"
 #include "dump/report/places.h"
 #include "dump/report/sources.h"
+#include "dump/report/transport.h"
 #include "dump/report/words.h"
 
 namespace hangtrace {
@@ -89,6 +90,7 @@ std::string with_lead(const Report& report, const std::string& accused) {
 }
 
 std::string accusation(const Report& report) {
+  if (std::string text = network_accusation(report); !text.empty()) return text;
   const std::vector<GlobalRank> ranks = report.culprit_ranks();
   const std::string who = ranks_text(ranks);
   const bool one = ranks.size() == 1;

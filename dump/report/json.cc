@@ -5,9 +5,11 @@
 #include "dump/report/differences.h"
 #include "dump/report/headline.h"
 #include "dump/report/json_values.h"
+#include "dump/report/machines.h"
 #include "dump/report/places.h"
 #include "dump/report/sources.h"
 #include "dump/report/threads.h"
+#include "dump/report/transport.h"
 #include "dump/report/variables.h"
 #include "dump/report/words.h"
 
@@ -116,6 +118,10 @@ std::string json_report(const Report& chosen, std::span<const Report> jobs,
       json["differences"].push_back({{"name", difference.what}, {"values", values}});
     }
   }
+  json["network"] = network_json(chosen);
+  json["links"] = links_json(chosen);
+  json["hardware"] = symptoms_json(chosen);
+  json["kernels"] = kernels_json(chosen);
   json["mismatch"] = chosen.mismatch ? describe(*chosen.mismatch) : Json();
   json["skipped_call"] = json["extra_call"] = nullptr;
   if (const std::optional<Omission>& omission = chosen.omission) {

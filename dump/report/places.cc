@@ -79,7 +79,8 @@ std::string_view trainer_of(const Frame& frame) {
              : rest.substr(0, rest.find('/'));
 }
 
-// Without parameters and template arguments, which would fill the screen.
+}  // namespace
+
 std::string short_name(const std::string& function) {
   constexpr size_t kMaxMangled = 1024;
   if (!function.starts_with("_Z") || function.size() > kMaxMangled) return function;
@@ -99,8 +100,6 @@ std::string short_name(const std::string& function) {
   }
   return name;
 }
-
-}  // namespace
 
 std::string frame_text(const Detail& detail, const Frame& frame) {
   std::string place;

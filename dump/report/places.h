@@ -7,6 +7,9 @@
 
 namespace hangtrace {
 
+// Demangled, without the parameters and template arguments that would fill the screen.
+std::string short_name(const std::string& function);
+
 // "train.py:212 in step", or as much of that as is known.
 std::string frame_text(const Detail& detail, const Frame& frame);
 

@@ -12,12 +12,13 @@
 #include "dump/analysis/odd_one.h"
 #include "dump/report/advice.h"
 #include "dump/report/children.h"
-#include "dump/report/differences.h"
 #include "dump/report/headline.h"
+#include "dump/report/machines.h"
 #include "dump/report/operations.h"
 #include "dump/report/places.h"
 #include "dump/report/sources.h"
 #include "dump/report/threads.h"
+#include "dump/report/transport.h"
 #include "dump/report/variables.h"
 #include "dump/report/words.h"
 
@@ -75,7 +76,8 @@ class Writer {
       write_race(report_.mismatch->race->first, report_.mismatch->race->second);
     write_culprits();
     write_errors();
-    if (report_.verdict == Verdict::Transport) write_transport();
+    if (report_.verdict == Verdict::Transport) add_transport_rows(report_, rows_);
+    add_machine_rows(report_, rows_);
     write_limits();
     const std::vector<GlobalRank> waiting = waiting_ranks(report_);
     const std::vector<GlobalRank> unheard = unheard_ranks(report_);
@@ -325,27 +327,6 @@ class Writer {
       std::ranges::sort(ranks);
       row("error", fmt::format("{} on {}", result_name(error), ranks_text(ranks)));
     }
-  }
-
-  void write_transport() {
-    if (!report_.chain.empty()) {
-      row("history", has_ever_finished(report_.chain.back().example)
-                         ? "this communicator has finished operations before"
-                         : "this communicator has never finished an operation");
-    }
-    constexpr size_t kShown = 5;
-    const std::vector<Difference> differences = find_differences(report_);
-    if (differences.empty() && !words_for(source_).alike.empty() && device_word(report_) == "GPU")
-      row("differs", words_for(source_).alike);
-    for (size_t i = 0; i < std::min(differences.size(), kShown); ++i) {
-      std::string text = printable(differences[i].what) + ":";
-      for (size_t j = 0; j < std::min(differences[i].values.size(), kSidesShown); ++j) {
-        const auto& [value, ranks] = differences[i].values[j];
-        text += fmt::format("{} {} on {}", j == 0 ? "" : ";", printable(value), ranks_text(ranks));
-      }
-      row(i == 0 ? "differs" : "", text);
-    }
-    if (differences.size() > kShown) row("", fmt::format("and {} more", differences.size() - kShown));
   }
 
   void write_limits() {

@@ -9,6 +9,7 @@ namespace {
 
 constexpr size_t kOperationsPerJob = size_t{1} << 20;
 constexpr size_t kFewestOperations = 64;
+constexpr size_t kFewestLinks = 256;
 constexpr size_t kAllThreadsUpTo = 1024;  // ranks
 
 size_t job_size(const Snapshot& snapshot) {
@@ -50,6 +51,8 @@ Snapshot shortened(const Snapshot& snapshot) {
   const size_t ranks = job_size(snapshot);
   const size_t kept = std::max(kOperationsPerJob / ranks, kFewestOperations);
   if (shorter.detail->history.size() > kept) cut_history(snapshot, kept, *shorter.detail);
+  std::erase_if(shorter.traffic,
+                [&](const Traffic& one) { return one.ends.size() > std::max(4 * kept, kFewestLinks); });
   if (ranks > kAllThreadsUpTo)
     std::erase_if(shorter.detail->threads,
                   [](const Thread& thread) { return !thread.drives && !thread.ran && !thread.child; });

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "shim/base/keep_errno.h"
+#include "shim/nccl/profiler_slot.h"
 #include "shim/nccl/symbols.h"
 #include "shim/runtime/runtime.h"
 
@@ -41,6 +42,7 @@ bool is_only_here(Symbol symbol) noexcept {
 }  // namespace
 
 Dlsym route(void* handle, const char* name) noexcept {
+  if (const Dlsym profiler = route_to_profiler(handle, name)) return profiler;
   const std::optional<Symbol> symbol = symbol_named(name);
   return symbol && (handle != RTLD_NEXT || is_only_here(*symbol)) ? look_up_call : next_dlsym();
 }

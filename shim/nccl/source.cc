@@ -58,7 +58,11 @@ std::optional<CallSource::Description> describe() {
                     flavour.name, version / 10000, version / 100 % 100, flavour.newest_known / 100,
                     flavour.newest_known % 100));
   }
-  return CallSource::Description{version, flavour.uses_cuda, "NCCL_"};
+  // It gives one static buffer for all communicators.
+  const char* (*last_error)(Handle) = nullptr;
+  return CallSource::Description{
+      version, flavour.uses_cuda, "NCCL_",
+      {},      nullptr,           find(last_error, "ncclGetLastError") ? last_error(nullptr) : nullptr};
 }
 
 bool reuses_ids() {

@@ -146,7 +146,10 @@ void Creations::finish(Creation creation) {
     creation.communicator = communicators_.create(creation.identity, creation.device, creation.birth);
   }
   const bool has_room = creation.communicator != nullptr && !creation.communicator->stands_in;
-  if (has_room && creation.communicator->state() != MemberState::Creating) return;
+  if (has_room && creation.communicator->state() != MemberState::Creating) {
+    links_.doubt_all();
+    return;
+  }
   // A stand-in may be finished before the communicator is ready to be asked.
   const std::optional<int> device = has_room ? creation.source->device_of(creation.handle) : creation.device;
   device::Gpu* gpu = device ? devices_.prepare(*device) : nullptr;
@@ -161,11 +164,13 @@ void Creations::finish(Creation creation) {
   communicator.sharing = creation.sharing;
   if (creation.family != 0) communicator.family = creation.family;
   communicators_.bind(communicator, creation.handle);
+  links_.claim(creation.identity.id, creation.identity.size, creation.identity.rank);
   communicator.set_state(MemberState::Ready);
   any_ready_ = true;
 }
 
 void Creations::fail(const Creation& creation, Result result) {
+  if (!result.rejected()) links_.doubt_all();
   if (result.rejected() && creation.parent != nullptr) {
     if (creation.communicator == nullptr) {
       --creation.parent->splits;

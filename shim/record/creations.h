@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shim/record/communicators.h"
+#include "shim/record/links.h"
 
 namespace hangtrace {
 
@@ -23,8 +24,8 @@ struct Creation {
 // Thread-safe.
 class Creations {
  public:
-  Creations(Communicators& communicators, device::Devices& devices)
-      : communicators_(communicators), devices_(devices) {}
+  Creations(Communicators& communicators, device::Devices& devices, Links& links)
+      : communicators_(communicators), devices_(devices), links_(links) {}
 
   // Appends one creation per communicator, or none for arguments that NCCL will reject. The caller owns
   // `parent`.
@@ -47,6 +48,7 @@ class Creations {
 
   Communicators& communicators_;
   device::Devices& devices_;
+  Links& links_;
 
   std::mutex mutex_;
   std::unordered_map<uint64_t, uint64_t> uses_;  // of a reused id, by size

@@ -14,7 +14,8 @@ struct Records {
           std::function<void()> on_last_close)
       : view(file),
         communicators(file, devices),
-        creations(communicators, devices),
+        links(file),
+        creations(communicators, devices, links),
         ring(file),
         sites(file),
         wake_watchdog(std::move(on_change)),
@@ -22,6 +23,7 @@ struct Records {
 
   live::View view;
   Communicators communicators;
+  Links links;
   Creations creations;
   Ring ring;
   Sites sites;

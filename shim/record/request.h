@@ -28,6 +28,7 @@ struct CallSource {
     std::string_view settings_prefix;  // of the library's variables
     std::string_view device_type;      // these two if its devices are not CUDA's
     const device::Plugin* plugin = nullptr;
+    const char* last_error = nullptr;  // where it keeps the text of its last warning
   };
   struct Place {
     int size = 0;

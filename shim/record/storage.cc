@@ -31,7 +31,7 @@ void remove_from(const Descriptor& folder, const std::string& name) {
 }  // namespace
 
 Storage::Storage(const Settings& settings) {
-  const size_t size = live::View::size(settings.entries) + live::kMailboxSize;
+  const size_t size = live::file_size(settings.entries);
   const uint64_t instance = random_id();
   const std::string problem = map_file(instance, size);
   if (!mapping_) {

@@ -15,6 +15,7 @@
 #include "shim/base/keep_errno.h"
 #include "shim/base/output.h"
 #include "shim/base/standard_error.h"
+#include "shim/hardware/gpu_core.h"
 #include "shim/record/identity.h"
 #include "shim/record/launcher.h"
 #include "shim/record/recorder.h"
@@ -205,7 +206,7 @@ void start_tracing(const CallSource* source) noexcept try {
     delete static_cast<Recorder*>(recorder);
   };
   if (pthread_key_create(&tracing.recorders, drop_recorder) != 0) throw std::bad_alloc();
-  runtime->watchdog.watch(tracing.devices);
+  runtime->watchdog.watch(tracing.devices, library->last_error);
   runtime->stage = Runtime::Stage::Started;
 } catch (...) {
   give_up(kOutOfMemory);
@@ -252,7 +253,12 @@ Recorder* this_threads_recorder(const Request& request) {
 }
 
 // A program that is linked with NCCL has it from the start.
-[[gnu::constructor]] void wake_at_load() { wake_if_a_rank(); }
+[[gnu::constructor]] void wake_at_load() try {
+  const KeepErrno keep;
+  if (std::getenv("HANGTRACE_GPU_CORE") != nullptr) prepare_gpu_core(read_settings(environ));
+  wake_if_a_rank();
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the first communicator warns of it.
+}
 
 }  // namespace
 
@@ -267,6 +273,13 @@ bool is_enabled() noexcept try {
   return !switched_off;
 } catch (...) {
   return false;
+}
+
+bool counts_links() noexcept { return settings().links; }
+
+Links* traced_links() noexcept {
+  Runtime* runtime = tracing_runtime();
+  return runtime != nullptr ? &runtime->tracing->records.links : nullptr;
 }
 
 void wake_if_a_rank(bool uses_nccl) noexcept {

@@ -8,6 +8,7 @@
 
 namespace hangtrace {
 
+class Links;
 class Recorder;
 
 // Set for good by HANGTRACE_ENABLE=0 or a failure.
@@ -17,6 +18,10 @@ inline bool passes_through() noexcept { return switched_off.load(std::memory_ord
 
 // Reads the settings if that has not been done.
 bool is_enabled() noexcept;
+// HANGTRACE_LINKS, once `is_enabled` has been true.
+bool counts_links() noexcept;
+// Null until the first communicator is being made, and in a forked child.
+Links* traced_links() noexcept;
 
 // Starts the watchdog ahead of the first communicator, if the process is plainly a rank by now. For the job's
 // own threads, whenever a library may have been loaded; `uses_nccl` if that is known. It leaves errno alone.

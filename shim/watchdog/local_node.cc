@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include "dump/format/borrow.h"
+#include "shim/hardware/gpu_core.h"
 #include "shim/stacks/threads.h"
 
 namespace hangtrace {
@@ -60,8 +61,12 @@ std::optional<Snapshot> LocalNode::saved(uint64_t instance, uint32_t round) {
 bool LocalNode::save(const Save& order) {
   const live::Header& header = pulse_.header();
   Snapshot snapshot = pulse_.snapshot(live::Depth::Full);
-  add_threads(snapshot, std::min(snapshot.timeout / 32, order.hasty ? kHastyCpuWindow : kCpuWindow),
-              !order.hasty);
+  const Duration window = std::min(snapshot.timeout / 32, order.hasty ? kHastyCpuWindow : kCpuWindow);
+  const Clock::time_point deadline = Clock::now() + 2 * window;
+  health_.ask();
+  add_threads(snapshot, window, !order.hasty);
+  health_.add_to(snapshot, deadline);
+  snapshot.gpu_core = gpu_core_name();
   kept_ = std::move(snapshot);
 
   // A node's dumps go into one file, which has a limit.

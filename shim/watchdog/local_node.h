@@ -3,6 +3,7 @@
 
 #include "dump/exchange/errands.h"
 #include "dump/exchange/folder.h"
+#include "shim/watchdog/health.h"
 #include "shim/watchdog/neighbours.h"
 #include "shim/watchdog/pulse.h"
 
@@ -12,7 +13,8 @@ namespace hangtrace {
 // it and a kill does not lose it.
 class LocalNode final : public Node {
  public:
-  LocalNode(Pulse& pulse, const Neighbours& neighbours) : pulse_(pulse), neighbours_(neighbours) {}
+  LocalNode(Pulse& pulse, const Neighbours& neighbours, Health& health)
+      : pulse_(pulse), neighbours_(neighbours), health_(health) {}
 
   Snapshot read(uint64_t instance, bool history, bool stacks) override;
   std::optional<Snapshot> saved(uint64_t instance, uint32_t round) override;
@@ -25,6 +27,7 @@ class LocalNode final : public Node {
 
   Pulse& pulse_;
   const Neighbours& neighbours_;
+  Health& health_;
   std::optional<Snapshot> kept_;
 };
 

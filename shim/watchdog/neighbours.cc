@@ -62,7 +62,7 @@ Relay read_relay(const live::Mailbox& mailbox) noexcept {
 }
 
 void Neighbours::deliver(const Relay& relay) const {
-  const auto write = [&](live::Mailbox& mailbox) {
+  const auto write = [&](uint64_t instance, live::Mailbox& mailbox) {
     mailbox.carried.raise(word_for(relay.arrived));
     mailbox.heard.raise(word_for(relay.heard));
     mailbox.half_blind.set(relay.half_blind ? 1 : 0);
@@ -70,10 +70,11 @@ void Neighbours::deliver(const Relay& relay) const {
     mailbox.alarm.set(relay.alarm);
     mailbox.asked.set(relay.asked);
     if (relay.lag) mailbox.lag.set(word_for(*relay.lag) + 1);
+    mailbox.blamed.set(std::ranges::count(relay.blamed, instance));
     mailbox.abort.set(relay.abort ? 2 * word_for(relay.abort->end) + (relay.abort->certain ? 1 : 0) : 0);
   };
-  write(live::mailbox_of(own_));
-  for (const auto& [instance, known] : known_) write(known->mailbox);
+  write(own_.header().instance, live::mailbox_of(own_));
+  for (const auto& [instance, known] : known_) write(instance, known->mailbox);
 }
 
 void Neighbours::ring() const {

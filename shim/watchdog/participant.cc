@@ -8,8 +8,8 @@
 
 namespace hangtrace {
 
-Participant::Participant(Pulse& pulse, const Standstill& standstill, Exchange& exchange, Actions& actions,
-                         Duration timeout)
+Participant::Participant(Pulse& pulse, const Standstill& standstill, Health& health, Exchange& exchange,
+                         Actions& actions, Duration timeout)
     : pulse_(pulse),
       standstill_(standstill),
       mailbox_(live::mailbox_of(pulse.view())),
@@ -17,6 +17,7 @@ Participant::Participant(Pulse& pulse, const Standstill& standstill, Exchange& e
       actions_(actions),
       timeout_(timeout),
       neighbours_(pulse.view()),
+      node_(pulse, neighbours_, health),
       protocol_(timeout, exchange.may_lag()) {
   const std::string where = exchange.where();
   mailbox_.exchange.set(hash_bytes(where.data(), where.size()) | 1);

@@ -15,8 +15,8 @@ namespace hangtrace {
 // `step` and `finish` are for one thread, which may block in the exchange. The rest are for any.
 class Participant {
  public:
-  Participant(Pulse& pulse, const Standstill& standstill, Exchange& exchange, Actions& actions,
-              Duration timeout);
+  Participant(Pulse& pulse, const Standstill& standstill, Health& health, Exchange& exchange,
+              Actions& actions, Duration timeout);
 
   // Returns how long to rest.
   Duration step();
@@ -42,7 +42,7 @@ class Participant {
   Actions& actions_;
   const Duration timeout_;
   Neighbours neighbours_;
-  LocalNode node_{pulse_, neighbours_};
+  LocalNode node_;
   Protocol protocol_;
 
   Input input_;

@@ -116,6 +116,7 @@ std::vector<Bundle> bundle_by_job(const Descriptor& folder, const std::vector<En
       worth = std::max({worth, worth_of(*process.latest, ages[process.latest], doubt),
                         process.saved != nullptr ? Worth::Troubled : Worth::Clean});
       owners[process.latest->instance] = bundles.size() - 1;
+      if (const uint64_t core = owner_in(process.latest->gpu_core)) owners[core] = bundles.size() - 1;
       for (const Membership& member : process.latest->memberships) {
         // Under NCCL_COMM_ID several runs share a notice, and a running one needs it.
         size_t& owner = owners.try_emplace(member.id, bundles.size() - 1).first->second;

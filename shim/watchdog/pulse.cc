@@ -54,6 +54,7 @@ Snapshot Pulse::snapshot(live::Depth depth) {
   beat();
   Snapshot own = live::read(view_, depth);
   live::read_mailbox(live::mailbox_of(view_), own);
+  if (depth == live::Depth::Full) live::read_links(live::links_of(view_), own);
   return own;
 }
 

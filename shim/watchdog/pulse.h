@@ -3,7 +3,7 @@
 
 #include <mutex>
 
-#include "dump/live/mailbox.h"
+#include "dump/live/links.h"
 #include "dump/live/reader.h"
 
 namespace hangtrace {

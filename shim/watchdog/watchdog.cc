@@ -9,6 +9,7 @@
 #include "dump/exchange/store_exchange.h"
 #include "dump/format/periods.h"
 #include "shim/base/output.h"
+#include "shim/hardware/gpu_core.h"
 #include "shim/stacks/threads.h"
 #include "shim/watchdog/life.h"
 #include "shim/watchdog/prune.h"
@@ -20,6 +21,7 @@ using namespace std::chrono_literals;
 
 constexpr Duration kExitBound = 2s;
 constexpr Duration kLongestPastTheEnd = 4s;  // for the last dump
+constexpr Duration kTimeForACore = 3s;
 constexpr Duration kSlowestQuery = 250ms;
 constexpr Duration kPulseInACountdown = 25ms;
 
@@ -38,9 +40,10 @@ Watchdog::Watchdog(const Storage& storage, const Settings& settings)
       pulse_(storage.view()),
       standstill_(pulse_, settings.timeout),
       drivers_(pulse_, settings.timeout),
+      proxies_(storage.view(), settings.timeout),
       actions_(settings),
       exchange_(make_exchange()),
-      participant_(pulse_, standstill_, *exchange_, actions_, settings.timeout),
+      participant_(pulse_, standstill_, health_, *exchange_, actions_, settings.timeout),
       line_printer_(pulse_, settings.timeout) {}
 
 std::unique_ptr<Exchange> Watchdog::make_exchange() {
@@ -70,6 +73,10 @@ void Watchdog::start() {
     }
     return seen == Neighbours::Watch::Nobody ? 1h : 0h;
   };
+  const auto look_at_threads = [this] {
+    proxies_.look();
+    return drivers_.step();
+  };
   const auto prune = [path = default_folder()] {
     prune_folder(path);
     return 24h;
@@ -83,14 +90,20 @@ void Watchdog::start() {
           }) &&
       exchange_worker_.start("hangtrace-peers", take_part, last_dump) &&
       witness_worker_.start("hangtrace-watch", witness) &&
-      driver_worker_.start(
-          "hangtrace-waits", [this] { return drivers_.step(); }, [this] { drivers_.check(); }) &&
+      driver_worker_.start("hangtrace-waits", look_at_threads, [this] { drivers_.check(); }) &&
       (!folder_copy_ || folder_copy_->start()) && actions_.start() &&
       (!settings_.folder.empty() || prune_worker_.start("hangtrace-prune", prune));
   if (!started) warn_of_no_thread();
 }
 
-void Watchdog::watch(device::Devices& devices) {
+void Watchdog::watch(device::Devices& devices, const char* last_error) {
+  if (settings_.gpu_core && settings_.abort_on_hang && gpu_core_name().empty()) {
+    warn(
+        "ignoring HANGTRACE_GPU_CORE, which must be set when the process starts, with no settings of your "
+        "own for "
+        "CUDA's cores, no % in HANGTRACE_DIR, and a /dev/shm that can be written");
+  }
+  if (!health_.start(last_error, settings_.hardware)) warn_of_no_thread();
   storage_.view().header().events_queried.set(now_ns());
   devices_ = &devices;
   const auto query = [this] {
@@ -176,7 +189,10 @@ Duration Watchdog::keep_pulse() {
 
 void Watchdog::abort_process() noexcept {
   save_last_dump(live::kTerminated | kAbortStatus);
-  std::this_thread::sleep_for(actions_.time_left().value_or(0s));
+  if (mailbox_.blamed.get() != 0) take_gpu_core();
+  // The launcher would kill a culprit in the middle of its core if any rank ended sooner.
+  std::this_thread::sleep_for(actions_.time_left().value_or(0s) + (settings_.gpu_core ? kTimeForACore : 0s));
+  remove_gpu_core_pipe();
   finish_output(Clock::now() + 250ms);
   // No handler runs: those of CUDA and of the frameworks would wait for what is stuck.
   _exit(kAbortStatus);
@@ -189,6 +205,7 @@ void Watchdog::begin_exit(int status) noexcept {
   while (actions_.time_left() && Clock::now() < bound) std::this_thread::sleep_for(10ms);
   exit_status_ = status;
   event_worker_.stop(Clock::now() + 250ms);
+  health_.stop(Clock::now() + 100ms);
   if (device::Devices* devices = devices_) devices->retire();
 }
 
@@ -213,6 +230,7 @@ void Watchdog::finish_exit() noexcept {
   pulse_worker_.stop(deadline);
   prune_worker_.stop(deadline);
   witness_worker_.stop(Clock::now() + 10ms);
+  remove_gpu_core_pipe();
   finish_output(deadline);
 }
 

@@ -7,19 +7,20 @@
 #include "shim/watchdog/folder_copy.h"
 #include "shim/watchdog/line_printer.h"
 #include "shim/watchdog/participant.h"
+#include "shim/watchdog/proxies.h"
 
 namespace hangtrace {
 
 // Whatever can block for good has a thread of its own: the exchange, a neighbour's end, /proc, CUDA's events,
-// and where they are used, the folder beside a store, pruning and the hook. One more keeps the pulse, and
-// reads only memory.
+// the hardware, and where they are used, the folder beside a store, pruning and the hook. One more keeps the
+// pulse, and reads only memory.
 class Watchdog {
  public:
   Watchdog(const Storage& storage, const Settings& settings);
 
   void start();
-  // Once, before the first communicator.
-  void watch(device::Devices& devices);
+  // Once, before the first communicator. `last_error` is as for Health.
+  void watch(device::Devices& devices, const char* last_error);
   // Something happened that peers should hear of soon. Does not block.
   void wake() noexcept;
   // The last communicator is gone, and the process may end without running any handler. Waits with a bound.
@@ -47,6 +48,8 @@ class Watchdog {
   Pulse pulse_;
   Standstill standstill_;
   Drivers drivers_;
+  Proxies proxies_;
+  Health health_;
   Actions actions_;
   std::optional<FolderCopy> folder_copy_;
   std::unique_ptr<Exchange> exchange_;

@@ -211,3 +211,14 @@ def test_any_of_16384_ranks_can_be_found(build, page, tmp_path):
     assert "inside cudaStreamSynchronize" in browser.text("#panel")
     browser.type("#search", "16384")
     assert "0 ranks" in browser.text("#found")
+
+
+def test_broken_links_are_drawn_with_their_ends(build, launch, page):
+    job = launch("links_of_an_all_to_all", 4, env={"SIM_NETWORK": "1", "JOB_CUTS": "0>2 3>2"}).start()
+    job.wait_for_reports()
+    job.kill()
+    browser = page(job.dumps)
+    expect_to_agree(browser, report_of(build, job.dumps))
+    assert browser.texts(".hop .box-waiting button") == ["rank 0", "rank 3"]
+    assert browser.texts(".hop .box-culprit button") == ["rank 2"] * 2
+    assert browser.texts(".hop .cut") == ["channel 0: 1 step sent and not received"] * 2

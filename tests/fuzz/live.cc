@@ -9,7 +9,7 @@ namespace hangtrace::fuzz {
 
 void consume(std::string_view input) {
   constexpr size_t kWordSize = sizeof(uint64_t);
-  const size_t size = live::View::size(16);
+  const size_t size = live::file_size(16);
   Descriptor file(memfd_create("live", MFD_CLOEXEC));
   if (ftruncate(file.get(), static_cast<off_t>(size)) != 0) std::abort();
   for (uint32_t index = 0; input.size() >= sizeof index + kWordSize;

@@ -13,7 +13,7 @@ def read_elf(*arguments):
     ).stdout
 
 
-def test_it_exports_the_wrappers_and_dlsym_alone(build):
+def test_it_exports_the_wrappers_dlsym_and_getenv_alone(build):
     rows = [line.split() for line in read_elf("--dyn-syms", build.shim).splitlines()]
     exported = {
         row[7] for row in rows if len(row) > 7 and row[4] in ("GLOBAL", "WEAK", "UNIQUE") and row[6] != "UND"
@@ -23,7 +23,7 @@ def test_it_exports_the_wrappers_and_dlsym_alone(build):
     wrappers = {f"nccl{name}{form}" for name in collectives for form in ("", "Config")}
     wrappers.update(re.findall(r"(?:X\(|\(X, )(nccl\w+)[,)]", table))
     wrappers.update(re.findall(r"X\((MPI_\w+)", (Path(__file__).parents[2] / "shim/mpi/table.h").read_text()))
-    assert exported == {"dlsym", *wrappers}
+    assert exported == {"dlsym", "getenv", *wrappers}
     assert "ncclAllReduce" in exported
 
 

@@ -94,6 +94,7 @@ Jobs casualty_jobs();
 Jobs chain_jobs();
 Jobs graph_jobs();
 Jobs lifetime_jobs();
+Jobs link_jobs();
 Jobs mismatch_jobs();
 Jobs paced_jobs();
 // These get a rank that is alone, and create their communicators themselves.

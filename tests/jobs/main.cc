@@ -17,6 +17,7 @@ int main(int argc, char** argv) try {
   jobs.merge(chain_jobs());
   jobs.merge(graph_jobs());
   jobs.merge(lifetime_jobs());
+  jobs.merge(link_jobs());
   jobs.merge(mismatch_jobs());
   jobs.merge(paced_jobs());
   Jobs joining_by_themselves = creation_jobs();

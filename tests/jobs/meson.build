@@ -10,6 +10,7 @@ job = executable(
   'healthy.cc',
   'kit.cc',
   'lifetimes.cc',
+  'links.cc',
   'main.cc',
   'mismatches.cc',
   'outgrowing.cc',
@@ -32,6 +33,13 @@ executable(
   dependencies: [dump, threads, dl],
   link_args: [sim_rccl.full_path(), sim_cuda.full_path()],
   link_depends: [sim_rccl, sim_cuda],
+)
+executable(
+  'static_job',
+  objects: [job_objects, sim_nccl.extract_all_objects(recursive: false)],
+  dependencies: [dump, threads, dl],
+  link_args: sim_cuda.full_path(),
+  link_depends: sim_cuda,
 )
 if cxx.get_id() == 'gcc' and not meson.is_cross_build()
   executable(

@@ -5,6 +5,7 @@ executable(
   'evidence.cc',
   'execution.cc',
   'fault.cc',
+  'links_test.cc',
   'oracle.cc',
   'program.cc',
   'properties.cc',

@@ -3,7 +3,7 @@
 import re
 import time
 
-from scenarios.harness import TIMEOUT, Job
+from scenarios.harness import GPU_TIMEOUT, TIMEOUT, Job
 from scenarios.pacing import paced
 
 
@@ -22,7 +22,7 @@ def expect_live_culprits(job: Job, culprits: list[int]) -> None:
     """The first line of the live report opens with exactly these ranks."""
     [named] = re.findall(
         r"^hangtrace: (?!stuck|idle|resumed)[a-z-]+: "
-        r"(?:the GPU of |rank \d+ is the odd one out: )?ranks? ([\d, -]*\d)",
+        r"(?:the GPU of |NCCL's proxy thread on |rank \d+ is the odd one out: )?ranks? ([\d, -]*\d)",
         job.live_text(),
         re.M,
     )
@@ -102,7 +102,10 @@ def expect_stall_in_a_burst(launch, fault: str, env: dict[str, str]) -> None:
     ranks = 1 if fault == "gpu" else 2
     env = {**env, "JOB_FAULT": fault, "NCCL_SET_THREAD_NAME": "1"}
     job = launch("stalls_in_a_burst", ranks, culprit=ranks - 1, env=env).start()
-    expect_hang(job, *(("device-stall", [0]) if fault == "gpu" else ("transport", [])))
+    has_a_proxy = job.default_timeout == GPU_TIMEOUT
+    expect_hang(
+        job, *(("device-stall", [0]) if fault == "gpu" else ("transport", [1] if has_a_proxy else []))
+    )
     operation = job.analyze()["operation"]
     # A lone rank's ring exchange is with itself, and took one more position before the burst.
     assert (operation["call"], operation["position"]) == ("Send", 50_002 if ranks == 1 else 50_001)

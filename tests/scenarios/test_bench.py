@@ -13,7 +13,7 @@ from scenarios.harness import PATIENCE, clean_environment
 BENCHMARKS = Path(__file__).parents[2] / "tools/benchmarks"
 
 
-def table(build, tmp_path, folder, *groups):
+def table(build, tmp_path, folder, *groups, **settings):
     """The exit status, and the last cell of each row by its first."""
     (tmp_path / "nvidia-smi").symlink_to(shutil.which("true"))
     env = {
@@ -21,6 +21,7 @@ def table(build, tmp_path, folder, *groups):
         "PATH": f"{tmp_path}:{os.environ['PATH']}",
         "LD_LIBRARY_PATH": str(build.simulation),
         "SIM_DIR": str(tmp_path),
+        **settings,
     }
     command = [sys.executable, "-B", BENCHMARKS / "table.py", "--build", folder, "--seconds", "0.1"]
     command += [f"--only={group}" for group in groups]
@@ -38,6 +39,13 @@ def test_every_row_without_pytorch_gets_figures(build, tmp_path):
     host, gpu = map(float, re.findall(r"([\d.]+) MiB", rows["... after 125, and 6,250 operations"]))
     assert 0 < host <= 16
     assert 0 < gpu <= 4
+
+
+def test_links_are_timed_only_between_ranks_that_have_some(build, tmp_path):
+    status, rows = table(build, tmp_path, build.folder, "links", SIM_NETWORK="1")
+    assert (status, "x ± " in rows["... and of 64 MiB"]) == (0, True)
+    (tmp_path / "nvidia-smi").unlink()
+    assert table(build, tmp_path, build.folder, "links")[0] == 1
 
 
 def test_a_program_that_fails_costs_only_its_own_rows(build, tmp_path):

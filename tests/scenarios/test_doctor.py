@@ -44,7 +44,17 @@ def compiled(tmp_path, source: str, *flags: str):
 
 def test_a_sound_setup_passes_and_nothing_is_left_behind(doctor, store, tmp_path):
     checks = doctor(env={"HANGTRACE_STORE": store.url, "HANGTRACE_HOOK": "cat"})
-    assert list(checks) == ["library", "settings", "driver", "folder", "records", "store", "hook", "python"]
+    assert list(checks) == [
+        "library",
+        "settings",
+        "driver",
+        "links",
+        "folder",
+        "records",
+        "store",
+        "hook",
+        "python",
+    ]
     assert {checks[name][0] for name in ("library", "settings", "driver", "folder", "store", "hook")} == {
         "ok"
     }

@@ -46,8 +46,9 @@ def test_an_operation_that_all_reach_and_none_finish_is_transport(launch):
 
 
 @pytest.mark.parametrize("nonblocking", ["", "1"])
-def test_only_settings_that_should_be_alike_are_said_to_differ(launch, nonblocking):
-    env = {"SIM_NCCL_CONF": "NCCL_FROM_THE_FILE", "JOB_NONBLOCKING": nonblocking}
+def test_only_settings_that_should_be_alike_are_said_to_differ(launch, tmp_path, nonblocking):
+    (tmp_path / "nccl.conf").write_text("NCCL_FROM_THE_FILE=1\n")
+    env = {"NCCL_CONF_FILE": str(tmp_path / "nccl.conf"), "JOB_NONBLOCKING": nonblocking}
     env_of = {rank: {"NCCL_HOSTID": f"host{rank}", "NCCL_IB_DISABLE": str(rank // 2)} for rank in range(3)}
     job = launch("stopped_network", culprit=1, env=env, env_of=env_of).start()
     assert job.wait_for_reports() == ["transport"]

@@ -10,8 +10,11 @@
 //   SIM_PTX_VERSION=N       what CU_FUNC_ATTRIBUTE_PTX_VERSION gives (default: 90)
 //   SIM_DRIVER_VERSION=N    what cuDriverGetVersion gives (default: the header's)
 //   SIM_OLD_DRIVER=1        a module has to be PTX of CUDA 12.0, for no later GPU than SIM_PTX_VERSION
+//   SIM_GPU_CORE=FILE       what the driver writes when it is asked for a core
 //   SIM_NCCL_VERSION=N      what ncclGetVersion gives (default: the header's)
-//   SIM_NCCL_CONF=NAME      a variable that NCCL sets, as if from its configuration file
+//   SIM_LAST_ERROR=TEXT     what ncclGetLastError gives
+//   SIM_NETWORK=1           each rank is a node, and has a proxy thread that a profiler plugin hears of
+//   SIM_COLLNET=1           which also hears of operations that have no steps
 //   SIM_LAUNCH_DELAY_MS=N   how late a non-blocking call starts its work (default: 1)
 //   SIM_EAGER_SENDS=1       a small send finishes before its receive starts, as over a buffered transport
 //   SIM_IGNORE_SIZES=1      operations finish although their ranks differ in bytes, as small ones may
@@ -26,6 +29,8 @@
 
 struct ncclComm;
 
+enum class SimProxy : uint8_t { Runs, Stops, Exits };
+
 extern "C" {
 
 // Stops the device's streams. Later calls give the error SIM_FAULT, or else CUDA_ERROR_ILLEGAL_ADDRESS, until
@@ -38,6 +43,11 @@ extern "C" {
 
 // While stopped, this process's operations start on their streams and move nothing, so its peers wait too.
 [[gnu::weak]] void sim_stop_network(bool stopped);
+
+// These two are for SIM_NETWORK. The steps of that member of any communicator no longer reach this process.
+[[gnu::weak]] void sim_cut_link(int sender);
+// What this process's proxies do when they next have work.
+[[gnu::weak]] void sim_set_proxy(SimProxy fate);
 
 // Sets the ncclResult_t that ncclCommGetAsyncError gives. Stuck operations stay stuck.
 [[gnu::weak]] void sim_set_async_error(ncclComm* comm, int error);

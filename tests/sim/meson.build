@@ -6,6 +6,7 @@ sim_cuda = shared_library(
   'cuda/api_memory.cc',
   'cuda/api_streams.cc',
   'cuda/capture.cc',
+  'cuda/core.cc',
   'cuda/entry.cc',
   'cuda/gpu.cc',
   'cuda/machine.cc',
@@ -27,13 +28,15 @@ sim_nccl = shared_library(
   'nccl/fabric.cc',
   'nccl/group.cc',
   'nccl/kernel.cc',
+  'nccl/profiler.cc',
+  'nccl/proxy.cc',
   soversion: '2',
   build_by_default: get_option('tests'),
   # NCCL's calls to its own exports go through the dynamic linker, so a preloaded library sees them.
   cpp_args: cxx.get_supported_arguments('-fsemantic-interposition'),
   include_directories: root,
   link_with: sim_cuda,
-  dependencies: [nccl_headers, threads],
+  dependencies: [nccl_headers, threads, dl],
 )
 
 sim_rccl = shared_library(
@@ -44,5 +47,10 @@ sim_rccl = shared_library(
   build_by_default: get_option('tests'),
   include_directories: root,
   link_with: sim_cuda,
-  dependencies: [nccl_headers, threads],
+  dependencies: [nccl_headers, threads, dl],
 )
+
+# No job finds these two by their names unless a test links them so.
+foreach name : ['nvml', 'users_profiler']
+  shared_module(name, 'plugins' / name + '.cc', build_by_default: get_option('tests'), include_directories: root)
+endforeach

@@ -24,7 +24,10 @@ using namespace std::string_literals;
     auto& [__VA_ARGS__] = value;  \
     return std::tie(__VA_ARGS__); \
   }
-MEMBERS(Device, ordinal, uuid, fault)
+MEMBERS(Device, ordinal, uuid, fault, nic)
+MEMBERS(LinkEnd, place, peer, channel, sends, paired, expected, posted, moved, consumed, busy, proxy)
+MEMBERS(Traffic, communicator, place, hash, one_node, quiet, ends)
+MEMBERS(Symptom, part, text)
 MEMBERS(Membership, id, parent, salt, alias, size, rank, device, state, origin, error, reused_id, captured,
         uncounted, grouped, thread, excluded, name, site)
 MEMBERS(Digest, ordered, plain)
@@ -50,7 +53,7 @@ MEMBERS(Snapshot, instance, host, pid, job_name, restart, home, launcher_rank, l
         driver_version, timeout, marks, clock, started, pulse, died, started_wall, round, kept, asked, exited,
         exit_status, signal, out_of_memory, terminated, gone, partial, lost, cut_off, limits, source,
         activity, devices, memberships, channels, pending, sightings, last_meetings, usual_waits, given_up,
-        free_threads, device_type, detail)
+        free_threads, device_type, counting, traffic, symptoms, gpu_core, detail)
 
 auto members(Arguments& value) {
   auto& [count, peer, call, type, reduction, padding] = value;

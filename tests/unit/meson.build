@@ -1,6 +1,7 @@
 executable(
   'unit_tests',
-  'codec_test.cc', 'comparison_test.cc', 'history_test.cc', 'hook_test.cc', 'launcher_test.cc', 'limits_test.cc',
+  'codec_test.cc', 'comparison_test.cc', 'history_test.cc', 'hook_test.cc', 'infiniband_test.cc',
+  'launcher_test.cc', 'limits_test.cc', 'links_test.cc',
   'log_test.cc', 'marks_test.cc', 'pinpoint_test.cc', 'prune_test.cc', 'restarts_test.cc', 'ring_test.cc',
   'scale_test.cc', 'settings_test.cc', 'store_test.cc', 'stragglers_test.cc', 'top_test.cc', 'words_test.cc',
   'worker_test.cc',

@@ -30,3 +30,12 @@ executable(
   link_args: sim_cuda.full_path(),
   link_depends: sim_cuda,
 )
+shared_module('link_switch', 'link_switch.cc', include_directories: root, dependencies: dl)
+executable(
+  'links',
+  'links.cc',
+  include_directories: root,
+  dependencies: [fmt, nccl_headers, threads, dl],
+  link_args: sim_cuda.full_path(),
+  link_depends: sim_cuda,
+)

@@ -37,6 +37,15 @@ def raw_rows(setup: Setup) -> Iterator[Row]:
             yield compared(f"Blocking, with `HANGTRACE_MARKS={marks}`", ratio, program, "blocking")
 
 
+def link_rows(setup: Setup) -> Iterator[Row]:
+    switch = setup.build / "tools/benchmarks/liblink_switch.so"
+    with setup.native(
+        "links", setup.seconds, NCCL_PROFILER_PLUGIN=str(switch), NCCL_IB_DISABLE="1"
+    ) as program:
+        yield compared("Counting links: 8-byte AllReduce of two ranks over loopback", ratio, program, "small")
+        yield compared("... and of 64 MiB", ratio, program, "large")
+
+
 def profile_rows(setup: Setup) -> Iterator[Row]:
     steps = [
         ("Blocking send and receive, with host records only", "eager", "records"),

@@ -12,9 +12,9 @@ from pathlib import Path
 from figures import Row
 from programs import Failure, Setup
 from pytorch_rows import Workers
-from rows import host_rows, memory_rows, profile_rows, raw_rows
+from rows import host_rows, link_rows, memory_rows, profile_rows, raw_rows
 
-GPU_GROUPS = ["memory", "raw", "profile", "pytorch"]
+GPU_GROUPS = ["memory", "raw", "links", "profile", "pytorch"]
 GROUPS = [*GPU_GROUPS, "host"]
 
 
@@ -43,6 +43,8 @@ def rows_of(groups: list[str], setup: Setup) -> Iterator[Row]:
             workers.wait_until("imported")
         if "raw" in groups:
             yield from raw_rows(setup)
+        if "links" in groups:
+            yield from link_rows(setup)
         if "profile" in groups:
             yield from profile_rows(setup)
         if workers:

@@ -7,6 +7,7 @@ page = custom_target(
   input: files(
     'verbs/export/page/page.html', 'verbs/export/page/page.css', 'verbs/export/page/dom.js',
     'verbs/export/page/model.js', 'verbs/export/page/dispute.js', 'verbs/export/page/graph.js',
+    'verbs/export/page/links.js',
     'verbs/export/page/grid.js', 'verbs/export/page/stacks.js', 'verbs/export/page/panel.js',
     'verbs/export/page/timeline.js', 'verbs/export/page/main.js',
   ),
@@ -27,7 +28,7 @@ foreach name, sources : {
   'input': [
     'input/archive_reader.cc', 'input/asking.cc', 'input/elfutils.cc', 'input/evidence.cc', 'input/file_origin.cc',
     'input/findings.cc', 'input/flight_recorder_reader.cc', 'input/foreign.cc', 'input/gzip_reader.cc',
-    'input/job_facts.cc', 'input/log_reader.cc', 'input/readers.cc', 'input/store_origin.cc', 'input/symbols.cc',
+    'input/gpu_cores.cc', 'input/job_facts.cc', 'input/log_reader.cc', 'input/readers.cc', 'input/store_origin.cc', 'input/symbols.cc',
     'input/unpacking.cc',
   ],
   'printed': [
@@ -42,7 +43,8 @@ foreach name, sources : {
     'verbs/diff/pairing.cc', 'verbs/diff/sequences.cc', 'verbs/diff/summary.cc', 'verbs/diff/text.cc',
   ],
   'verbs_doctor': [
-    'verbs/doctor/loaded.cc', 'verbs/doctor/programs.cc', 'verbs/doctor/setup.cc', 'verbs/doctor/trial.cc',
+    'verbs/doctor/links.cc', 'verbs/doctor/loaded.cc',
+    'verbs/doctor/programs.cc', 'verbs/doctor/setup.cc', 'verbs/doctor/trial.cc',
   ],
   'verbs_export': [
     'verbs/export/clocks.cc', 'verbs/export/flight_recorder.cc', 'verbs/export/html.cc',
@@ -78,7 +80,7 @@ inspector_parts = declare_dependency(link_with: inspector_libraries, dependencie
 
 command_line = files(
   'main.cc',
-  'verbs/analyze.cc', 'verbs/jobs.cc', 'verbs/metrics.cc', 'verbs/preload.cc', 'verbs/run.cc',
+  'verbs/analyze.cc', 'verbs/jobs.cc', 'verbs/offenders.cc', 'verbs/metrics.cc', 'verbs/preload.cc', 'verbs/run.cc',
   'verbs/diff/command.cc', 'verbs/doctor/command.cc', 'verbs/export/command.cc', 'verbs/show/command.cc',
   'verbs/stragglers/command.cc', 'verbs/top/command.cc',
 )

@@ -28,6 +28,7 @@ test     librapidcheck-dev   has_archive librapidcheck.a rapidcheck.h
 test     libbenchmark-dev    has_module benchmark benchmark/benchmark.h
 cluster  redis-server        has_program redis-server
 cluster  zstd                has_program zstd
+cluster  jq                  has_program jq
 cluster  openssl             has_program openssl
 cluster  iproute2            has_program ip
 cluster  libfaketime         has_archive faketime/libfaketime.so.1

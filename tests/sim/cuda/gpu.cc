@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "tests/sim/controls.h"
+#include "tests/sim/cuda/core.h"
 #include "tests/sim/cuda/entry.h"
 #include "tests/sim/cuda/stream.h"
 #include "tests/sim/environment.h"
@@ -16,6 +17,7 @@ int current_device() {
 }
 
 void start_device(int device) {
+  listen_for_cores();
   locked([&] {
     machine().initialized = true;
     ensure_context(device);

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
+#include <mutex>
 #include <string>
 #include <tuple>
 
@@ -13,9 +15,12 @@ namespace {
 
 // As NCCL does with nccl.conf, in whichever of GetUniqueId and Init comes first.
 void load_configuration() {
-  static const bool loaded =
-      !text_setting("SIM_NCCL_CONF").empty() && setenv(text_setting("SIM_NCCL_CONF").c_str(), "1", 0) == 0;
-  static_cast<void>(loaded);
+  static std::once_flag once;
+  std::call_once(once, [] {
+    std::ifstream file(text_setting("NCCL_CONF_FILE"));
+    for (std::string name, value; std::getline(file, name, '=') && std::getline(file, value);)
+      setenv(name.c_str(), value.c_str(), 0);
+  });
 }
 
 ncclUniqueId id_with(uint64_t key) {
@@ -91,6 +96,7 @@ ncclComm_t join_child(const Communicator& parent, Seat seat, bool blocking, uint
     require(!parent.aborted, ncclInternalError);
     return child->fabric->identity() != 0;
   });
+  child->proxy = std::make_unique<Proxy>(*child->fabric, seat.rank, seat.ranks);
   return publish(child);
 }
 
@@ -157,6 +163,7 @@ ncclResult_t ncclCommInitRankScalable(ncclComm_t* comm, int ranks, int rank, int
 }
 
 ncclResult_t ncclCommInitAll(ncclComm_t* comms, int ranks, const int* devices) {
+  load_configuration();
   return grouped([&] {
     require(comms != nullptr && ranks >= 0);
     if (devices != nullptr)

@@ -47,6 +47,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t handle) {
     const auto destroy = [comm] {
       if (!comm->finalized.exchange(true)) finalize(*comm);
       require(cuda::drain(comm->order) == CUDA_SUCCESS, ncclUnhandledCudaError);
+      comm->proxy.reset();
       retire(comm);
     };
     add_job(comm, destroy, Waiting::kAlways);
@@ -64,6 +65,7 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
     cancel(*comm);
     const auto reclaim = [comm] {
       cuda::drain(comm->order);
+      comm->proxy.reset();
       retire(comm);
     };
     add_job(comm, reclaim, Waiting::kAlways);

@@ -34,7 +34,10 @@ const char* ncclGetErrorString(ncclResult_t result) {
   }
 }
 
-const char* ncclGetLastError(ncclComm_t /*comm*/) { return ""; }
+const char* ncclGetLastError(ncclComm_t /*comm*/) {
+  const char* text = std::getenv("SIM_LAST_ERROR");
+  return text != nullptr ? text : "";
+}
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t* state) {
   return attempt([&] {

@@ -37,6 +37,7 @@ ncclResult_t attempt(const std::function<void()>& body) {
 void Communicator::join(uint64_t key) {
   fabric = std::make_unique<Fabric>(key, ranks);
   wait_until([&] { return fabric->identity() != 0; });
+  proxy = std::make_unique<Proxy>(*fabric, rank, ranks);
 }
 
 void Communicator::wait_until(const std::function<bool()>& done) const {

@@ -8,7 +8,7 @@
 
 #include "tests/sim/cuda/gpu.h"
 #include "tests/sim/nccl/api.h"
-#include "tests/sim/nccl/fabric.h"
+#include "tests/sim/nccl/proxy.h"
 
 namespace hangtrace::sim::nccl {
 
@@ -36,6 +36,7 @@ struct Communicator {
   int device = 0;
   bool blocking = true;
   std::unique_ptr<Fabric> fabric;
+  std::unique_ptr<Proxy> proxy;  // once all have joined
   cuda::Order order = std::make_shared<cuda::Point>();
 
   std::atomic<bool> in_progress = false;  // a non-blocking call has work left

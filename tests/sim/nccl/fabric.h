@@ -41,6 +41,13 @@ struct Pipe {
   std::atomic<uint64_t> sent;
   std::atomic<uint64_t> received;
   Message message;
+
+  // A proxy's steps, for collectives and for sends.
+  struct Wire {
+    std::atomic<uint64_t> sent;
+    std::atomic<uint64_t> received;
+  };
+  std::array<Wire, 2> wires;
 };
 
 class Fabric {

@@ -3,14 +3,11 @@
 #include <map>
 #include <utility>
 
-#include "tests/sim/controls.h"
 #include "tests/sim/environment.h"
 #include "tests/sim/nccl/operation.h"
 
 namespace hangtrace::sim::nccl {
 namespace {
-
-std::atomic<bool> network_stopped = false;
 
 // Operations that run one after another.
 struct Channel {
@@ -80,9 +77,10 @@ void run_kernel(const Communicator& comm, const std::vector<Operation>& operatio
     const Route route = operation.collective() ? kAllCollectives : Route{operation.kind, operation.peer};
     channels[route].waiting.push_back(&operation);
   }
+  if (!comm.aborted) comm.proxy->add(operations);
   comm.fabric->wait_until([&] {
     if (comm.aborted) return true;
-    if (network_stopped) return false;
+    if (network_stopped || !comm.proxy->is_idle()) return false;
     bool finished = true;
     for (auto& [route, channel] : channels) {
       while (!channel.waiting.empty() && step(comm, channel)) {
@@ -94,7 +92,5 @@ void run_kernel(const Communicator& comm, const std::vector<Operation>& operatio
     return finished;
   });
 }
-
-extern "C" void sim_stop_network(bool stopped) { network_stopped = stopped; }
 
 }  // namespace hangtrace::sim::nccl

@@ -12,7 +12,7 @@
   X(dwfl_end) X(dwfl_lineinfo) X(dwfl_module_addrdie) X(dwfl_module_addrinfo) X(dwfl_module_build_id) \
   X(dwfl_module_getsrc) X(dwfl_offline_section_address) X(dwfl_report_elf) X(dwfl_report_end) \
   X(dwfl_standard_find_debuginfo) X(elf_begin) X(elf_end) X(elf_getdata) X(elf_getshdrstrndx) \
-  X(elf_nextscn) X(elf_strptr) X(elf_version) X(gelf_getshdr) X(gelf_getsym)
+  X(elf_memory) X(elf_nextscn) X(elf_strptr) X(elf_version) X(gelf_getshdr) X(gelf_getsym)
 // clang-format on
 
 namespace hangtrace::inspector {

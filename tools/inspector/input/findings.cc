@@ -6,6 +6,7 @@
 
 #include "dump/analysis/analyze.h"
 #include "dump/report/words.h"
+#include "tools/inspector/input/gpu_cores.h"
 #include "tools/inspector/input/job_facts.h"
 #include "tools/inspector/terminal/refusal.h"
 
@@ -26,6 +27,7 @@ Findings::Findings(const Selection& selection)
     for (const RankInfo& rank : job().ranks) wanted.push_back(rank.snapshot);
   }
   load_detail(wanted);
+  jobs_[chosen_].kernels = read_gpu_cores(job(), selection.paths);
 }
 
 void Findings::load_detail(std::span<const Snapshot* const> snapshots) {
@@ -35,6 +37,7 @@ void Findings::load_detail(std::span<const Snapshot* const> snapshots) {
   if (loaded == Evidence::Loaded::Nothing) return;
   const bool is_large = job().ranks.size() > kDetailForAllUpTo;
   if (is_large && loaded == Evidence::Loaded::Detail && sharpen(jobs_[chosen_])) return;
+  std::vector<Kernel> kernels = std::move(jobs_[chosen_].kernels);
   jobs_.clear();
   jobs_ = evidence_.judge();
   const auto found = std::ranges::find_if(jobs_, [&](const Report& job) {
@@ -43,6 +46,7 @@ void Findings::load_detail(std::span<const Snapshot* const> snapshots) {
   });
   if (found == jobs_.end()) throw Refusal("the job's dumps changed while they were read; try again");
   chosen_ = static_cast<size_t>(found - jobs_.begin());
+  found->kernels = std::move(kernels);
 }
 
 void warn_of_skipped(const Evidence& evidence) {

@@ -67,7 +67,7 @@ int examine(std::span<char* const> command, bool json) {
 void add_doctor(CLI::App& app, int& status, std::span<char* const>& arguments) {
   CLI::App* verb = app.add_subcommand("doctor", "Check whether a job would be traced here");
   verb->footer(
-      "Checks the library, the settings, the driver, the folders, the store and Python.\n"
+      "Checks the library, the settings, the driver, the links, the folders, the store and Python.\n"
       "With a command after --, runs it and says which NCCL it used and how many calls were seen.\n"
       "Exits 0 if nothing is in the way, and 1 if there is a problem.\n"
       "Example: hangtrace doctor -- torchrun --nproc-per-node 2 train.py --steps 1");

@@ -17,6 +17,7 @@
 #include "dump/store/keys.h"
 #include "tools/inspector/input/elfutils.h"
 #include "tools/inspector/terminal/refusal.h"
+#include "tools/inspector/verbs/doctor/links.h"
 #include "tools/inspector/verbs/doctor/programs.h"
 #include "tools/inspector/verbs/preload.h"
 
@@ -117,7 +118,7 @@ Check check_folder(const Settings& settings) {
 }
 
 Check check_live_folder(uint32_t entries) {
-  const size_t size = live::View::size(entries);
+  const size_t size = live::file_size(entries);
   std::string obstacle = obstacle_in(live_folder(), true);
   std::error_code error;
   const fs::space_info space = fs::space(fs::path(live_folder()).parent_path(), error);
@@ -159,8 +160,9 @@ std::istringstream ask_python(std::string interpreter, std::string script) {
 }  // namespace
 
 std::vector<Check> check_setup(const Settings& settings) {
-  std::vector<Check> checks{check_library(), check_settings(settings), check_driver(settings.marks),
-                            check_folder(settings), check_live_folder(settings.entries)};
+  std::vector<Check> checks{
+      check_library(),       check_settings(settings), check_driver(settings.marks),
+      check_links(settings), check_folder(settings),   check_live_folder(settings.entries)};
   if (settings.store) checks.push_back(check_store(*settings.store));
   if (!settings.hook.empty()) checks.push_back(check_hook(settings.hook));
   return checks;

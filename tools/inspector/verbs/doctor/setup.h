@@ -9,7 +9,7 @@
 
 namespace hangtrace::inspector::doctor {
 
-// The library, the settings, the driver, the folders, the store and the hook.
+// The library, the settings, the driver, the links, the folders, the store and the hook.
 std::vector<Check> check_setup(const Settings& settings);
 
 // `interpreter` is a path, or a name in PATH.

@@ -74,6 +74,11 @@ std::string_view advice(const Report& report) {
     case Verdict::Unknown:
       return "Do not drain a node on this verdict. The report below says what evidence is lacking.";
     case Verdict::Transport:
+      if (!report.network.hops.empty())
+        return "Check the ports, cables and switches between the ends of these links. Either end may be "
+               "healthy.";
+      if (!report.culprits.empty())
+        return "Look in the culprit's log for NCCL's warnings, and at its threads' stacks.";
       return "No rank is to blame as far as hangtrace can see. Check the network and whatever differs "
              "between "
              "ranks, and rerun with NCCL_DEBUG=INFO.";

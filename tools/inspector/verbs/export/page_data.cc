@@ -10,6 +10,7 @@
 #include "dump/report/json_values.h"
 #include "dump/report/places.h"
 #include "dump/report/threads.h"
+#include "dump/report/transport.h"
 #include "dump/report/words.h"
 #include "tools/inspector/verbs/export/stack_groups.h"
 #include "tools/inspector/verbs/export/subjects.h"
@@ -57,9 +58,10 @@ class Data {
   explicit Data(const Report& report) : report_(report), map_(make_wait_map(report)) {}
 
   Json make(const Timeline& timeline) && {
-    Json json{{"ranks", ranks()},   {"device", device_word(report_)},
-              {"graph", graph()},   {"dispute", dispute()},
-              {"stacks", stacks()}, {"timeline", rows(timeline)}};
+    Json json{{"ranks", ranks()},          {"device", device_word(report_)},
+              {"graph", graph()},          {"dispute", dispute()},
+              {"links", links()},          {"stacks", stacks()},
+              {"timeline", rows(timeline)}};
     json["texts"] = std::move(texts_);
     return json;
   }
@@ -141,6 +143,21 @@ class Data {
                        {"details", box.details}});
     }
     return {{"boxes", std::move(boxes)}, {"arrows", map_.arrows}};
+  }
+
+  [[nodiscard]] Json links() const {
+    constexpr size_t kHopsDrawn = 8;
+    const std::vector<GlobalRank> culprits = report_.culprit_ranks();
+    const auto end = [&](const RankInfo& rank) -> Json {
+      return {{"who", ranks_text({&rank.label, 1})},
+              {"runs", runs({rank.label})},
+              {"where", printable(fmt::format("node {} {}", rank.snapshot->host, rank.nic()))},
+              {"blamed", std::ranges::binary_search(culprits, rank.label)}};
+    };
+    Json hops = Json::array();
+    for (const Hop& hop : report_.network.hops | std::views::take(kHopsDrawn))
+      hops.push_back({{"from", end(hop.from)}, {"to", end(hop.to)}, {"loss", loss_text(hop)}});
+    return {{"more", report_.network.hops.size() - hops.size()}, {"hops", hops}};
   }
 
   [[nodiscard]] Json dispute() const {

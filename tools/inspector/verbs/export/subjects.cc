@@ -100,6 +100,10 @@ std::string_view cause_text(const Culprit& end) {
     case Cause::Disagrees:
     case Cause::NoMajority:
       return "disagrees about an operation";
+    case Cause::StoppedProxy:
+      return "has a proxy thread that does not run";
+    case Cause::BrokenLink:
+      return "is at the end of a broken link";
     case Cause::NoProgress:
       return "is in the operation";
     case Cause::Unheard:

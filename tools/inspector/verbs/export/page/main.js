@@ -1,6 +1,7 @@
 import { drawDispute } from "./dispute.js";
 import { drawGraph } from "./graph.js";
 import { drawGrid } from "./grid.js";
+import { drawLinks } from "./links.js";
 import { choose, ranks, STATES } from "./model.js";
 import { drawPanel } from "./panel.js";
 import { drawStacks } from "./stacks.js";
@@ -8,6 +9,7 @@ import { drawTimeline } from "./timeline.js";
 
 document.querySelector("main").hidden = false;
 drawDispute();
+drawLinks();
 drawGraph();
 drawTimeline();
 drawStacks();
