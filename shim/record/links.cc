@@ -1,5 +1,7 @@
 #include "shim/record/links.h"
 
+#include <utility>
+
 namespace hangtrace {
 namespace {
 

@@ -222,3 +222,4 @@ def test_broken_links_are_drawn_with_their_ends(build, launch, page):
     assert browser.texts(".hop .box-waiting button") == ["rank 0", "rank 3"]
     assert browser.texts(".hop .box-culprit button") == ["rank 2"] * 2
     assert browser.texts(".hop .cut") == ["channel 0: 1 step sent and not received"] * 2
+    assert browser.count(".box-nobody") == 0

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from scenarios.checks import expect_healthy_end, expect_one_warning_per_rank, expect_verdict
-from scenarios.harness import clean_environment
+from scenarios.harness import SANITIZER, clean_environment
 from scenarios.schema import expect_to_fit_the_schema
 
 NETWORK = {"SIM_NETWORK": "1"}
@@ -129,10 +129,14 @@ def test_a_users_profiler_gets_the_same_events_as_without_the_library(launch, us
     expect_healthy_end(traced)
 
 
-def test_the_report_and_the_doctor_say_that_a_users_profiler_hides_the_links(build, launch, users_profiler):
+def test_the_report_says_that_a_users_profiler_hides_the_links(launch, users_profiler):
     job, report = hang(launch, env={**CUT, **users_profiler})
     assert report["culprits"] == []
     assert "links      are not seen: another profiler plugin" in job.live_text()
+
+
+@pytest.mark.skipif(bool(SANITIZER), reason="not under a sanitizer: the inspector may lack its runtime")
+def test_the_doctor_says_so_too(build, users_profiler):
     advice = build.hangtrace("doctor", env=users_profiler).stdout
     assert re.search(r"warning +links +\S*profiler\.so has NCCL's one slot", advice)
 

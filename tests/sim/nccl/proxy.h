@@ -5,6 +5,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <list>
+#include <mutex>
 #include <thread>
 #include <vector>
 

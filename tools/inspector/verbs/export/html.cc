@@ -74,6 +74,8 @@ std::string_view advice(const Report& report) {
     case Verdict::Unknown:
       return "Do not drain a node on this verdict. The report below says what evidence is lacking.";
     case Verdict::Transport:
+      if (!report.network.hops.empty() && !report.is_undecided())
+        return "Check the ports, adapters and cables of the culprit's node, which all broken links share.";
       if (!report.network.hops.empty())
         return "Check the ports, cables and switches between the ends of these links. Either end may be "
                "healthy.";

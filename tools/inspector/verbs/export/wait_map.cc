@@ -236,6 +236,8 @@ class Mapper {
             unheard_box_ ? std::vector<GlobalRank>() : unheard_ranks(report_);
         point_at(box_for(unheard_box_, {"unheard", 0, ranks, ranks.empty() ? "some members" : brief(ranks),
                                         "left no record here"}));
+      } else if (group.needed.empty() && report_.verdict == Verdict::Transport && !report_.culprits.empty()) {
+        point_at(end_box_.at(report_.culprits.front().rank.label));
       } else if (group.needed.empty()) {
         point_at(box_for(nobody, {"nobody", 0, {}, "no rank", "is seen to hold it up"}));
       }
