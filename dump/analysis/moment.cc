@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <set>
+#include <utility>
 
 #include "dump/analysis/alignment.h"
 #include "dump/analysis/deaths.h"

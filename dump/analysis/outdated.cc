@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "dump/analysis/grouping.h"
 #include "dump/analysis/job.h"

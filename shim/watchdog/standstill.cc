@@ -1,5 +1,7 @@
 #include "shim/watchdog/standstill.h"
 
+#include <utility>
+
 #include "dump/base/clock.h"
 
 namespace hangtrace {
