@@ -75,6 +75,11 @@ void Reporter::follow_episode(const Report& now, Time time, Output& out) {
       !now.waits.empty() && now.waits.front().operation.waited > time - reported_.value_or(time);
   if (now.verdict == Verdict::Unknown || waits_on || roster_.has_outdated()) return;
   if (const Report& all = roster_.judge(Basis::Saved); all.round != 0 || all.supersedes) return;
+  // A node that thaws may finish one operation before it is heard, and then tell of a death.
+  const auto is_silent = [](const RankInfo& rank) { return rank.presence == Presence::Silent; };
+  if (now.verdict == Verdict::Healthy && std::ranges::any_of(now.ranks, is_silent) &&
+      (suspicion_.first != blame_of(now) || time < suspicion_.second + periods_.collect))
+    return;
   // Ranks that died in the middle of a hang have not recovered from it, and only the dumps of the report
   // tell a new wait for the same rank from the old one. A silent waiter has saved none.
   const bool same_blame = now.verdict != Verdict::Healthy && blame_of(now) == episode.blame;
