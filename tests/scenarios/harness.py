@@ -149,6 +149,13 @@ class Rank:
     def live_files(self) -> list[Path]:
         return list(set(LIVE_FOLDER.glob(f"{self.process.pid}-*.live")) - self._earlier_files)
 
+    def has_stopped(self) -> bool:
+        try:
+            threads = [path.read_text() for path in Path(f"/proc/{self.process.pid}/task").glob("*/stat")]
+        except OSError:
+            return False
+        return all(text.rpartition(") ")[2][:1] in ("T", "t", "Z") for text in threads)
+
     def is_waiting_at(self, place: str) -> bool:
         return self.stdout().splitlines().count(f"waiting at {place}") > self._releases[place]
 
@@ -272,9 +279,13 @@ class Job:
 
     def send(self, number: signal.Signals, *only: int) -> None:
         """Signals the given ranks, or all of them."""
-        for rank in [self.ranks[index] for index in only] or self.ranks:
+        ranks = [self.ranks[index] for index in only] or self.ranks
+        for rank in ranks:
             rank.may_fail = True
             rank.process.send_signal(number)
+        # Its other threads run on until one of them has had the CPU to take the signal.
+        if number == signal.SIGSTOP:
+            self.wait_until(lambda: all(rank.has_stopped() for rank in ranks), "the stop")
 
     def others(self, rank: int) -> list[int]:
         return [number for number in range(len(self.ranks)) if number != rank]
