@@ -10,25 +10,14 @@
 #include "shim/runtime/runtime.h"
 
 namespace hangtrace {
-namespace {
-
-HANGTRACE_EARLY bool begins(const char* name, const char* prefix) noexcept {
-  while (name != nullptr && *prefix != 0 && *name == *prefix) {
-    ++name;
-    ++prefix;
-  }
-  return *prefix == 0;
-}
-
-}  // namespace
 
 extern "C" [[gnu::used, gnu::visibility("hidden")]] HANGTRACE_EARLY Dlsym
 hangtrace_route(void* handle, const char* name) noexcept {
-  if (begins(name, "nccl")) return nccl::route(handle, name);
-  if (begins(name, "MPI_")) return mpi::route(handle, name);
-  if (begins(name, "InitPlugin")) return paddle::route(handle, name);
+  if (after(name, "nccl") != nullptr) return nccl::route(handle, name);
+  if (after(name, "MPI_") != nullptr) return mpi::route(handle, name);
+  if (after(name, "InitPlugin") != nullptr) return paddle::route(handle, name);
   // Python has just loaded an extension.
-  if (begins(name, "PyInit_")) wake_if_a_rank();
+  if (after(name, "PyInit_") != nullptr) wake_if_a_rank();
   return next_dlsym();
 }
 

@@ -12,15 +12,6 @@
 namespace hangtrace {
 namespace {
 
-// What follows `name` in `text`, if that begins with it.
-HANGTRACE_EARLY const char* after(const char* text, const char* name) noexcept {
-  while (*name != 0 && *text == *name) {
-    ++text;
-    ++name;
-  }
-  return *name == 0 ? text : nullptr;
-}
-
 HANGTRACE_EARLY bool is_named(const char* text, const char* name) noexcept {
   const char* rest = after(text, name);
   return rest != nullptr && *rest == 0;

@@ -6,9 +6,10 @@
 
 namespace hangtrace {
 
-std::string_view RankInfo::nic() const noexcept {
-  const auto gpu = std::ranges::find(snapshot->devices, device, &Device::ordinal);
-  return gpu != snapshot->devices.end() ? gpu->nic : std::string_view();
+const Device* RankInfo::gpu() const noexcept {
+  if (snapshot == nullptr) return nullptr;
+  const auto found = std::ranges::find(snapshot->devices, device, &Device::ordinal);
+  return found != snapshot->devices.end() ? &*found : nullptr;
 }
 
 std::vector<GlobalRank> Report::culprit_ranks() const {

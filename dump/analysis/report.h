@@ -51,8 +51,11 @@ struct RankInfo {
     return presence == Presence::Gone ||
            (presence == Presence::Exited && snapshot->exit_status != 0 && !snapshot->terminated);
   }
-  // As in a Device, of a rank that has a snapshot.
-  [[nodiscard]] std::string_view nic() const noexcept;
+  // Null if it is not known.
+  [[nodiscard]] const Device* gpu() const noexcept;
+  [[nodiscard]] std::string_view nic() const noexcept {
+    return gpu() != nullptr ? gpu()->nic : std::string_view();
+  }
 };
 
 struct RankOperation {

@@ -36,9 +36,8 @@ struct LinkEnd {
 struct Traffic {
   uint64_t communicator = 0;  // a Membership::id
   int32_t place = 0;
-  uint64_t hash = 0;      // NCCL's own name for the communicator
-  bool one_node = false;  // so it has no links
-  Duration quiet{};       // since a count last changed
+  uint64_t hash = 0;  // NCCL's own name for the communicator
+  Duration quiet{};   // since a count last changed
   std::vector<LinkEnd> ends;
 };
 

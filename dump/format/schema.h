@@ -165,9 +165,8 @@ struct Schema<Traffic> {
     visit(1, value.communicator);
     visit(2, value.place);
     visit(3, value.hash);
-    visit(4, value.one_node);
-    visit(5, value.quiet);
-    visit(6, value.ends);
+    visit(4, value.quiet);
+    visit(5, value.ends);
   }
 };
 

@@ -25,7 +25,6 @@ void thin(Channel& channel) {
 
 void summarize(Snapshot& snapshot) {
   snapshot.detail.reset();
-  snapshot.traffic.clear();
   if (snapshot.pending.size() > kPendingKept) {
     std::ranges::stable_sort(snapshot.pending, std::greater{}, &Operation::waited);
     snapshot.pending.resize(kPendingKept);

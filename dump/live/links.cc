@@ -26,8 +26,8 @@ TrafficIndex add_traffic(const LinkTable& table, Snapshot& snapshot) {
         std::ranges::none_of(snapshot.memberships, is_its))
       continue;
     index[{context.hash(), context.place()}] = snapshot.traffic.size();
-    snapshot.traffic.push_back({record.communicator.get(), context.place(), context.hash(),
-                                record.one_node.get() != 0, snapshot.pulse - snapshot.started});
+    snapshot.traffic.push_back(
+        {record.communicator.get(), context.place(), context.hash(), snapshot.pulse - snapshot.started});
   }
   return index;
 }
@@ -41,7 +41,7 @@ void read_links(const LinkTable& table, Snapshot& snapshot) {
   const TrafficIndex index = add_traffic(table, snapshot);
   for (uint32_t slot = 0; slot < kLinks && !index.empty(); ++slot) {
     const uint64_t key = table.keys[slot].get();
-    if (key <= 1) continue;
+    if (key <= kFreeAgain) continue;
     const LinkRecord& link = table.links[slot];
     const LinkRecord::Identity identity = peek(link.identity);
     auto owner = index.find({identity.hash, identity.place});

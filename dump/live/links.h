@@ -7,6 +7,7 @@
 namespace hangtrace::live {
 
 constexpr uint32_t kLinks = 8192;
+constexpr uint64_t kFreeAgain = 1;  // as a key; 0 is a slot that was never used
 
 // A member of one of NCCL's communicators. NCCL gives it to the plugin of whichever process runs that
 // member's steps, so it is a value and never a pointer.
@@ -43,7 +44,6 @@ struct alignas(64) LinkRecord {
     uint16_t sends;
     uint16_t paired;
 
-    // 0 is a slot that was never used, and 1 one that is free again.
     [[nodiscard]] uint64_t key() const noexcept { return hash_bytes(this, sizeof *this) | uint64_t{1} << 63; }
   };
   Identity identity;

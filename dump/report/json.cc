@@ -36,7 +36,7 @@ Json describe(const Report& report, const RankInfo& rank) {
   if (rank.snapshot->knows().process || rank.snapshot->pid != 0)
     json.update({{"host", rank.snapshot->host}, {"pid", rank.snapshot->pid}});
   if (rank.device >= 0) json["gpu"] = rank.device;
-  if (const Device* device = device_of(rank)) json["gpu_uuid"] = text_or_null(device->uuid);
+  if (const Device* device = rank.gpu()) json["gpu_uuid"] = text_or_null(device->uuid);
   json["device_type"] = text_or_null(rank.snapshot->device_type);
   json["nccl_version"] = nccl_version_text(rank.snapshot->nccl_version);
   for (const Thread* thread : telling_threads(rank))

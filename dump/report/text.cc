@@ -398,7 +398,7 @@ std::string process_text(const RankInfo& rank, bool job_ended) {
   if (rank.presence != Presence::Running) presence = absence_text(rank);
   if (!rank.snapshot->knows().process && rank.snapshot->pid == 0) return presence;
   if (presence.empty()) presence = job_ended ? "alive then" : "alive";
-  const Device* device = device_of(rank);
+  const Device* device = rank.gpu();
   std::string text = "node " + printable(rank.snapshot->host);
   if (rank.device >= 0) text += fmt::format(", {} {}", device_word(*rank.snapshot), rank.device);
   if (device != nullptr && !device->uuid.empty()) text += " (" + printable(device->uuid) + ")";

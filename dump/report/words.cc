@@ -204,12 +204,6 @@ std::string device_word(const Report& report) {
   return typed != report.ranks.end() ? device_word(*typed->snapshot) : "GPU";
 }
 
-const Device* device_of(const RankInfo& rank) {
-  if (rank.snapshot == nullptr) return nullptr;
-  const auto found = std::ranges::find(rank.snapshot->devices, rank.device, &Device::ordinal);
-  return found != rank.snapshot->devices.end() ? &*found : nullptr;
-}
-
 std::vector<GlobalRank> waiting_ranks(const Report& report) {
   const std::vector<GlobalRank> culprits = report.culprit_ranks();
   std::vector<GlobalRank> ranks;

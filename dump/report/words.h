@@ -45,7 +45,6 @@ bool is_connecting(const Snapshot& snapshot, const Operation& operation);
 
 // "gone", "no heartbeat" or "exited with status 1"; empty for a rank that is running.
 std::string absence_text(const RankInfo& rank);
-const Device* device_of(const RankInfo& rank);
 std::vector<GlobalRank> waiting_ranks(const Report& report);
 std::vector<GlobalRank> ranks_past(const Report& report, Limit limit);
 // Of a job that is healthy again.

@@ -10,6 +10,15 @@
 
 namespace hangtrace {
 
+// What follows `prefix` in `text`. Null if that is null, or does not begin so.
+HANGTRACE_EARLY inline const char* after(const char* text, const char* prefix) noexcept {
+  while (text != nullptr && *prefix != 0 && *text == *prefix) {
+    ++text;
+    ++prefix;
+  }
+  return *prefix == 0 ? text : nullptr;
+}
+
 using Dlsym = void* (*)(void*, const char*);
 
 // The C library's.

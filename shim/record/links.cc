@@ -5,7 +5,6 @@
 namespace hangtrace {
 namespace {
 
-constexpr uint64_t kFreeAgain = 1;
 constexpr uint32_t kLongestProbe = 512;
 
 live::Context context_in(const live::ContextRecord& record) noexcept {
@@ -19,9 +18,9 @@ void Links::forget_links_unless_open(uint64_t hash) noexcept {
     return;
   for (uint32_t slot = 0; slot < live::kLinks; ++slot) {
     const uint64_t key = table_.keys[slot].get();
-    if (key <= kFreeAgain) continue;
+    if (key <= live::kFreeAgain) continue;
     const live::LinkRecord::Identity identity = live::peek(table_.links[slot].identity);
-    if (identity.hash == hash && identity.key() == key) table_.keys[slot].swap(key, kFreeAgain);
+    if (identity.hash == hash && identity.key() == key) table_.keys[slot].swap(key, live::kFreeAgain);
   }
 }
 
@@ -87,7 +86,7 @@ Links::Ticket Links::find(const live::LinkRecord::Identity& identity) noexcept {
   for (uint32_t step = 0; step < kLongestProbe; ++step) {
     const uint64_t slot = (key + step) % live::kLinks;
     const uint64_t seen = table_.keys[slot].get();
-    if (seen > kFreeAgain || !table_.keys[slot].swap(seen, key)) continue;
+    if (seen > live::kFreeAgain || !table_.keys[slot].swap(seen, key)) continue;
     live::LinkRecord& link = table_.links[slot];
     for (live::Word* count : {&link.thread, &link.open, &link.expected, &link.posted, &link.moved,
                               &link.passed, &link.seen, &link.cpu_time, &link.exited})

@@ -51,12 +51,14 @@ void Health::step() {
   });
   std::map<std::string, std::string> nics;
   consult(gpus_, [&] {
-    Nvml& gpus = nvml_ ? *nvml_ : nvml_.emplace();
-    for (const Nvml::Gpu& gpu : gpus.gpus()) nics[gpu.uuid] = infiniband_->nearest_to(gpu.address);
-    return is_asked ? gpus.examine() : std::vector<Symptom>();
+    if (!nvml_) {
+      for (const Nvml::Gpu& gpu : nvml_.emplace().gpus())
+        nics[gpu.uuid] = infiniband_->nearest_to(gpu.address);
+    }
+    return is_asked ? nvml_->examine() : std::vector<Symptom>();
   });
   lock.lock();
-  nics_ = std::move(nics);
+  nics_.merge(nics);
   in_hand_ = nullptr;
   is_asked_ = is_asked_ && !is_asked;
   answered_.notify_all();
@@ -65,7 +67,9 @@ void Health::step() {
 void Health::add_to(Snapshot& snapshot, Clock::time_point deadline) {
   std::unique_lock lock(mutex_);
   answered_.wait_until(lock, deadline, [this] { return !is_asked_; });
-  for (Device& device : snapshot.devices) device.nic = nics_[device.uuid];
+  for (Device& device : snapshot.devices) {
+    if (nics_.contains(device.uuid)) device.nic = nics_[device.uuid];
+  }
   std::vector<Symptom>& symptoms = snapshot.symptoms;
   for (const Part* part : {&ports_, &gpus_}) {
     std::ranges::copy(part->symptoms, std::back_inserter(symptoms));

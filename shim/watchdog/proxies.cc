@@ -40,7 +40,7 @@ void Proxies::look() {
   const uint64_t now = now_ns();
   std::map<uint32_t, ProxyThread> threads;
   for (uint32_t slot = 0; slot < live::kLinks; ++slot) {
-    if (table_.keys[slot].get() <= 1) continue;
+    if (table_.keys[slot].get() <= live::kFreeAgain) continue;
     live::LinkRecord& link = table_.links[slot];
     const auto id = static_cast<uint32_t>(link.thread.get());
     if (id == 0) continue;

@@ -26,7 +26,7 @@ using namespace std::string_literals;
   }
 MEMBERS(Device, ordinal, uuid, fault, nic)
 MEMBERS(LinkEnd, place, peer, channel, sends, paired, expected, posted, moved, consumed, busy, proxy)
-MEMBERS(Traffic, communicator, place, hash, one_node, quiet, ends)
+MEMBERS(Traffic, communicator, place, hash, quiet, ends)
 MEMBERS(Symptom, part, text)
 MEMBERS(Membership, id, parent, salt, alias, size, rank, device, state, origin, error, reused_id, captured,
         uncounted, grouped, thread, excluded, name, site)

@@ -71,7 +71,7 @@ void add_verdict(Gauges& gauges, const Report& job) {
   for (const Culprit& culprit : job.culprits | std::views::take(kCulpritsNamed)) {
     const RankInfo& rank = culprit.rank;
     if (std::exchange(last, rank.label) == rank.label) continue;
-    const Device* device = device_of(rank);
+    const Device* device = rank.gpu();
     gauges.sample(1, {label("rank", std::to_string(static_cast<int32_t>(rank.label))),
                       label("host", rank.snapshot != nullptr ? rank.snapshot->host : ""),
                       label("gpu_uuid", device != nullptr ? device->uuid : "")});

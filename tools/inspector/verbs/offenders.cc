@@ -26,7 +26,7 @@ std::set<Part> parts_blamed_in(const Report& job) {
     if (culprit.rank.snapshot == nullptr || !culprit.rank.snapshot->knows().process) continue;
     const std::string& host = culprit.rank.snapshot->host;
     parts.emplace("node", host);
-    const Device* gpu = device_of(culprit.rank);
+    const Device* gpu = culprit.rank.gpu();
     if (job.verdict == Verdict::DeviceStall && gpu != nullptr && !gpu->uuid.empty())
       parts.emplace("gpu", fmt::format("{} on {}", gpu->uuid, host));
   }

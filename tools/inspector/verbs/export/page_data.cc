@@ -114,7 +114,7 @@ class Data {
       Json& row = list.emplace_back(Json::array({label, text(standing.state), text(standing.why)}));
       if (standing.rank == nullptr) continue;
       const RankInfo& rank = *standing.rank;
-      const Device* device = device_of(rank);
+      const Device* device = rank.gpu();
       Json waits = Json::array();
       for (const size_t i : standing.waits) {
         const RankOperation& wait = report_.waits[i];

@@ -60,7 +60,7 @@ Json describe(const Job& job, const Snapshot& snapshot, const Standing& standing
 std::string show_json(const RankView& view) {
   const RankInfo& rank = view.timeline.rank;
   const Snapshot& snapshot = *rank.snapshot;
-  const Device* device = device_of(rank);
+  const Device* device = rank.gpu();
   Json json = overview(view.report);
   json.update({{"rank", rank.label},
                {"host", known(snapshot.knows().process, snapshot.host)},
