@@ -102,6 +102,7 @@ struct Schema<Operation> {
     visit(15, value.host_time);
     visit(16, value.gpu_time);
     visit(17, value.origin);
+    visit(18, value.in_stretch);
   }
 };
 

@@ -18,7 +18,7 @@
 
 namespace hangtrace {
 
-enum class Marks : uint8_t { Auto = 0, All = 1, Off = 2 };
+enum class Marks : uint8_t { Auto = 0, All = 1, Off = 2, Light = 3 };
 
 struct Device {
   int32_t ordinal = 0;
@@ -116,6 +116,8 @@ struct Operation {
   Duration host_time{};  // inside NCCL
   Duration gpu_time{};   // from reached to finished, where kernels marked both
   uint64_t origin = 0;  // of one that has waited: equal for the same call from the same lines, in any process
+  // It has no opening mark of its own, so Reached means only that the GPU is somewhere in its stretch.
+  bool in_stretch = false;
 
   // Then its peer is a rank as the launcher numbers them, or -1 if the library does not tell.
   [[nodiscard]] bool is_outside() const noexcept { return traits(arguments.call).flow == Flow::Outside; }

@@ -213,7 +213,13 @@ struct Stamp {
   uint64_t phase : 3;
   uint64_t result : 5;
   uint64_t aborted : 2;  // 0, or 1 + whether the GPU had reached it
-  uint64_t id : 54;
+  uint64_t id : 53;
+  uint64_t unopened : 1;  // its launch has no opening mark
+
+  // The progress of its lane from which the GPU may be in it.
+  [[nodiscard]] uint64_t reached_from(uint64_t lane_launch) const noexcept {
+    return reached_value(lane_launch) - unopened;
+  }
 };
 
 struct OperationRecord {

@@ -123,10 +123,11 @@ class Reader {
   [[nodiscard]] GpuState gpu_state(const ScannedOperation& scanned) const {
     const ScannedLane* marks = lane(scanned);
     const uint64_t launch = scanned.fields.lane_launch;
+    const uint64_t reached_from = scanned.stamp.reached_from(launch);
     if (marks == nullptr) return GpuState::Unknown;
     if (scanned.stamp.aborted != 0) {
       // The GPU may get there after the abort, and stays there if the abort hangs.
-      const bool reached = scanned.stamp.aborted == 2 || marks->progress == reached_value(launch);
+      const bool reached = scanned.stamp.aborted == 2 || marks->progress == reached_from;
       return reached ? GpuState::Reached : GpuState::Queued;
     }
     if (marks->progress >= finished_value(launch)) return GpuState::Finished;
@@ -134,7 +135,7 @@ class Reader {
         host_state(scanned) == HostState::Detached) {
       return GpuState::Unknown;
     }
-    return marks->progress >= reached_value(launch) ? GpuState::Reached : GpuState::Queued;
+    return marks->progress >= reached_from ? GpuState::Reached : GpuState::Queued;
   }
 
   [[nodiscard]] bool is_done(const ScannedOperation& scanned) const {
@@ -183,6 +184,7 @@ class Reader {
                         .aborted = scanned.stamp.aborted != 0,
                         .result = static_cast<uint8_t>(scanned.stamp.result),
                         .age = scan_.since(fields.entered)};
+    operation.in_stretch = scanned.stamp.unopened != 0 && operation.gpu == GpuState::Reached;
     if (scanned.returned > fields.entered) operation.host_time = duration(scanned.returned - fields.entered);
     return operation;
   }

@@ -18,6 +18,7 @@ struct CodeTrailer {
   uint32_t limits = 0;
   std::vector<Counts> counts;
   std::string device_type;
+  uint64_t in_stretch = 0;  // a bit for each pending operation
 };
 
 template <>
@@ -35,6 +36,7 @@ struct wire::Schema<CodeTrailer> {
     visit(1, value.limits);
     visit(2, value.counts);
     visit(3, value.device_type);
+    visit(4, value.in_stretch);
   }
 };
 
@@ -185,6 +187,9 @@ void unpack(std::string_view& bytes, T& value, bool present = true) {
   }
 }
 
+// A line has no room for so many operations that two would share one.
+uint64_t bit_for(size_t pending) { return uint64_t{1} << pending % 64; }
+
 CodeTrailer take_trailer(Snapshot& state) {
   CodeTrailer trailer{std::exchange(state.limits, 0), {}, std::exchange(state.device_type, {})};
   state.last_meetings.clear();
@@ -195,7 +200,10 @@ CodeTrailer take_trailer(Snapshot& state) {
     member.name.clear();
     member.site = 0;
   }
-  for (Operation& operation : state.pending) operation.origin = 0;
+  for (size_t index = 0; index < state.pending.size(); ++index) {
+    state.pending[index].origin = 0;
+    if (std::exchange(state.pending[index].in_stretch, false)) trailer.in_stretch |= bit_for(index);
+  }
   for (uint32_t index = 0; index < state.channels.size(); ++index) {
     Channel& channel = state.channels[index];
     if (channel.captures != 0 || channel.expanded != 0)
@@ -208,6 +216,8 @@ CodeTrailer take_trailer(Snapshot& state) {
 void apply_trailer(const CodeTrailer& trailer, Snapshot& state) {
   state.limits = trailer.limits;
   state.device_type = trailer.device_type;
+  for (size_t index = 0; index < state.pending.size(); ++index)
+    state.pending[index].in_stretch = (trailer.in_stretch & bit_for(index)) != 0;
   for (const CodeTrailer::Counts& counts : trailer.counts) {
     if (counts.channel >= state.channels.size()) throw FormatError("corrupt: no such channel");
     state.channels[counts.channel].captures = counts.captures;

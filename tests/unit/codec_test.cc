@@ -35,7 +35,7 @@ MEMBERS(Checkpoint, position, digest)
 MEMBERS(Channel, membership, flow, peer, issued, finished, quiet, blind, replayed, unordered, checkpoints,
         captures, expanded)
 MEMBERS(Operation, id, launch, channel, position, arguments, stream, thread, site, host, gpu, aborted, result,
-        age, waited, host_time, gpu_time, origin)
+        age, waited, host_time, gpu_time, origin, in_stretch)
 MEMBERS(Sighting, instance, gone, since, pulse, outdated)
 MEMBERS(LastMeeting, communicator, position, ago)
 MEMBERS(UsualWait, origin, longest)
