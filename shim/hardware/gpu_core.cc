@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 
 #include "dump/base/files.h"
@@ -53,7 +54,13 @@ void take_gpu_core() noexcept try {
   if (core_token == 0) return;
   const Descriptor pipe(
       open(pipe_path(std::to_string(getpid())).c_str(), O_WRONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
-  if (pipe) write_all(pipe.get(), "1\n", 0);
+  if (!pipe) return;
+  // The core makes the context fail, and PyTorch aborts when it sees that. The process is about to be ended
+  // with the status that launchers are told to expect, so that thread only has to wait.
+  std::signal(SIGABRT, [](int /*signal*/) {
+    for (;;) pause();
+  });
+  write_all(pipe.get(), "1\n", 0);
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the job is ended without a core.
 }
 

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <fstream>
 #include <mutex>
 #include <thread>
@@ -30,6 +31,8 @@ void listen_for_cores() {
       }
       std::ofstream(path_setting("CUDA_COREDUMP_FILE"))
           << std::ifstream(text_setting("SIM_GPU_CORE")).rdbuf();
+      // As PyTorch does, once the context has failed.
+      std::abort();
     }).detach();
   });
 }
