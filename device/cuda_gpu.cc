@@ -18,9 +18,9 @@ namespace {
 constexpr size_t kCounterBytes = sizeof(Counter) * kCounters;
 constexpr uint32_t kMaxEvents = 4096;
 
-// A pair of kernels costs a blocking operation 6 to 14 us. One pair in this many nanoseconds, with a few
-// in hand for a job that works in bursts, stays within 1% of wall time.
-constexpr uint64_t kKernelInterval = 1'500'000;
+// A pair of kernels costs a blocking operation 4 to 14 us. One pair in this many nanoseconds, with a few in
+// hand for a job that works in bursts, stays within 0.25% of wall time.
+constexpr uint64_t kKernelInterval = 6'000'000;
 constexpr uint64_t kKernelsInHand = 4;
 
 // The errors that kill a context for good. CUDA 12.0's header has no names for the newest.
@@ -78,6 +78,16 @@ bool CudaGpu::fail(CUresult result, const char* call) noexcept {
   return false;
 }
 
+bool CudaGpu::attempt(const auto& work) noexcept try {
+  work();
+  return true;
+} catch (const DriverFailure& failure) {
+  // That one is the job's own fault.
+  return failure.result != CUDA_ERROR_STREAM_CAPTURE_INVALIDATED && fail(failure.result, failure.call);
+} catch (...) {
+  return false;
+}
+
 void CudaGpu::start() {
   const Relaxed relaxed(*this);
   if (usable() && identify() && set_up()) return;
@@ -88,6 +98,8 @@ void CudaGpu::start() {
 bool CudaGpu::set_up() {
   const Current current(*this);
   if (current && load_kernels() && allocate_rings() && pin()) {
+    kernels_.count_in(device_pointer<Counter>(memory_),
+                      device_pointer<live::Track>(pinned_ + offsetof(live::Pinned, tracks)));
     view_.header().devices[ordinal_].ring.set(memory_ + kCounterBytes);
     return true;
   }
@@ -133,16 +145,8 @@ CUresult CudaGpu::load_module() {
 }
 
 bool CudaGpu::load_kernels() {
-  int ptx_version = 0;
-  const bool loaded =
-      check(load_module(), "cuModuleLoadData") &&
-      check(driver_.module_function(&mark_kernel_, module_, kMarkKernel), "cuModuleGetFunction") &&
-      check(driver_.module_function(&count_kernel_, module_, kCountKernel), "cuModuleGetFunction") &&
-      check(driver_.function_attribute(&ptx_version, CU_FUNC_ATTRIBUTE_PTX_VERSION, mark_kernel_),
-            "cuFuncGetAttribute");
-  // What counts is the code that was loaded: only that built for sm_90 and later waits for its predecessor.
-  dependent_launch_ = options_.dependent_launch && ptx_version >= 90;
-  return loaded;
+  return check(load_module(), "cuModuleLoadData") &&
+         attempt([&] { kernels_.load(module_, options_.dependent_launch); });
 }
 
 bool CudaGpu::allocate_rings() {
@@ -212,9 +216,10 @@ Gpu::Capture CudaGpu::capture(const Current& /*current*/, Stream stream) noexcep
 
 bool CudaGpu::afford_kernels(uint64_t now) noexcept {
   if (options_.marks == Marks::All) return true;
+  const uint64_t interval = is_light() ? kLaunchesInAStretch * kKernelInterval : kKernelInterval;
   const uint64_t until = budget_spent_until_.load(std::memory_order_relaxed);
-  if (until >= now + kKernelsInHand * kKernelInterval) return false;
-  budget_spent_until_.store(std::max(until, now) + kKernelInterval, std::memory_order_relaxed);
+  if (until >= now + kKernelsInHand * interval) return false;
+  budget_spent_until_.store(std::max(until, now) + interval, std::memory_order_relaxed);
   return true;
 }
 
@@ -225,46 +230,25 @@ Mark CudaGpu::mark(uint16_t lane, uint64_t sequence, uint64_t value) const noexc
           device_pointer<uint64_t>(pinned_ + offsetof(live::Pinned, progress)) + lane, sequence, value};
 }
 
-bool CudaGpu::run(CUfunction kernel, unsigned threads, Stream stream, const void* argument,
-                  bool early_start) noexcept {
-  CUlaunchAttribute early{};
-  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  early.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config{1, 1, 1,      threads, 1,
-                              1, 0, stream, &early,  dependent_launch_ && early_start ? 1U : 0U};
-  void* arguments[] = {const_cast<void*>(argument)};
-  const CUresult result = driver_.launch(&config, kernel, arguments, nullptr);
-  return result != CUDA_ERROR_STREAM_CAPTURE_INVALIDATED && check(result, "cuLaunchKernelEx");
-}
-
 bool CudaGpu::launch(const Current& /*current*/, Stream stream, const Mark& mark) noexcept {
-  return run(mark_kernel_, 1, stream, &mark, true);
+  return attempt([&] { kernels_.launch(stream, mark); });
 }
 
 bool CudaGpu::count(const Current& /*current*/, Stream stream, const Mark& mark,
-                    std::span<const Counted> operations, bool closing, bool captured) noexcept {
-  uint16_t earlier = 0;
-  for (size_t begin = 0; begin < operations.size(); begin += kCountedPerKernel) {
-    const auto size = static_cast<unsigned>(std::min<size_t>(kCountedPerKernel, operations.size() - begin));
-    const bool last = begin + size == operations.size();
-    Count work{last ? mark : Mark{},
-               device_pointer<Counter>(memory_),
-               device_pointer<live::Track>(pinned_ + offsetof(live::Pinned, tracks)),
-               closing,
-               last,
-               {}};
-    for (unsigned i = 0, first = 0; i < size; ++i) {
-      const bool continues = begin + i > 0 && operations[begin + i].track == operations[begin + i - 1].track;
-      earlier = continues ? earlier + 1 : 0;
-      if (!continues) first = i;
-      work.operations[i] = operations[begin + i];
-      work.operations[i].earlier = earlier;
-      ++work.operations[first].run;
-    }
-    // An opening reads the digest that the kernel before it writes.
-    if (!run(count_kernel_, size, stream, &work, !captured && (closing || begin == 0))) return false;
-  }
-  return true;
+                    std::span<const Counted> operations, bool closing) noexcept {
+  return attempt([&] { kernels_.launch(stream, {operations, closing}, mark, false); });
+}
+
+bool CudaGpu::count_in_graph(const Current& /*current*/, Stream stream, std::span<const Counted> operations,
+                             bool closing, bool is_small) noexcept {
+  has_captured_ = true;
+  return operations.empty() || attempt([&] {
+           if (closing) {
+             captures_.close(stream, operations);
+           } else {
+             captures_.open(stream, operations, is_small && !is_per_thread(stream));
+           }
+         });
 }
 
 Event CudaGpu::new_event(const Current& /*current*/) noexcept {

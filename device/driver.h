@@ -39,12 +39,27 @@
   X(event_record, cuEventRecord)                              \
   X(event_query, cuEventQuery)
 
+// The same for calls whose later versions have taken their names in the header, with their parameters.
+#define HANGTRACE_GRAPH_CALLS(X)                                                                        \
+  X(capture_info, cuStreamGetCaptureInfo_v2,                                                            \
+    (CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**, size_t*))            \
+  X(update_dependencies, cuStreamUpdateCaptureDependencies, (CUstream, CUgraphNode*, size_t, unsigned)) \
+  X(add_node, cuGraphAddKernelNode_v2,                                                                  \
+    (CUgraphNode*, CUgraph, const CUgraphNode*, size_t, const CUDA_KERNEL_NODE_PARAMS*))                \
+  X(set_node, cuGraphKernelNodeSetParams_v2, (CUgraphNode, const CUDA_KERNEL_NODE_PARAMS*))             \
+  X(add_edges, cuGraphAddDependencies, (CUgraph, const CUgraphNode*, const CUgraphNode*, size_t))       \
+  X(remove_edges, cuGraphRemoveDependencies, (CUgraph, const CUgraphNode*, const CUgraphNode*, size_t))
+
 namespace hangtrace::device {
 
 struct Driver {
   // NOLINTNEXTLINE(bugprone-macro-parentheses): the first argument is a declarator.
 #define HANGTRACE_MEMBER(name, symbol) decltype(&::symbol) name = nullptr;
   HANGTRACE_DRIVER_CALLS(HANGTRACE_MEMBER)
+#undef HANGTRACE_MEMBER
+  // NOLINTNEXTLINE(bugprone-macro-parentheses): the arguments make up a declarator.
+#define HANGTRACE_MEMBER(name, symbol, parameters) CUresult(*name) parameters = nullptr;
+  HANGTRACE_GRAPH_CALLS(HANGTRACE_MEMBER)
 #undef HANGTRACE_MEMBER
 
   // Fills every member, or returns what is lacking.

@@ -103,12 +103,19 @@ class Gpu {
   virtual bool launch(const Current& /*current*/, Stream /*stream*/, const Mark& /*mark*/) noexcept {
     return false;
   }
-  // Counts `operations`, which are sorted by track, and leaves `mark` as well. In a graph its edges are
-  // ordinary ones: cuGraphGetEdges fails on any other kind, and allocators call it on the job's graphs.
+  // Counts `operations`, which are sorted by track, and leaves `mark` as well.
   virtual bool count(const Current& /*current*/, Stream /*stream*/, const Mark& /*mark*/,
-                     std::span<const Counted> /*operations*/, bool /*closing*/, bool /*captured*/) noexcept {
+                     std::span<const Counted> /*operations*/, bool /*closing*/) noexcept {
     return false;
   }
+  // A small launch may share its marks with others.
+  virtual bool count_in_graph(const Current& /*current*/, Stream /*stream*/,
+                              std::span<const Counted> /*operations*/, bool /*closing*/,
+                              bool /*is_small*/) noexcept {
+    return false;
+  }
+  [[nodiscard]] bool has_captured() const noexcept { return has_captured_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool is_light() const noexcept { return options_.marks == Marks::Light; }
 
   // Null if there are too many already.
   virtual Event new_event(const Current& current) noexcept = 0;
@@ -125,6 +132,7 @@ class Gpu {
   int ordinal_;
   std::atomic<bool> usable_{true};
   std::atomic<uint32_t> events_{0};
+  std::atomic<bool> has_captured_{false};
 
  private:
   virtual bool push_context() noexcept { return false; }

@@ -1,6 +1,9 @@
 #include "device/lane.h"
 
 #include <new>
+#include <utility>
+
+#include "device/captures.h"
 
 namespace hangtrace::device {
 
@@ -8,6 +11,32 @@ uint64_t Lane::begin() const noexcept {
   const uint64_t launch = record().issued.get() + 1;
   record().issued.set(launch);
   return launch;
+}
+
+// The closing mark before it shows that the GPU has come near. That must not hide a wait for another launch,
+// and with it a deadlock: so no other lane may be busy, and no graph, whose replays are not seen in time.
+bool Lane::skips_opening(size_t operations) noexcept {
+  const uint64_t last_id = view_.header().last_id.get();
+  if (std::exchange(expected_id_, last_id + operations) != last_id || gpu_.has_captured() ||
+      record().blind_from.get() != 0) {
+    may_skip_ = 0;
+  } else if (may_skip_ > 0) {
+    --may_skip_;
+    kernels_ = false;
+    return true;
+  } else if (others_are_idle()) {
+    may_skip_ = kLaunchesInAStretch - 1;
+  }
+  return false;
+}
+
+bool Lane::others_are_idle() const noexcept {
+  for (uint32_t index = 0; index < view_.header().lanes.get(); ++index) {
+    if (index != index_ &&
+        view_.progress(index) < live::finished_value(view_.tables().lanes[index].issued.get()))
+      return false;
+  }
+  return true;
 }
 
 bool Lane::open(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t now,
@@ -33,7 +62,7 @@ bool Lane::place(const Gpu::Current& current, Stream stream, uint64_t sequence, 
     const Mark mark = gpu_.mark(index_, sequence, value);
     const bool placed =
         current && (counted.empty() ? gpu_.launch(current, stream, mark)
-                                    : gpu_.count(current, stream, mark, counted, value % 2 == 0, false));
+                                    : gpu_.count(current, stream, mark, counted, value % 2 == 0));
     if (!placed) go_blind();
     return placed;
   }
@@ -58,10 +87,17 @@ Event Lane::take_event(const Gpu::Current& current) noexcept {
   const uint64_t oldest = oldest_.load(std::memory_order_relaxed);
   const uint64_t held = next_.load(std::memory_order_relaxed) - oldest;
   const Pending& front = (*events_)[oldest % kEvents];
-  // With no kernel to take an event's place, it cannot wait for the querying thread.
-  if (held > 1 && !gpu_.has_kernels() && gpu_.has_fired(current, front.event.load(std::memory_order_relaxed)))
-    record().event_progress.raise(front.value.load(std::memory_order_relaxed));
-  if (held > 0 && front.value.load(std::memory_order_relaxed) <= view_.progress(index_)) {
+  const auto is_free = [&] { return front.value.load(std::memory_order_relaxed) <= view_.progress(index_); };
+  // It does not wait for the querying thread: few events stay in the cache, and a plugin has no kernel to
+  // take the place of one.
+  const size_t batch = gpu_.has_kernels() ? kEventsPerQuery : 1;
+  if (held > batch && (oldest + held) % batch == 0 && !is_free()) {
+    const Pending& asked = (*events_)[(oldest + batch - 1) % kEvents];
+    const Gpu::Relaxed relaxed(gpu_);
+    if (gpu_.has_fired(current, asked.event.load(std::memory_order_relaxed)))
+      record().event_progress.raise(asked.value.load(std::memory_order_relaxed));
+  }
+  if (held > 0 && is_free()) {
     oldest_.store(oldest + 1, std::memory_order_release);
     return front.event.load(std::memory_order_relaxed);
   }

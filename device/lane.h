@@ -25,6 +25,8 @@ class Lane {
   [[nodiscard]] uint64_t begin() const noexcept;
   bool open(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t now,
             std::span<const Counted> counted) noexcept;
+  // Whether the launch that was begun, a small one, does without `open`. Asked before it is recorded.
+  bool skips_opening(size_t operations) noexcept;
   bool close(const Gpu::Current& current, Stream stream, uint64_t sequence,
              std::span<const Counted> counted) noexcept;
   // Gives up on the launch that was begun: nothing is known of it until a later one is marked.
@@ -37,6 +39,8 @@ class Lane {
  private:
   static constexpr size_t kEvents = 2048;  // twice the launches that a stream queues
 
+  static constexpr size_t kEventsPerQuery = 16;
+
   struct Pending {
     std::atomic<uint64_t> value{0};
     std::atomic<Event> event{nullptr};
@@ -44,12 +48,15 @@ class Lane {
 
   bool place(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t value, bool kernel,
              std::span<const Counted> counted) noexcept;
+  [[nodiscard]] bool others_are_idle() const noexcept;
   Event take_event(const Gpu::Current& current) noexcept;
 
   Gpu& gpu_;
   live::View view_;
   uint16_t index_;
-  bool kernels_ = false;                                  // for the launch that is open
+  bool kernels_ = false;      // for the launch that is open
+  unsigned may_skip_ = 0;     // so many more openings
+  uint64_t expected_id_ = 0;  // the ring's last, if no other call has come since this lane's
   std::unique_ptr<std::array<Pending, kEvents>> events_;  // recorded, and not yet known to have fired
   std::atomic<uint64_t> oldest_{0};
   std::atomic<uint64_t> next_{0};

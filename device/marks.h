@@ -8,9 +8,10 @@
 
 namespace hangtrace::device {
 
-// Each kernel takes one argument by value: a Mark and a Count.
+// Each kernel takes one argument by value: a Mark, a CountOf<kCountedFew> and a Count.
 constexpr const char* kMarkKernel = "hangtrace_mark";
 constexpr const char* kCountKernel = "hangtrace_count";
+constexpr const char* kCountManyKernel = "hangtrace_count_many";
 
 // Says that a stream got here. A null `progress` leaves no mark.
 struct Mark {
@@ -34,27 +35,51 @@ struct alignas(32) Counter {
 
 constexpr uint32_t kCounters = 32768;
 
-// One operation to count. Those of one track are adjacent, and the first of them speaks for all.
+// One operation to count. Those of one track are adjacent, and are called a run.
 struct Counted {
-  uint64_t base;  // the channel's position when its track began
+  uint64_t base : 48;     // the channel's position when its track began
+  uint64_t earlier : 16;  // of the first in a run: the track's operations that earlier marks left open
   uint64_t signature;
   uint16_t track;
   uint16_t counter;
-  uint16_t shape;
-  uint16_t earlier;  // this launch's operations on the track that earlier kernels counted
-  uint16_t run;      // how many operations of the track begin here; 0 in all but the first
+  uint16_t shape;  // as in a TrackEntry
+  uint8_t first;   // the index at which its run begins
+  uint8_t run;     // the length of that
 };
 
-constexpr unsigned kCountedPerKernel = 8;
+// A launch copies its argument, so most use the kernel with the short one.
+constexpr unsigned kCountedFew = 8;
+constexpr unsigned kCountedPerKernel = 128;
 
 // Counts operations on a communicator that has been captured. Runs with one thread per operation.
-struct Count {
+template <unsigned Size>
+struct CountOf {
   Mark mark;
   Counter* counters;
   live::Track* tracks;
   bool closing;
-  bool last;  // no further kernel counts for this end of the launch
-  Counted operations[kCountedPerKernel];
+  bool last;     // no further kernel counts for this end of the launch
+  bool follows;  // an opening mark that also closes the `earlier` operations
+  Counted operations[Size];
+};
+
+// It begins as the short one does, and so serves as the argument of both kernels.
+using Count = CountOf<kCountedPerKernel>;
+static_assert(sizeof(Count) <= 4096, "the limit of a kernel's arguments");
+
+// A counter as the first of a run found it.
+struct Start {
+  uint64_t word;
+  Digest digest;
+  bool overlapped;
+};
+
+// What the threads of an opening mark tell each other.
+template <unsigned Size>
+struct Scratch {
+  Start starts[Size];
+  Digest terms[Size];  // each operation's own
+  Digest sums[Size];   // up to it
 };
 
 HANGTRACE_HOST_DEVICE inline uint64_t fetch_add(uint64_t& word, uint64_t amount) {
@@ -76,9 +101,10 @@ HANGTRACE_HOST_DEVICE inline uint64_t load(const uint64_t& word) {
 #endif
 }
 
-// The functions below run in a single warp, in series with the job's own kernels, so they are kept short and
-// do all that they can ahead of their turn. A `Turn` has three members:
-//   admit_next()  lets the stream's next kernel start early; all threads call it together
+// The functions below run in a single block, in series with the job's own kernels, so they are kept short and
+// do all that they can ahead of their turn. A `Turn` has four members:
+//   each(step)    calls step(thread) on every thread, and returns once all have
+//   admit_next()  lets the stream's next kernel start early
 //   wait()        returns once the stream's earlier work has finished; nothing is published before that
 //   time()        reads the GPU's clock
 #ifdef __CUDA_ARCH__
@@ -95,95 +121,122 @@ HANGTRACE_HOST_DEVICE inline void leave(const Mark& mark, uint64_t time) {
   *mark.progress = mark.value;
 }
 
-HANGTRACE_HOST_DEVICE inline live::TrackEntry entry_after(uint64_t position, Digest digest,
-                                                          const Counted& operation) {
-  digest.add(position + 1, operation.signature);
-  live::TrackEntry entry{(position + 1) << 16 | operation.shape, 0, digest};
-  entry.seal = entry.expected_seal();
-  return entry;
+// `word` is the counter's, with what has finished taken off.
+HANGTRACE_HOST_DEVICE inline void publish_finished(live::Track& track, uint64_t base, uint64_t word) {
+  const uint64_t open = word >> Counter::kOpenShift;
+  (open == 0 ? track.drained : track.finished) = base + (word & Counter::kCountMask) - open;
 }
 
-struct Opening {
-  live::TrackEntry first;
-  bool overlapped;
-};
-
-// Takes the positions of a run, and adds it to the digest.
 template <class Turn>
-HANGTRACE_HOST_DEVICE inline Opening take_positions(const Counted* run, Counter& counter, Turn& turn) {
-  const uint64_t added = (uint64_t{run->run} << Counter::kOpenShift) + run->run;
+HANGTRACE_HOST_DEVICE inline Start take_positions(const Counted& first, bool follows, Counter& counter,
+                                                  Turn& turn) {
+  const uint64_t earlier = uint64_t{first.earlier} << Counter::kOpenShift;
+  const uint64_t closed = follows ? earlier : 0;
+  const uint64_t added = (uint64_t{first.run} << Counter::kOpenShift) + first.run - closed;
   // Asked for first, so that all three make one trip to memory.
-  Digest before{load(counter.digest.ordered), load(counter.digest.plain)};
+  Start start{0, {load(counter.digest.ordered), load(counter.digest.plain)}, false};
   const uint64_t word = fetch_add(counter.word, added);
-  const uint64_t counted = word & Counter::kCountMask;
-  const uint64_t alone = uint64_t{run->earlier} << Counter::kOpenShift | counted;
-  bool overlapped = false;
+  const uint64_t alone = earlier | (word & Counter::kCountMask);
   if (word != alone) {
     // This may only have overtaken the closing mark before it. That one is done after the wait.
     turn.wait();
-    overlapped = load(counter.word) != alone + added;
-    before = {load(counter.digest.ordered), load(counter.digest.plain)};
-    if (overlapped) counter.overlapped = 1;
+    start = {
+        0, {load(counter.digest.ordered), load(counter.digest.plain)}, load(counter.word) != alone + added};
+    if (start.overlapped) counter.overlapped = 1;
   }
-  const live::TrackEntry first = entry_after(run->base + counted, before, *run);
-  Digest after = first.digest;
-  HANGTRACE_KEEP_ROLLED
-  for (unsigned i = 1; i < run->run; ++i) after.add(run->base + counted + 1 + i, run[i].signature);
-  counter.digest.ordered = after.ordered;
-  fetch_add(counter.digest.plain, after.plain - before.plain);
-  return {first, overlapped};
+  start.word = word - closed;
+  return start;
 }
 
-template <class Turn>
-HANGTRACE_HOST_DEVICE inline void count_opening(const Count& launch, const Counted* run, Turn& turn) {
-  Opening opening{};
-  if (run->run != 0) opening = take_positions(run, launch.counters[run->counter], turn);
+template <unsigned Size, class Turn>
+HANGTRACE_HOST_DEVICE inline void count_opening(const CountOf<Size>& launch, Scratch<Size>& scratch,
+                                                Turn& turn) {
+  const auto position_of = [&](unsigned thread) {
+    const Counted& own = launch.operations[thread];
+    return own.base + (scratch.starts[own.first].word & Counter::kCountMask) + (thread - own.first) + 1;
+  };
+  turn.each([&](unsigned thread) {
+    const Counted& own = launch.operations[thread];
+    if (own.first == thread)
+      scratch.starts[thread] = take_positions(own, launch.follows, launch.counters[own.counter], turn);
+  });
+  turn.each([&](unsigned thread) {
+    Digest term;
+    term.add(position_of(thread), launch.operations[thread].signature);
+    scratch.terms[thread] = term;
+  });
+  turn.each([&](unsigned thread) {
+    const Counted& own = launch.operations[thread];
+    const Start& start = scratch.starts[own.first];
+    Digest sum = start.digest;
+    HANGTRACE_KEEP_ROLLED
+    for (unsigned i = own.first; i <= thread; ++i)
+      sum = {sum.ordered + scratch.terms[i].ordered, sum.plain + scratch.terms[i].plain};
+    scratch.sums[thread] = sum;
+    if (thread + 1 != own.first + own.run) return;
+    launch.counters[own.counter].digest.ordered = sum.ordered;
+    fetch_add(launch.counters[own.counter].digest.plain, sum.plain - start.digest.plain);
+  });
   // No sooner, because the closing mark may be next.
   turn.admit_next();
   turn.wait();
-  if (run->run == 0) return;
-  live::Track& track = launch.tracks[run->track];
-  if (opening.overlapped) track.overlapped = 1;
-  live::TrackEntry entry = opening.first;
-  HANGTRACE_KEEP_ROLLED
-  for (unsigned next = 1;; ++next) {
-    const uint64_t position = entry.position();
-    track.recent[position % live::kTrackHistory] = entry;
+  turn.each([&](unsigned thread) {
+    const Counted& own = launch.operations[thread];
+    live::Track& track = launch.tracks[own.track];
+    if (own.first == thread && scratch.starts[thread].overlapped) track.overlapped = 1;
+    if (own.first == thread && launch.follows) publish_finished(track, own.base, scratch.starts[thread].word);
+    const uint64_t position = position_of(thread);
+    live::TrackEntry entry{position << 16 | own.shape, 0, scratch.sums[thread]};
+    entry.seal = entry.expected_seal();
+    if (own.first + own.run - thread <= live::kTrackHistory)
+      track.recent[position % live::kTrackHistory] = entry;
     // `recent` already holds what the low levels would.
     if (position % (live::kTrackHistory / 2) == 0) track.checkpoints[checkpoint_level(position)] = entry;
-    if (next == run->run) return;
-    entry = entry_after(position, entry.digest, run[next]);
-  }
+  });
 }
 
-template <class Turn>
-HANGTRACE_HOST_DEVICE inline void count_closing(const Count& launch, const Counted& run, Turn& turn) {
+template <unsigned Size, class Turn>
+HANGTRACE_HOST_DEVICE inline void count_closing(const CountOf<Size>& launch, Turn& turn) {
   // An opening mark copes with overtaking this one. Another closing mark would not.
   if (launch.last) turn.admit_next();
-  Counter seen{};
-  if (run.run != 0) {
-    const uint64_t closed = uint64_t{run.run} << Counter::kOpenShift;
-    Counter& counter = launch.counters[run.counter];
-    seen.overlapped = load(counter.overlapped);
-    seen.digest.plain = load(counter.digest.plain);
-    seen.word = fetch_add(counter.word, 0 - closed) - closed;
-  }
-  turn.wait();
-  if (run.run == 0) return;
-  live::Track& track = launch.tracks[run.track];
-  const uint64_t open = seen.word >> Counter::kOpenShift;
-  if (open == 0 && seen.overlapped != 0) track.plain = seen.digest.plain;
-  (open == 0 ? track.drained : track.finished) = run.base + (seen.word & Counter::kCountMask) - open;
+  turn.each([&](unsigned thread) {
+    const Counted& own = launch.operations[thread];
+    if (own.first != thread) return;
+    const uint64_t closed = uint64_t{own.run} << Counter::kOpenShift;
+    Counter& counter = launch.counters[own.counter];
+    const uint64_t overlapped = load(counter.overlapped);
+    const uint64_t plain = load(counter.digest.plain);
+    const uint64_t word = fetch_add(counter.word, 0 - closed) - closed;
+    turn.wait();
+    live::Track& track = launch.tracks[own.track];
+    if (word >> Counter::kOpenShift == 0 && overlapped != 0) track.plain = plain;
+    publish_finished(track, own.base, word);
+  });
 }
 
-template <class Turn>
-HANGTRACE_HOST_DEVICE inline void count(const Count& launch, unsigned thread, Turn turn) {
+template <unsigned Size, class Turn>
+HANGTRACE_HOST_DEVICE inline void count(const CountOf<Size>& launch, Scratch<Size>& scratch, Turn turn) {
   if (launch.closing) {
-    count_closing(launch, launch.operations[thread], turn);
+    count_closing(launch, turn);
   } else {
-    count_opening(launch, &launch.operations[thread], turn);
+    count_opening(launch, scratch, turn);
   }
-  if (thread == 0 && launch.mark.progress != nullptr) leave(launch.mark, turn.time());
+  if (launch.mark.progress == nullptr) return;
+  turn.each([&](unsigned thread) {
+    if (thread == 0) leave(launch.mark, turn.time());
+  });
+}
+
+// Takes `size` operations that are sorted by track, and tells each of its run.
+inline void fill(Count& launch, const Counted* operations, unsigned size) {
+  for (unsigned first = 0, end = 0; first < size; first = end) {
+    while (end < size && operations[end].track == operations[first].track) ++end;
+    for (unsigned i = first; i < end; ++i) {
+      launch.operations[i] = operations[i];
+      launch.operations[i].first = static_cast<uint8_t>(first);
+      launch.operations[i].run = static_cast<uint8_t>(end - first);
+    }
+  }
 }
 
 }  // namespace hangtrace::device

@@ -49,7 +49,7 @@ endforeach
 
 device_library = static_library(
   'device',
-  files('cuda_gpu.cc', 'devices.cc', 'driver.cc', 'lane.cc', 'plugin_gpu.cc'),
+  files('captures.cc', 'cuda_gpu.cc', 'devices.cc', 'driver.cc', 'kernels.cc', 'lane.cc', 'plugin_gpu.cc'),
   link_with: static_library('kernels', embedded, override_options: generated),
   dependencies: [dump, cuda_headers],
   gnu_symbol_visibility: 'inlineshidden',

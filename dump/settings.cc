@@ -82,9 +82,10 @@ constexpr KnownVariable kVariables[] = {
      }},
     {"TIMEOUT", Kind::Time, kDurationForm, "60s",
      [](std::string_view text, Settings& settings) { return parse_timeout(text, settings.timeout); }},
-    {"MARKS", Kind::Word, "auto, all or off", "auto",
+    {"MARKS", Kind::Word, "auto, light, all or off", "auto",
      [](std::string_view text, Settings& settings) {
-       return choose(text, {{"auto", Marks::Auto}, {"all", Marks::All}}, settings.marks) ||
+       return choose(text, {{"auto", Marks::Auto}, {"light", Marks::Light}, {"all", Marks::All}},
+                     settings.marks) ||
               parse_switch(text, Marks::Auto, Marks::Off, settings.marks);
      }},
     {"LAUNCH", Kind::Word, "auto or plain", "auto",

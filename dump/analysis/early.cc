@@ -136,7 +136,8 @@ std::optional<Report> follow_early(const Job& job, const std::unordered_set<cons
   if (!report) return doubt_fresh_arrivals(job, follower.launches(), roots, occasion);
   follower.widen(*report, follower.find_roots([](const Launch& launch) { return launch.settled; }));
   spare_the_outrun(*report, occasion);
-  if (report->verdict == Verdict::Transport) doubt_transport(*report, operations, occasion);
+  if (report->verdict == Verdict::Transport || report->cause == Cause::Stretch)
+    doubt_transport(*report, operations, occasion);
   return report;
 }
 

@@ -25,7 +25,38 @@ Launches::Launches(const Job& job, Duration patience) : job_(job), patience_(pat
     first_.push_back(size());
     first_slot_.push_back(static_cast<uint32_t>(slots_.size()));
   }
+  narrow_stretches();
   hold_back_connecting();
+}
+
+// The operations of a stretch run in turn, and none finishes without its peers. So on each channel a GPU is
+// no further than the peer that is furthest behind, and it is taken to be there.
+void Launches::narrow_stretches() {
+  std::unordered_map<const Meeting*, bool> passed;  // by all that are not in a stretch themselves
+  const auto is_passed = [&](const Meeting& met) {
+    const auto [known, added] = passed.try_emplace(&met);
+    if (added) {
+      known->second = std::ranges::all_of(met.attendees, [&](const Attendee& attendee) {
+        return attendee.arrival == Arrival::Finished ||
+               (attendee.arrival == Arrival::Present && launches_[*attendee.launch].in_stretch &&
+                attendee.channel->replayed && attendee.channel->issued > met.position);
+      });
+    }
+    return known->second;
+  };
+  for (Launch& launch : launches_) {
+    if (!launch.in_stretch || launch.order != 0) continue;
+    std::set<uint32_t> placed;  // channels
+    std::vector<const Operation*> kept;
+    for (const Operation* operation : launch.operations) {
+      if (placed.contains(operation->channel)) continue;
+      // A snapshot that was cut short may lack the later ones.
+      if (operation != launch.operations.back() && is_passed(meeting(launch, *operation))) continue;
+      placed.insert(operation->channel);
+      kept.push_back(operation);
+    }
+    launch.operations = std::move(kept);
+  }
 }
 
 // A call that stays inside NCCL for want of a peer has launched none of its group, so the peers that have
@@ -90,6 +121,7 @@ void Launches::add_rank(uint32_t rank) {
     launch.blind = launch.blind ||
                    (launch.on_host ? operation.host == HostState::Detached
                                    : operation.gpu == GpuState::Unknown && snapshot.knows().gpu_progress);
+    launch.in_stretch = launch.in_stretch || operation.in_stretch;
     launch.stopped = launch.stopped || operation.stopped();
     launch.failed = launch.failed || operation.host == HostState::Failed ||
                     (snapshot.memberships[channel.membership].error != 0 && channel.flow < Flow::Teardown);

@@ -20,9 +20,10 @@ struct Launch {
   bool in_call = false;  // the host is still inside NCCL
   bool on_host = false;  // it launches nothing
   bool teardown = false;
-  bool outside = false;  // it is a wait in another library
-  bool blind = false;    // it may well have finished
-  bool stopped = false;  // by an abort or a failure
+  bool outside = false;     // it is a wait in another library
+  bool blind = false;       // it may well have finished
+  bool in_stretch = false;  // its GPU may have stopped short of it
+  bool stopped = false;     // by an abort or a failure
   bool failed = false;
   bool settled = false;  // it has waited for more than a moment of a running job
   bool overdue = false;
@@ -112,6 +113,7 @@ class Launches {
   void add_rank(uint32_t rank);
   [[nodiscard]] std::optional<uint32_t> launch_at(uint32_t rank, uint32_t channel, uint64_t position) const;
   const Meeting& make_meeting(const Launch& launch, const Operation& operation);
+  void narrow_stretches();
   void hold_back_connecting();
   // launches_outside.cc
   const Meeting& outside_meeting(const Launch& launch, const Operation& operation);

@@ -59,7 +59,8 @@ class Judge {
     Report report = std::move(stuck).value_or(Report());
     if (!is_stuck) add_waits_for_unheard(report);
     if (find_mismatch(job_, pool, is_stuck, report)) sort_by_label(report.culprits);
-    if (report.verdict == Verdict::Transport) examine_network(job_, pool, report);
+    if (report.verdict == Verdict::Transport || report.cause == Cause::Stretch)
+      examine_network(job_, pool, report);
     if (report.verdict == Verdict::Healthy && occasion_.wall_clock) report.lull = find_lull(job_, occasion_);
 
     report.ranks.reserve(job_.ranks.size());
@@ -179,8 +180,8 @@ class Judge {
              (job_.ended || ago > stale_after(job_.snapshot_of(launch.rank).timeout));
     };
     return follower_.follow(follower_.find_roots(failed_for_good), [](const Ending& ending) {
-      return ending.verdict == Verdict::Transport || ending.cause == Cause::Silent ||
-             ending.cause == Cause::Exited;
+      return ending.verdict == Verdict::Transport || ending.cause == Cause::Stretch ||
+             ending.cause == Cause::Silent || ending.cause == Cause::Exited;
     });
   }
 

@@ -129,6 +129,8 @@ class Examiner {
       return false;
     // Behind a graph, a call's work reaches the proxy only once the GPU has got that far.
     if (!own->replayed && job_.membership(*communicator.at(end.place)).captured) return false;
+    if (own->replayed && job_.snapshot_of(communicator.at(end.place)->rank).marks == Marks::Light)
+      return false;
     const std::vector<Checkpoint>& returned = pool_.of(*own);
     return (own->replayed ? own->issued : returned.empty() ? 0 : returned.back().position) >= theirs->issued;
   }
@@ -233,6 +235,14 @@ void examine_network(const Job& job, const CheckpointPool& pool, Report& report)
     if (std::ranges::any_of(communicator.members, is_stuck)) examiner.add(communicator);
   }
   examiner.conclude(report);
+  if (report.cause != Cause::Stretch) return;
+  // Only a fault that the counts show rules out a stalled GPU.
+  if (report.culprits.empty()) {
+    report.network = {};
+  } else {
+    report.verdict = Verdict::Transport;
+    report.cause = Cause::NoProgress;
+  }
 }
 
 }  // namespace hangtrace

@@ -87,6 +87,7 @@ enum class Cause : uint8_t {
   InsideNccl,
   Graphs,  // a teardown, which waits until the graphs that use the communicator are destroyed
   Unmarked,
+  Stretch,  // a GPU is in one, and may as well be stuck between its operations as in one
   StillMoving,
   NoMajority,
   OrderDiffers,  // of communicators, which may or may not be why they are stuck

@@ -112,6 +112,7 @@ void WaitGraph::expand_together(Node& node) {
                          std::ranges::count(launch->operations, GpuState::Unknown, &Operation::gpu) != 0;
     if (attendee.arrival == Arrival::Unverified || untimed)
       node.cause = std::max(node.cause, Cause::Unmarked);
+    if (launch != nullptr && launch->in_stretch) node.cause = std::max(node.cause, Cause::Stretch);
     if (launch != nullptr && (launch->in_call || launch->on_host))
       node.cause = std::max(node.cause, Cause::InsideNccl);
   }

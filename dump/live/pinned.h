@@ -19,6 +19,10 @@ constexpr uint64_t finished_value(uint64_t launch) noexcept { return 2 * launch;
 
 constexpr unsigned kTrackHistory = 64;
 
+// Added to the shape of an operation in a stretch, which was counted before the GPU came to it.
+constexpr uint16_t kInStretch = 0x4000;
+constexpr uint16_t in_stretch(uint16_t shape) noexcept { return (shape & (kInStretch - 1)) | kInStretch; }
+
 // One operation that the GPU counted. The host may read it half-written, so it carries a seal.
 struct alignas(16) TrackEntry {
   uint64_t position_and_shape;  // position << 16 | index into the table of shapes
@@ -27,6 +31,11 @@ struct alignas(16) TrackEntry {
 
   [[nodiscard]] HANGTRACE_HOST_DEVICE constexpr uint64_t position() const noexcept {
     return position_and_shape >> 16;
+  }
+  [[nodiscard]] constexpr uint32_t shape() const noexcept { return position_and_shape & (kInStretch - 1); }
+  // The index that stands for no shape has all its bits set.
+  [[nodiscard]] constexpr bool is_in_stretch() const noexcept {
+    return (position_and_shape & 0xffff) / kInStretch == 1;
   }
   [[nodiscard]] HANGTRACE_HOST_DEVICE constexpr uint64_t expected_seal() const noexcept {
     return combine(position_and_shape + digest.ordered, digest.plain);

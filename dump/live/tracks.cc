@@ -47,7 +47,7 @@ std::vector<Operation> read_track(const Scan& scan, uint32_t index, Channel& cha
   }
 
   std::vector<Operation> operations;
-  const auto add = [&](uint64_t position, const Shape& shape) {
+  const auto add = [&](uint64_t position, const Shape& shape, bool in_stretch) {
     const bool finished = position <= progress.finished;
     operations.push_back({.channel = index,
                           .position = position,
@@ -56,7 +56,8 @@ std::vector<Operation> read_track(const Scan& scan, uint32_t index, Channel& cha
                           .gpu = finished ? GpuState::Finished : GpuState::Reached,
                           .aborted = !finished && aborted != 0,
                           .age = waited,
-                          .waited = finished ? Duration{} : waited});
+                          .waited = finished ? Duration{} : waited,
+                          .in_stretch = in_stretch && !finished});
   };
   const uint64_t oldest = progress.finished + 1;
   const bool oldest_forgotten = oldest <= progress.reached && !entries.contains(oldest);
@@ -70,17 +71,17 @@ std::vector<Operation> read_track(const Scan& scan, uint32_t index, Channel& cha
     }
     if (position + kTrackHistory <= progress.reached) continue;
     // The shape's slot may have gone to another since; the step in the digest tells.
-    std::optional<Shape> shape = scan.shape_at(entry.position_and_shape & 0xffff);
+    std::optional<Shape> shape = scan.shape_at(entry.shape());
     const auto previous = entries.find(position - 1);
     if (shape && (shape->channel != index ||
                   (previous != entries.end() && !channel.unordered &&
                    entry.digest.plain - previous->second.digest.plain != signature(shape->arguments)))) {
       shape.reset();
     }
-    add(position, shape.value_or(Shape{}));
+    add(position, shape.value_or(Shape{}), entry.is_in_stretch());
   }
   if (oldest_forgotten) {
-    add(oldest, {});
+    add(oldest, {}, false);
     std::ranges::sort(operations, {}, &Operation::position);
   }
   return operations;

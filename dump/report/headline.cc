@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "dump/analysis/odd_one.h"
 #include "dump/report/places.h"
@@ -32,6 +33,27 @@ bool replays(const RankInfo& rank, const Report& report) {
   return std::ranges::any_of(rank.snapshot->channels, [&](const Channel& channel) {
     return channel.replayed && rank.snapshot->memberships[channel.membership].id == id;
   });
+}
+
+// The stretch that is furthest behind; empty if no wait is in one.
+std::string stretch_text(const Report& report) {
+  const RankOperation* wait = nullptr;
+  for (const RankOperation& other : report.waits) {
+    if (other.operation.in_stretch &&
+        (wait == nullptr || other.operation.position < wait->operation.position))
+      wait = &other;
+  }
+  if (wait == nullptr) return {};
+  if (wait->operation.id != 0)
+    return fmt::format("the job is stuck in or just before {}, which has no opening mark",
+                       operation_name(wait->operation));
+  const auto [first, last] =
+      std::ranges::minmax(wait->rank.snapshot->pending | std::views::filter([&](const Operation& one) {
+                            return one.in_stretch && one.channel == wait->operation.channel;
+                          }),
+                          {}, &Operation::position);
+  return fmt::format("the job is stuck between the start of {} and the mark after {}", operation_name(first),
+                     operation_name(last));
 }
 
 std::string disagreement(const Mismatch& mismatch) {
@@ -158,6 +180,9 @@ std::string accusation(const Report& report) {
       break;
     case Cause::NoProgress:
       return fmt::format("every rank's {} reached {}, and it does not finish", device_word(report), stuck);
+    case Cause::Stretch:
+      if (std::string text = stretch_text(report); !text.empty()) return text;
+      break;
     case Cause::Victim:
       return fmt::format("{} gave up on its peers, and not all of those have been heard since",
                          ranks_text({&report.others.front().rank.label, 1}));
@@ -240,6 +265,11 @@ std::string what_is_lacking(const Report& report) {
     case Cause::Unmarked:
       return fmt::format(
           "{0} marks; without them a rank that waits for its {0} cannot be told from one that is late",
+          device_word(report));
+    case Cause::Stretch:
+      return fmt::format(
+          "marks around each operation, to tell a stalled {} from a stalled network; set "
+          "HANGTRACE_MARKS=auto",
           device_word(report));
     case Cause::OrderDiffers:
       return "a view inside NCCL, where one of these operations may wait for the other; give all ranks one "

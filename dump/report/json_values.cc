@@ -41,6 +41,7 @@ Json operation_json(const Snapshot& snapshot, const Operation& operation) {
     json["reduction"] = reduction_name(arguments.reduction);
   if (call.rooted && arguments.peer != kUnrecordedRoot) json["root"] = arguments.peer;
   if (has_peer(call.flow) && arguments.peer != kUnrecordedRoot) json["peer"] = arguments.peer;
+  if (operation.in_stretch) json["in_stretch"] = true;
   if (operation.is_outside()) json["outside_nccl"] = true;
   if (is_connecting(snapshot, operation)) json["connecting"] = true;
   return json;

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 
+#include "device/captures.h"
 #include "dump/base/clock.h"
 
 namespace hangtrace {
 
 using device::Gpu;
 using live::Phase;
+
+// Beside an operation of more bytes, the cost of its marks does not show.
+constexpr uint64_t kSmallBytes = 1 << 20;
 
 // Two threads on one communicator break NCCL's rules. The second goes unrecorded.
 bool Batch::claim(Communicator& communicator) {
@@ -103,6 +107,28 @@ void Batch::assign_bracket(Entry& entry) {
   }
 }
 
+// A rank in a stretch is taken to need its peers, so that holds only operations which cannot finish without.
+bool Batch::is_small() const noexcept {
+  if (entries_.size() > device::kOperationsInAStretch / 2) return false;
+  return std::ranges::all_of(entries_, [&](const Entry& entry) {
+    const auto answers = [&](const Entry& other) {
+      return other.channel->flow == Flow::Recv && other.arguments.peer == entry.arguments.peer;
+    };
+    const Flow flow = entry.channel->flow;
+    const bool needs_peers = flow == Flow::Send ? std::ranges::any_of(entries_, answers)
+                                                : flow <= Flow::Recv && !traits(entry.arguments.call).rooted;
+    return needs_peers && entry.communicator == entries_.front().communicator && entry.bracket == 0 &&
+           bytes(entry.arguments) <= kSmallBytes;
+  });
+}
+
+void Batch::thin() {
+  Bracket& bracket = brackets_.front();
+  bracket.is_small = is_small();
+  bracket.unopened =
+      bracket.is_small && bracket.lane != nullptr && bracket.lane->skips_opening(entries_.size());
+}
+
 void Batch::record(Entry& entry, uint64_t now) {
   ChannelWriter& channel = *entry.channel;
   Bracket* bracket = entry.bracket != live::kNone ? &brackets_[entry.bracket] : nullptr;
@@ -120,7 +146,8 @@ void Batch::record(Entry& entry, uint64_t now) {
   entry.id = records_->ring.append(
       {entry.arguments, launch_, entry.position, lane != nullptr ? bracket->lane_launch : 0,
        reinterpret_cast<uintptr_t>(entry.stream), now, channel.serial, thread_, entry.site, channel.index,
-       lane != nullptr ? lane->index() : live::kNone});
+       lane != nullptr ? lane->index() : live::kNone},
+      bracket != nullptr && bracket->unopened);
   if (launch_ == 0) launch_ = entry.id;
   if (entry.id == 0 && lane != nullptr) lane->record().lost.set(bracket->lane_launch);
   if (entry.position != 0) channel.record->issued.set(entry.position);
@@ -150,6 +177,7 @@ bool Batch::can_close(const Bracket& bracket, const Completion& completion) noex
 void Batch::place_marks(bool closing, uint64_t now, const Completion& completion) {
   for (size_t index = 0; index < brackets_.size(); ++index) {
     const Bracket& bracket = brackets_[index];
+    if (bracket.unopened && !closing) continue;
     counted_.clear();
     for (size_t i = 0; bracket.counts && i < entries_.size(); ++i) {
       const Entry& entry = entries_[i];
@@ -157,14 +185,16 @@ void Batch::place_marks(bool closing, uint64_t now, const Completion& completion
       if (entry.bracket != index || !channel.tracked()) continue;
       counted_.insert(
           std::ranges::upper_bound(counted_, channel.track, {}, &device::Counted::track),
-          {channel.committed, signature(entry.arguments), channel.track, channel.counter, entry.shape, 0, 0});
+          {channel.committed, 0, signature(entry.arguments), channel.track, channel.counter, entry.shape});
     }
     const Gpu::Current current(*bracket.gpu);
     const bool as_opened = can_close(bracket, completion);
     bool placed = false;
-    if (bracket.lane == nullptr) {
+    if (bracket.capturing) {
       placed = as_opened && current &&
-               bracket.gpu->count(current, bracket.stream, {}, counted_, closing, bracket.capturing);
+               bracket.gpu->count_in_graph(current, bracket.stream, counted_, closing, bracket.is_small);
+    } else if (bracket.lane == nullptr) {
+      placed = as_opened && current && bracket.gpu->count(current, bracket.stream, {}, counted_, closing);
     } else if (!as_opened) {
       bracket.lane->go_blind();
     } else {
@@ -179,6 +209,7 @@ void Batch::begin() {
   if (entries_.empty()) return;
   const uint64_t now = now_ns();
   for (Entry& entry : entries_) assign_bracket(entry);
+  if (brackets_.size() == 1 && brackets_.front().gpu->is_light()) thin();
   for (Entry& entry : entries_) record(entry, now);
   place_marks(false, now, {});
   if (!creations_.empty()) records_->wake_watchdog();

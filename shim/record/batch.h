@@ -72,12 +72,16 @@ class Batch {
     uint64_t lane_launch = 0;
     bool capturing = false;
     bool counts = false;
+    bool is_small = false;
+    bool unopened = false;
   };
 
   bool claim(Communicator& communicator);
   void push(const Arguments& arguments, Communicator& communicator, void* stream, uint32_t site,
             bool in_group);
   void assign_bracket(Entry& entry);
+  [[nodiscard]] bool is_small() const noexcept;
+  void thin();
   void record(Entry& entry, uint64_t now);
   [[nodiscard]] static bool can_close(const Bracket& bracket, const Completion& completion) noexcept;
   void place_marks(bool closing, uint64_t now, const Completion& completion);

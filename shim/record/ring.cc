@@ -28,7 +28,7 @@ bool Ring::is_unfinished(const live::OperationRecord& record, uint64_t stamp) co
 }
 
 // An unfinished operation keeps its slot and the ring passes it by, however busy other communicators are.
-uint64_t Ring::append(live::OperationRecord::Fields fields) noexcept {
+uint64_t Ring::append(live::OperationRecord::Fields fields, bool unopened) noexcept {
   if (fields.entered < full_until_.load(std::memory_order_relaxed)) return 0;
   for (uint32_t tries = 0; tries < view_.slots(); ++tries) {
     const uint64_t id = view_.header().last_id.add(1);
@@ -38,7 +38,8 @@ uint64_t Ring::append(live::OperationRecord::Fields fields) noexcept {
     if (fields.launch == 0) fields.launch = id;
     live::poke(record.fields, fields);
     record.returned.set(0);
-    record.stamp.set(std::bit_cast<uint64_t>(Stamp{.phase = static_cast<uint8_t>(Phase::Entered), .id = id}));
+    record.stamp.set(std::bit_cast<uint64_t>(
+        Stamp{.phase = static_cast<uint8_t>(Phase::Entered), .id = id, .unopened = unopened}));
     __builtin_prefetch(&record + 1, 1);
     __builtin_prefetch(&record + 2, 1);
     return id;
@@ -77,7 +78,7 @@ bool Ring::abort(uint16_t communicator) noexcept {
       any = true;
       auto state = std::bit_cast<Stamp>(stamp);
       state.aborted =
-          fields.lane < live::kLanes && view_.progress(fields.lane) >= live::reached_value(fields.lane_launch)
+          fields.lane < live::kLanes && view_.progress(fields.lane) >= state.reached_from(fields.lane_launch)
               ? 2
               : 1;
       record.stamp.swap(stamp, std::bit_cast<uint64_t>(state));

@@ -13,7 +13,7 @@ class Ring {
 
   // Returns the operation's id, or 0 if the ring holds nothing but unfinished operations. A `launch` of 0
   // becomes that id.
-  uint64_t append(live::OperationRecord::Fields fields) noexcept;
+  uint64_t append(live::OperationRecord::Fields fields, bool unopened = false) noexcept;
   // Does nothing if the operation has left the ring.
   void set_phase(uint64_t id, live::Phase phase, Result result, uint64_t now) noexcept;
   // Flags a communicator's unfinished operations before the abort makes their closing marks fire. Returns

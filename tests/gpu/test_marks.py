@@ -6,6 +6,7 @@ from scenarios.checks import expect_hang, expect_stall_in_a_burst
 MODES = {
     "auto": {},
     "auto in a burst": {"JOB_BURST": "1"},
+    "light in a burst": {"JOB_BURST": "1", "HANGTRACE_MARKS": "light"},
     "all": {"HANGTRACE_MARKS": "all"},
     "off": {"HANGTRACE_MARKS": "off"},
     "auto before sm_90": {"HANGTRACE_LAUNCH": "plain"},

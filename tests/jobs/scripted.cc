@@ -63,12 +63,13 @@ void scripted(const Rank& alone) {
       {"begin_capture",
        [&](Text) { check(cuStreamBeginCapture(self.stream, CU_STREAM_CAPTURE_MODE_GLOBAL)); }},
       {"replay_capture",
-       [&](Text) {
+       [&](Text times) {
          CUgraph graph = nullptr;
          CUgraphExec executable = nullptr;
          check(cuStreamEndCapture(self.stream, &graph));
          check(cuGraphInstantiateWithFlags(&executable, graph, 0));
-         check(cuGraphLaunch(executable, self.stream));
+         for (int left = times.empty() ? 1 : std::stoi(times); left > 0; --left)
+           check(cuGraphLaunch(executable, self.stream));
        }},
       {"capture", [&](Text) { const Graph graph(self.stream, [&] { self.all_reduce(); }); }},
       {"alltoall",
@@ -102,6 +103,14 @@ void scripted(const Rank& alone) {
            check(ncclRecv(listener.output, 1, ncclFloat32, from, listener.comm, listener.stream));
            listener.synchronize();
          }).detach();
+       }},
+      {"stall", [&](Text) { stall(self.stream); }},
+      {"compute", [&](Text) { keep_busy(self.stream, std::chrono::milliseconds(1)); }},
+      {"ring",
+       [&](Text times) {
+         check(ncclGroupStart());
+         for (int left = times.empty() ? 1 : std::stoi(times); left > 0; --left) self.pass_along_ring();
+         check(ncclGroupEnd());
        }},
       {"stop_network", [](Text) { sim_stop_network(true); }},
       {"sync", [&](Text) { self.synchronize(); }},

@@ -33,7 +33,7 @@ def table(build, tmp_path, folder, *groups, **settings):
 def test_every_row_without_pytorch_gets_figures(build, tmp_path):
     status, rows = table(build, tmp_path, build.folder, "memory", "raw", "profile")
     assert status == 0
-    assert " us ± " in rows["The same inside a CUDA graph"]
+    assert " us ± " in rows["The same inside a CUDA graph, `light`"]
     assert " us ± " in rows["... and both, as marks do"]
     assert rows["... marks on one stream taken for overlap"] == "none"
     host, gpu = map(float, re.findall(r"([\d.]+) MiB", rows["... after 125, and 6,250 operations"]))
@@ -57,7 +57,7 @@ def test_a_program_that_fails_costs_only_its_own_rows(build, tmp_path):
     status, rows = table(build, tmp_path, partial, "memory", "raw", "profile")
     assert status == 1
     assert rows["... after 125, and 6,250 operations"].startswith("failed: cannot run footprint")
-    assert rows["The same inside a CUDA graph"] == "failed: its program ended with status 1"
+    assert rows["The same inside a CUDA graph, `light`"] == "failed: its program ended with status 1"
     assert " us ± " in rows["... and both, as marks do"]
 
 

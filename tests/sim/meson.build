@@ -4,6 +4,7 @@ sim_cuda = shared_library(
   'cuda/api_graphs.cc',
   'cuda/api_kernels.cc',
   'cuda/api_memory.cc',
+  'cuda/api_nodes.cc',
   'cuda/api_streams.cc',
   'cuda/capture.cc',
   'cuda/core.cc',

@@ -18,7 +18,11 @@ using Progress = std::pair<uint64_t, uint64_t>;  // reached, finished
 struct Turn {
   std::function<void()> admitted;
   std::function<void()> awaited;
+  unsigned threads = 0;
 
+  void each(const auto& step) const {
+    for (unsigned thread = threads; thread-- > 0;) step(thread);
+  }
   void admit_next() const {
     if (admitted) admitted();
   }
@@ -28,6 +32,12 @@ struct Turn {
   static uint64_t time() { return 1234; }
 };
 
+void run(const Count& launch, Turn turn = {}) {
+  while (turn.threads < kCountedPerKernel && launch.operations[turn.threads].run != 0) ++turn.threads;
+  Scratch<kCountedPerKernel> scratch;
+  count(launch, scratch, turn);
+}
+
 class Counting : public testing::Test {
  protected:
   // One kernel that counts `size` operations on a track.
@@ -35,19 +45,17 @@ class Counting : public testing::Test {
     Count launch{.counters = counters, .tracks = tracks, .last = true};
     for (unsigned i = 0; i < size; ++i) {
       launch.operations[i] = {.base = base,
+                              .earlier = earlier,
                               .signature = 100U + earlier + i,
                               .track = track,
                               .counter = static_cast<uint16_t>(first_counter + track),
                               .shape = static_cast<uint16_t>(7 + i),
-                              .earlier = static_cast<uint16_t>(earlier + i),
-                              .run = static_cast<uint16_t>(i == 0 ? size : 0)};
+                              .run = static_cast<uint8_t>(size)};
     }
     return launch;
   }
 
-  static void open(const Count& launch) {
-    for (unsigned thread = 0; thread < kCountedPerKernel; ++thread) count(launch, thread, Turn{});
-  }
+  static void open(const Count& launch) { run(launch); }
 
   static Count closing(Count launch) {
     launch.closing = true;
@@ -115,7 +123,8 @@ TEST_F(Counting, AGroupTakesConsecutivePositionsWithTheDigestThatTheHostWouldHav
 
 TEST_F(Counting, TracksInOneKernelCountApart) {
   Count launch = kernel(2);
-  launch.operations[2] = kernel(1, 1).operations[0];
+  const Counted operations[] = {launch.operations[0], launch.operations[1], kernel(1, 1).operations[0]};
+  fill(launch, operations, 3);
   replay(launch, 5);
   EXPECT_EQ(progress(0), Progress(10, 10));
   EXPECT_EQ(progress(1), Progress(5, 5));
@@ -133,6 +142,17 @@ TEST_F(Counting, AGroupThatNeedsTwoKernelsIsNotTakenForOverlap) {
   EXPECT_EQ(tracks[0].overlapped, 0U);
 }
 
+TEST_F(Counting, AnOpeningThatFollowsALaunchClosesIt) {
+  open(kernel(2));
+  Count next = kernel(3, 0, 2);
+  next.follows = true;
+  open(next);
+  EXPECT_EQ(progress(), Progress(5, 2));
+  close(kernel(3));
+  EXPECT_EQ(progress(), Progress(5, 5));
+  EXPECT_EQ(tracks[0].overlapped, 0U);
+}
+
 TEST_F(Counting, LaunchesThatAreOpenTogetherAreFlaggedAndFinishOnlyWhenBothClose) {
   open(kernel(1));
   open(kernel(1));
@@ -146,15 +166,15 @@ TEST_F(Counting, LaunchesThatAreOpenTogetherAreFlaggedAndFinishOnlyWhenBothClose
 TEST_F(Counting, NothingIsPublishedBeforeTheWorkAheadHasFinished) {
   std::vector<Progress> seen;
   const Turn turn{.awaited = [&] { seen.push_back(progress()); }};
-  count(kernel(2), 0, turn);
-  count(closing(kernel(2)), 0, turn);
+  run(kernel(2), turn);
+  run(closing(kernel(2)), turn);
   EXPECT_EQ(seen, (std::vector<Progress>{{0, 0}, {2, 0}}));
   EXPECT_EQ(progress(), Progress(2, 2));
 }
 
 TEST_F(Counting, AnOpeningThatOvertakesTheClosingBeforeItIsNotTakenForOverlap) {
   open(kernel(2));
-  count(kernel(1), 0, Turn{.awaited = [&] { close(kernel(2)); }});
+  run(kernel(1), Turn{.awaited = [&] { close(kernel(2)); }});
   EXPECT_EQ(progress(), Progress(3, 2));
   close(kernel(1));
   EXPECT_EQ(progress(), Progress(3, 3));
@@ -167,10 +187,10 @@ TEST_F(Counting, AnOpeningThatOvertakesTheClosingBeforeItIsNotTakenForOverlap) {
 
 TEST_F(Counting, ALaunchThatComesAndGoesWhileAnOpeningWaitsIsOverlap) {
   open(kernel(1));
-  count(kernel(1), 0, Turn{.awaited = [&] {
-          close(kernel(1));
-          replay(kernel(1), 1);
-        }});
+  run(kernel(1), Turn{.awaited = [&] {
+        close(kernel(1));
+        replay(kernel(1), 1);
+      }});
   close(kernel(1));
   EXPECT_NE(tracks[0].overlapped, 0U);
   EXPECT_EQ(progress(), Progress(3, 3));
@@ -180,11 +200,11 @@ TEST_F(Counting, ALaunchThatComesAndGoesWhileAnOpeningWaitsIsOverlap) {
 TEST_F(Counting, OnlyAnOpeningMayOvertakeAMark) {
   std::vector<uint64_t> open_when_admitted;
   const Turn turn{.admitted = [&] { open_when_admitted.push_back(counters[0].word >> Counter::kOpenShift); }};
-  count(kernel(2), 0, turn);
+  run(kernel(2), turn);
   Count followed_by_a_closing = closing(kernel(1));
   followed_by_a_closing.last = false;
-  count(followed_by_a_closing, 0, turn);
-  count(closing(kernel(1)), 0, turn);
+  run(followed_by_a_closing, turn);
+  run(closing(kernel(1)), turn);
   EXPECT_EQ(open_when_admitted, (std::vector<uint64_t>{2, 1}));
 }
 

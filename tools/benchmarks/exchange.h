@@ -31,11 +31,13 @@ class Exchange {
   [[nodiscard]] CUstream stream() const { return stream_; }
   void wait() const { check(cuStreamSynchronize(stream_)); }
 
-  void issue(Route route) const {
+  void issue(Route route, int pairs = 1) const {
     const bool traced = route == Route::Traced;
     check((traced ? ncclGroupStart : pncclGroupStart)());
-    check((traced ? ncclSend : pncclSend)(buffer_, 8, ncclChar, 0, comm_, stream_));
-    check((traced ? ncclRecv : pncclRecv)(buffer_ + 2048, 8, ncclChar, 0, comm_, stream_));
+    for (ptrdiff_t pair = 0; pair < pairs; ++pair) {
+      check((traced ? ncclSend : pncclSend)(buffer_ + 8 * pair, 8, ncclChar, 0, comm_, stream_));
+      check((traced ? ncclRecv : pncclRecv)(buffer_ + 2048 + 8 * pair, 8, ncclChar, 0, comm_, stream_));
+    }
     check((traced ? ncclGroupEnd : pncclGroupEnd)());
   }
 

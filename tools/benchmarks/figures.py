@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 
 Cells = tuple[str, str]  # the cost untraced, and the cost traced
+Compare = Callable[[Sequence[float], Sequence[float]], Cells]
 Row = tuple[str, Callable[[], Cells]]  # the work, and what waits for its figures
 
 

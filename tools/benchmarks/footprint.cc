@@ -1,5 +1,7 @@
 // Measures the library's memory with marks on. The GPU is real and NCCL does nothing, so whatever the process
 // gains is the library's, or the driver's on its behalf.
+#include <dlfcn.h>
+
 #include "tools/benchmarks/measure.h"
 #include "tools/benchmarks/null_nccl.h"
 #include "tools/benchmarks/on_gpu.h"
@@ -20,6 +22,9 @@ void run(uint64_t operations, uint64_t communicators) {
   // Any job has loaded and launched kernels, and the driver's memory for that is not the library's.
   Kernels(stream).ordinary();
   check(cuStreamSynchronize(stream));
+  // The real NCCL starts NVML in every rank.
+  if (void* nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW))
+    check(reinterpret_cast<int (*)()>(dlsym(nvml, "nvmlInit_v2"))());
   const double host_before = resident_mib();
   const double gpu_before = used_gpu_mib();
   const auto report_gain = [&](std::string_view name) {

@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <fstream>
 #include <functional>
+#include <map>
 #include <numeric>
 #include <random>
 #include <string>
@@ -80,23 +81,34 @@ inline double resident_mib() {
 // The share of one core that the library's threads use from now on.
 class WatchdogCpu {
  public:
-  [[nodiscard]] double percent() const { return (used_ns() - used_) / 10 / microseconds_since(start_); }
+  using ByThread = std::map<std::string, double>;
+
+  // By the end of each thread's name, and as "all".
+  [[nodiscard]] ByThread percents() const {
+    ByThread percents = used_ns();
+    for (auto& [thread, share] : percents)
+      share = (share - (used_.contains(thread) ? used_.at(thread) : 0)) / 10 / microseconds_since(start_);
+    return percents;
+  }
 
  private:
-  static double used_ns() {
-    double total = 0;
+  static ByThread used_ns() {
+    constexpr std::string_view kPrefix = "hangtrace-";
+    ByThread threads{{"all", 0}};
     for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
       std::string name;
       double used = 0;
       std::ifstream(task.path() / "comm") >> name;
       std::ifstream(task.path() / "schedstat") >> used;
-      if (name.starts_with("hangtrace-")) total += used;
+      if (!name.starts_with(kPrefix)) continue;
+      threads[name.substr(kPrefix.size())] += used;
+      threads["all"] += used;
     }
-    return total;
+    return threads;
   }
 
   Clock::time_point start_ = Clock::now();
-  double used_ = used_ns();
+  ByThread used_ = used_ns();
 };
 
 }  // namespace hangtrace::bench

@@ -25,7 +25,7 @@ executable(
   'footprint',
   'footprint.cc',
   include_directories: root,
-  dependencies: [fmt, nccl_headers],
+  dependencies: [fmt, nccl_headers, dl],
   link_with: [device_library, null_nccl],
   link_args: sim_cuda.full_path(),
   link_depends: sim_cuda,

@@ -58,11 +58,8 @@ class Kernels {
   void mark(device::Mark mark, Launch how = Launch::Dependent) const { run(mark_, 1, &mark, how); }
   // As in a graph.
   void count(device::Count count, unsigned threads) const { run(count_, threads, &count, Launch::Plain); }
-  // Does nothing, and like a job's own kernels lets no other start early.
-  void ordinary() const {
-    device::Count nothing{.closing = true, .last = false};
-    run(count_, 1, &nothing, Launch::Plain);
-  }
+  // Does nothing, and stands for one of a job's own.
+  void ordinary() const { mark({}, Launch::Plain); }
 
  private:
   void run(CUfunction kernel, unsigned threads, void* argument, Launch how) const {

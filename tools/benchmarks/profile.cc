@@ -62,21 +62,13 @@ class Profile {
     const auto replayed = [&](const Work& before, const Work& after) {
       return exchange_.replayed(between(before, after));
     };
-    const Work plain = [&] { kernels_.mark({}, Kernels::Launch::Plain); };
     const Work storing = mark(Kernels::Launch::Plain);
     const Work ordinary = [&] { kernels_.ordinary(); };
-    const Work ordinary_then_open = [&, open = count(pinned_, false)] {
-      ordinary();
-      open();
-    };
     alternate({{"graph_plain", replayed(nothing, nothing)},
-               {"graph_empty", replayed(plain, plain)},
-
+               {"graph_empty", replayed(ordinary, ordinary)},
                {"graph_stores", replayed(storing, storing)},
                {"graph_counters", replayed(count(on_gpu_, false), count(on_gpu_, true))},
-               {"graph_whole", replayed(count(pinned_, false), count(pinned_, true))},
-               {"spaced_plain", replayed(ordinary, nothing)},
-               {"spaced_whole", replayed(ordinary_then_open, count(pinned_, true))}},
+               {"graph_whole", replayed(count(pinned_, false), count(pinned_, true))}},
               Exchange::kReplayed, seconds);
     report("graph_overlapped",
            {static_cast<double>(host_->tracks[0].overlapped + host_->tracks[1].overlapped)});
@@ -100,7 +92,11 @@ class Profile {
   [[nodiscard]] Work count(Written* written, bool closing) const {
     device::Count launch{.counters = counters_, .tracks = written->tracks, .closing = closing, .last = true};
     for (const uint16_t track : {0, 1})
-      launch.operations[track] = {.signature = 1U + track, .track = track, .counter = track, .run = 1};
+      launch.operations[track] = {.signature = 1U + track,
+                                  .track = track,
+                                  .counter = track,
+                                  .first = static_cast<uint8_t>(track),
+                                  .run = 1};
     return [this, launch] { kernels_.count(launch, 2); };
   }
 

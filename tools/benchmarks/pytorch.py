@@ -1,6 +1,6 @@
-"""usage: pytorch.py exchange|SEQUENCES
+"""usage: pytorch.py WORKLOAD
 
-Times blocks of exchanges, or of training steps on so many sequences, as its standard input asks. The first
+Times blocks of runs of a workload, as its standard input asks. The first
 line names a core to run on. Each further line is "TRACED LEAD_IN RUNS". The answer is the mean microseconds
 of a run, and how many of them were spent inside NCCL's calls.
 """
@@ -15,36 +15,7 @@ from collections.abc import Callable
 
 import torch
 import torch.distributed as dist
-from torch import nn
-
-
-def exchange() -> Callable[[], None]:
-    """Eight bytes to itself, which launches a real NCCL kernel."""
-    sent, received = torch.ones(2, device="cuda"), torch.ones(2, device="cuda")
-
-    def run() -> None:
-        dist.all_to_all_single(received, sent)
-        torch.cuda.synchronize()
-
-    return run
-
-
-def training_step(sequences: int) -> Callable[[], None]:
-    """A transformer of 19 million parameters under DDP, on sequences of 256 tokens."""
-    layer = nn.TransformerEncoderLayer(d_model=512, nhead=8, dim_feedforward=2048, batch_first=True)
-    model = nn.parallel.DistributedDataParallel(nn.TransformerEncoder(layer, num_layers=6).cuda())
-    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
-    batch = torch.randn(sequences, 256, 512, device="cuda")
-
-    def run() -> None:
-        optimizer.zero_grad()
-        with torch.autocast("cuda", torch.bfloat16):
-            loss = model(batch).square().mean()
-        loss.backward()
-        optimizer.step()
-        torch.cuda.synchronize()
-
-    return run
+from workloads import WORKLOADS, Work
 
 
 def stay_on(core: int) -> None:
@@ -62,11 +33,13 @@ def stay_on(core: int) -> None:
     pin()
 
 
-def serve(work: Callable[[], None], core: int) -> None:
+def serve(make_work: Callable[[], Work], core: int) -> None:
     bypass = ctypes.CDLL(None)
     bypass.bypass_take_nanoseconds.restype = ctypes.c_int64
-    for _ in range(4):
-        work()
+    run = make_work()
+    for traced in 1, 1, 0, 0:
+        bypass.bypass_set_traced(traced)
+        run(traced)
     stay_on(core)
     # A collection would land on one side or the other, and has nothing to do with either.
     gc.disable()
@@ -75,26 +48,25 @@ def serve(work: Callable[[], None], core: int) -> None:
         traced, lead_in, runs = map(int, line.split())
         bypass.bypass_set_traced(traced)
         for _ in range(lead_in):
-            work()
+            run(traced)
         bypass.bypass_take_nanoseconds()
         start = time.perf_counter_ns()
         for _ in range(runs):
-            work()
+            run(traced)
         spent = time.perf_counter_ns() - start
         print("means", spent / 1000 / runs, bypass.bypass_take_nanoseconds() / 1000 / runs, flush=True)
     bypass.bypass_set_traced(1)
 
 
 def main() -> None:
-    trains = sys.argv[1] != "exchange"
-    if trains:
+    name = sys.argv[1]
+    if name.startswith(("ddp", "fsdp")):
         importlib.import_module("torch._dynamo")  # the optimizer would, and it takes seconds
     print("imported", flush=True)
     if core := sys.stdin.readline():
-        dist.init_process_group(
-            "nccl", store=dist.HashStore(), rank=0, world_size=1, device_id=torch.device("cuda:0")
-        )
-        serve(training_step(int(sys.argv[1])) if trains else exchange(), int(core))
+        serve(WORKLOADS[name], int(core))
+        # NCCL waits for the graphs that use it.
+        gc.collect()
         dist.destroy_process_group()
 
 

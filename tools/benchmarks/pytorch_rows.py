@@ -5,18 +5,16 @@ import ctypes
 import random
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from figures import Row, extra, ratio
+from figures import Cells, Compare, Row, extra, ratio
 from programs import Failure, Program, Setup
 
 RECORDER_ENTRIES = 2000
-RECORDER_OFF = {"TORCH_FR_BUFFER_SIZE": "0"}
 RECORDER_ON = {"TORCH_FR_BUFFER_SIZE": str(RECORDER_ENTRIES)}
-RECORDER_TIMING = {**RECORDER_ON, "TORCH_NCCL_ENABLE_TIMING": "1"}
-# Sequences in a batch, by what then sets the pace of a step on an H100.
-BATCHES = {"host": 16, "GPU": 384}
+RECORDER = {"on": RECORDER_ON, "with timing": {**RECORDER_ON, "TORCH_NCCL_ENABLE_TIMING": "1"}}
 
 
 @dataclass
@@ -60,19 +58,83 @@ def means(sides: Sequence[Side], inside_nccl: bool = False) -> list[float]:
     return [statistics.fmean(block[inside_nccl] for block in blocks) for blocks in rounds]
 
 
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    words: str
+    marks: Sequence[str]  # a process for each
+    recorder: Sequence[str]  # likewise
+    warm_up: int
+    lead_in: int = 0
+    runs: int = 1
+
+
+# Flight Recorder is set up once in a process. No two processes are alike, so a setting has several.
+WORKLOADS = (
+    Workload(
+        "exchange",
+        "Blocking 8-byte all-to-all through PyTorch",
+        ("auto", "auto", "light", "light", "off"),
+        ("on", "on", "on", "with timing"),
+        warm_up=RECORDER_ENTRIES,
+        lead_in=16,
+        runs=128,
+    ),
+    Workload(
+        "decode", "Decode step as a graph", ("auto", "light"), ("on", "on"), warm_up=8, lead_in=1, runs=4
+    ),
+    Workload("fsdp", "FSDP2 training step", ("auto", "light"), ("on", "on"), warm_up=4),
+    Workload("ddp_host", "DDP training step, bound by the host", ("auto", "light"), (), warm_up=2),
+    Workload("ddp_gpu", "DDP training step, bound by the GPU", ("auto",), (), warm_up=2),
+)
+
+
+class Comparison:
+    """The processes of one workload. Those with hangtrace have no Flight Recorder, and give the untraced side."""
+
+    def __init__(self, setup: Setup, workload: Workload) -> None:
+        self._workload = workload
+        self._plain: dict[str, list[Side]] = defaultdict(list)
+        self._traced: dict[str, list[Side]] = defaultdict(list)
+        self._recorded: dict[str, list[Side]] = defaultdict(list)
+        self.workers: list[Program] = []
+        for marks in workload.marks:
+            self.workers.append(setup.pytorch(workload.name, HANGTRACE_MARKS=marks, TORCH_FR_BUFFER_SIZE="0"))
+            self._plain[marks].append(Side(self.workers[-1], False))
+            self._traced[marks].append(Side(self.workers[-1], True))
+        for setting in workload.recorder:
+            self.workers.append(setup.pytorch(workload.name, **RECORDER[setting]))
+            self._recorded[setting].append(Side(self.workers[-1], False))
+
+    def rows(self, seconds: float) -> Iterator[Row]:
+        work = self._workload
+        groups = (*self._plain.values(), *self._traced.values(), *self._recorded.values())
+        alternate(
+            [side for group in groups for side in group], work.warm_up, work.lead_in, work.runs, seconds
+        )
+        for marks, plain in self._plain.items():
+            yield f"{work.words}, `{marks}`", compared(ratio, plain, self._traced[marks])
+            yield "... its time inside NCCL's calls", compared(extra, plain, self._traced[marks], True)
+        untraced = [side for group in self._plain.values() for side in group]
+        for setting, recorded in self._recorded.items():
+            yield f"... Flight Recorder {setting}, in place of hangtrace", compared(ratio, untraced, recorded)
+        if self._recorded:
+            yield "... neither, in a second process", compared(ratio, untraced[:1], untraced[1:2])
+
+
+def compared(
+    how: Compare, plain: Sequence[Side], other: Sequence[Side], inside_nccl: bool = False
+) -> Callable[[], Cells]:
+    return lambda: how(means(plain, inside_nccl), means(other, inside_nccl))
+
+
 class Workers:
     """They import PyTorch at once, all together, and leave the GPU alone until their rows are asked for."""
 
     def __init__(self, setup: Setup) -> None:
         self._seconds = setup.seconds
-        # Flight Recorder is set up once in a process. No two processes are alike, so each setting has two.
-        self._off, self._on, self._timing = (
-            [setup.pytorch("exchange", **settings) for _ in range(2)]
-            for settings in (RECORDER_OFF, RECORDER_ON, RECORDER_TIMING)
-        )
-        self._unmarked = setup.pytorch("exchange", HANGTRACE_MARKS="off", **RECORDER_OFF)
-        self._trainers = {pace: setup.pytorch(str(size), **RECORDER_OFF) for pace, size in BATCHES.items()}
-        self._all = [*self._off, *self._on, *self._timing, self._unmarked, *self._trainers.values()]
+        self._comparisons = [Comparison(setup, workload) for workload in WORKLOADS]
+        self._all = [worker for comparison in self._comparisons for worker in comparison.workers]
 
     def wait_until(self, stage: str) -> None:
         for worker in self._all:
@@ -91,42 +153,5 @@ class Workers:
         for worker in self._all:
             worker.tell(core)
         self.wait_until("ready")
-        yield from self._exchange_rows()
-        for pace, trainer in self._trainers.items():
-            yield from self._step_rows(pace, trainer)
-
-    def _exchange_rows(self) -> Iterator[Row]:
-        plain, on, timing = ([Side(one, False) for one in two] for two in (self._off, self._on, self._timing))
-        traced = [Side(worker, True) for worker in self._off]
-        unmarked = [Side(self._unmarked, False), Side(self._unmarked, True)]
-        alternate(
-            [*plain, *traced, *unmarked, *on, *timing],
-            warm_up=RECORDER_ENTRIES,
-            lead_in=16,
-            runs=128,
-            seconds=self._seconds,
-        )
-        yield (
-            "Blocking 8-byte all-to-all through PyTorch, Flight Recorder off",
-            lambda: ratio(means(plain), means(traced)),
-        )
-        yield "... its time inside NCCL's calls", lambda: extra(means(plain, True), means(traced, True))
-        yield (
-            "... that time with `HANGTRACE_MARKS=off`",
-            lambda: extra(means(unmarked[:1], True), means(unmarked[1:], True)),
-        )
-        yield "... Flight Recorder on, in place of hangtrace", lambda: ratio(means(plain), means(on))
-        yield (
-            "... Flight Recorder with timing, in place of hangtrace",
-            lambda: ratio(means(plain), means(timing)),
-        )
-        yield "... neither, in a second process", lambda: ratio(means(plain[:1]), means(plain[1:]))
-
-    def _step_rows(self, pace: str, trainer: Program) -> Iterator[Row]:
-        plain, traced = [Side(trainer, False)], [Side(trainer, True)]
-        alternate([*plain, *traced], warm_up=2, lead_in=0, runs=1, seconds=self._seconds)
-        yield (
-            f"Training step of a small transformer under DDP, bound by the {pace}",
-            lambda: ratio(means(plain), means(traced)),
-        )
-        yield "... its time inside NCCL's calls", lambda: extra(means(plain, True), means(traced, True))
+        for comparison in self._comparisons:
+            yield from comparison.rows(self._seconds)

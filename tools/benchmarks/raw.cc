@@ -21,12 +21,24 @@ void run(double blocking_seconds, double burst_seconds, double graph_seconds) {
                {"burst_traced", exchange.waited_for(traced, kBurst)}},
               {.operations_per_run = kBurst}, burst_seconds);
   }
-  report("watchdog_percent", {cpu.percent()});
+  for (const auto& [thread, percent] : cpu.percents()) report("watchdog_" + thread, {percent});
 
   // Last, because from now on the communicator's eager operations all have kernel marks.
   if (graph_seconds > 0) {
-    alternate({{"graph_plain", exchange.replayed(plain)}, {"graph_traced", exchange.replayed(traced)}},
-              Exchange::kReplayed, graph_seconds);
+    const Kernels kernels(exchange.stream());
+    const auto compare = [&](const std::string& name, bool spaced, int pairs) {
+      const auto replayed = [&](Route route) {
+        return exchange.replayed([&] {
+          if (spaced) kernels.ordinary();
+          exchange.issue(route, pairs);
+        });
+      };
+      alternate({{name + "_plain", replayed(Route::Direct)}, {name + "_traced", replayed(Route::Traced)}},
+                Exchange::kReplayed, graph_seconds);
+    };
+    compare("graph", false, 1);
+    compare("spaced", true, 1);
+    compare("wide", true, 64);
   }
 }
 

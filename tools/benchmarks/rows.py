@@ -1,11 +1,9 @@
 """The rows that the benchmarks in C++ give."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 
-from figures import Cells, Row, extra, ratio
+from figures import Cells, Compare, Row, extra, ratio
 from programs import Program, Setup
-
-Compare = Callable[[Sequence[float], Sequence[float]], Cells]
 
 
 def compared(work: str, how: Compare, program: Program, part: str, side: str = "traced") -> Row:
@@ -25,16 +23,32 @@ def memory_rows(setup: Setup) -> Iterator[Row]:
         yield f"... after {communicators:,}, and {operations:,} operations", lambda: gained("late_mib")
 
 
+def watchdog_rows(program: Program) -> Iterator[Row]:
+    def share(thread: str) -> str:
+        return f"{program[f'watchdog_{thread}'][0]:.3f}%"
+
+    threads = ("pulse", "gpu", "peers", "waits")
+    yield "Watchdog, at full speed", lambda: ("", f"{share('all')} of a core")
+    yield "... by thread", lambda: ("", ", ".join(f"{thread} {share(thread)}" for thread in threads))
+
+
 def raw_rows(setup: Setup) -> Iterator[Row]:
     seconds = setup.seconds
-    with setup.native("raw", seconds * 7 / 8, seconds / 8, seconds / 16) as auto:
-        yield compared("Blocking 8-byte send and receive, raw NCCL", ratio, auto, "blocking")
-        yield compared("The same in a burst, with no wait between", extra, auto, "burst")
-        yield "Watchdog, at full speed", lambda: ("", f"{auto['watchdog_percent'][0]:.3f}% of a core")
-        yield compared("The same inside a CUDA graph", extra, auto, "graph")
+    for marks in "auto", "light":
+        times = (seconds * 7 / 8, seconds / 8, seconds / 32)
+        with setup.native("raw", *times, HANGTRACE_MARKS=marks) as program:
+            rows = [
+                compared("Blocking 8-byte send and receive, raw NCCL", ratio, program, "blocking"),
+                compared("The same in a burst, with no wait between", extra, program, "burst"),
+                *watchdog_rows(program),
+                compared("The same inside a CUDA graph", extra, program, "graph"),
+                compared("... with another kernel ahead of each", extra, program, "spaced"),
+                compared("... and 64 of each in a group", extra, program, "wide"),
+            ]
+            yield from ((f"{work}, `{marks}`", cells) for work, cells in rows)
     for marks in "all", "off":
         with setup.native("raw", seconds / 16, 0, 0, HANGTRACE_MARKS=marks) as program:
-            yield compared(f"Blocking, with `HANGTRACE_MARKS={marks}`", ratio, program, "blocking")
+            yield compared(f"Blocking, `{marks}`", ratio, program, "blocking")
 
 
 def link_rows(setup: Setup) -> Iterator[Row]:
@@ -56,7 +70,6 @@ def profile_rows(setup: Setup) -> Iterator[Row]:
         ("... and stores to pinned memory", "graph", "stores"),
         ("... and counting, with no stores to pinned memory", "graph", "counters"),
         ("... and both, as marks do", "graph", "whole"),
-        ("... the same, with another kernel ahead of each operation", "spaced", "whole"),
     ]
     with setup.native(
         "profile", setup.seconds * 3 / 16, setup.seconds / 16, HANGTRACE_MARKS="off"

@@ -28,6 +28,7 @@ void replay(Lock& lock, const Executable& executable, const StreamPtr& stream) {
     const StreamPtr& branch = node.branch == 0 ? stream : executable.side_streams[node.branch - 1];
     points.push_back(push(branch, node.work, std::move(after)));
   }
+  push(stream, {}, std::move(points));
   *executable.launches = {stream, stream->submitted};
 }
 

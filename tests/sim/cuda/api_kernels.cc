@@ -1,13 +1,14 @@
-// Driver calls about modules and launches. Every module holds the two mark kernels, whatever its image.
+// Driver calls about modules and launches. Every module holds the mark kernels, whatever its image.
 #include <algorithm>
 #include <bit>
 #include <chrono>
+#include <cstring>
 #include <span>
 #include <string>
 
 #include "device/marks.h"
 #include "tests/sim/cuda/entry.h"
-#include "tests/sim/cuda/stream.h"
+#include "tests/sim/cuda/kernels.h"
 #include "tests/sim/environment.h"
 
 namespace hangtrace::sim::cuda {
@@ -32,6 +33,11 @@ uint64_t global_timer() {
 
 // A simulated kernel starts only when the work before it has finished.
 struct Turn {
+  unsigned threads;
+
+  void each(const auto& step) const {
+    for (unsigned thread = 0; thread < threads; ++thread) step(thread);
+  }
   static void admit_next() {}
   static void wait() {}
   static uint64_t time() { return global_timer(); }
@@ -45,7 +51,6 @@ bool mapped(const Context& context, const T* object) {
 bool addresses_valid(const Context& context, const device::Count& launch, unsigned threads) {
   for (unsigned thread = 0; thread < threads; ++thread) {
     const device::Counted& operation = launch.operations[thread];
-    if (operation.run == 0) continue;
     if (!mapped(context, launch.counters + operation.counter)) return false;
     if (!mapped(context, launch.tracks + operation.track)) return false;
   }
@@ -67,11 +72,13 @@ std::function<void()> bind_kernel(const Function& function, const void* argument
       if (may_run(*context, {.mark = mark}, 0)) device::leave(mark, global_timer());
     };
   }
-  require(threads <= device::kCountedPerKernel);
-  return [context = function.context, launch = *static_cast<const device::Count*>(argument), threads] {
-    if (!may_run(*context, launch, threads)) return;
-    // Thread 0 leaves the mark. It goes last, as a warp's threads leave the branch before it together.
-    for (unsigned thread = threads; thread-- > 0;) device::count(launch, thread, Turn{});
+  const bool few = function.name == device::kCountKernel;
+  require(threads <= (few ? device::kCountedFew : device::kCountedPerKernel));
+  device::Count launch{};
+  std::memcpy(&launch, argument, few ? sizeof(device::CountOf<device::kCountedFew>) : sizeof launch);
+  return [context = function.context, launch, threads] {
+    device::Scratch<device::kCountedPerKernel> scratch;
+    if (may_run(*context, launch, threads)) device::count(launch, scratch, Turn{threads});
   };
 }
 
@@ -85,6 +92,10 @@ void require_old_ptx(std::string_view image) {
 
 }  // namespace
 
+Work kernel_work(CUfunction handle, const void* argument, unsigned threads) {
+  return {bind_kernel(*functions().find(handle), argument, threads)};
+}
+
 extern "C" {
 
 CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
@@ -95,7 +106,7 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
     wait_until_idle(lock, *context);
     context->require_usable();
     const auto loaded = std::make_shared<Module>(Module{.context = context});
-    for (const char* name : {device::kMarkKernel, device::kCountKernel}) {
+    for (const char* name : {device::kMarkKernel, device::kCountKernel, device::kCountManyKernel}) {
       loaded->functions[name] = functions().add(std::make_shared<Function>(Function{context, name}));
     }
     output(handle) = modules().add(loaded);
@@ -136,7 +147,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction handle, void*
     const StreamPtr stream = resolve_in_current_context(config->hStream);
     const auto function = functions().find(handle);
     require(function->context == stream->context, CUDA_ERROR_INVALID_HANDLE);
-    submit(lock, stream, {bind_kernel(*function, arguments[0], config->blockDimX)});
+    submit(lock, stream, kernel_work(handle, arguments[0], config->blockDimX));
     count_kernel(function->name);
     if (std::ranges::count(std::span(config->attrs, config->numAttrs),
                            CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,

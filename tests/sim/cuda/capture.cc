@@ -22,7 +22,7 @@ bool joined(const Capture& capture) {
   for (size_t index = capture.nodes.size(); index-- > 0;) {
     const Node& node = capture.nodes[index];
     if (index >= awaited[node.branch]) {
-      if (node.work.run) return false;
+      if (node.work.run && !node.added) return false;
       continue;
     }
     for (const size_t earlier : node.after) {
@@ -47,8 +47,9 @@ CUstreamCaptureMode& thread_capture_mode() {
 void begin_capture(const StreamPtr& stream, CUstreamCaptureMode mode) {
   require(stream != stream->context->legacy, CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   require(!stream->capture, CUDA_ERROR_ILLEGAL_STATE);
+  static cuuint64_t captures = 0;
   stream->capture = std::make_shared<Capture>(
-      Capture{.mode = mode, .thread = std::this_thread::get_id(), .branches = {stream}});
+      Capture{.id = ++captures, .mode = mode, .thread = std::this_thread::get_id(), .branches = {stream}});
   open_captures().push_back(stream->capture);
 }
 
@@ -59,7 +60,9 @@ Graph end_capture(const StreamPtr& stream) {
   require(capture->mode == CU_STREAM_CAPTURE_MODE_RELAXED || capture->thread == std::this_thread::get_id(),
           CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD);
   capture->ended = true;
-  for (const StreamPtr& branch : capture->branches) branch->capture = nullptr;
+  for (const StreamPtr& branch : capture->branches) {
+    if (branch) branch->capture = nullptr;
+  }
   std::erase(open_captures(), capture);
   require(!capture->invalid, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   require(joined(*capture), CUDA_ERROR_STREAM_CAPTURE_UNJOINED);

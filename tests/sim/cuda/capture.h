@@ -13,6 +13,8 @@ struct Node {
   size_t branch = 0;
   Work work;
   std::vector<size_t> after;
+  bool added = false;            // by hand, on a branch of its own that need not be joined
+  CUgraphNode handle = nullptr;  // once it has been asked for
 };
 
 struct Graph {
@@ -22,11 +24,12 @@ struct Graph {
 };
 
 struct Capture {
+  cuuint64_t id = 0;
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
   std::thread::id thread;
   bool invalid = false;
   bool ended = false;
-  std::vector<StreamPtr> branches;
+  std::vector<StreamPtr> branches;  // null for an added node
   std::vector<Node> nodes;
 };
 

@@ -116,6 +116,8 @@ std::string_view cause_text(const Culprit& end) {
       return "waits until the communicator's graphs are destroyed";
     case Cause::Unmarked:
       return "is late or waits for its device; no marks tell which";
+    case Cause::Stretch:
+      return "is somewhere in a stretch without marks";
     case Cause::Victim:
       return "gave up on its peers";
     case Cause::Stale:

@@ -156,10 +156,10 @@ class Timings::Reader {
       ++coverage.timed;
       return first.gpu_time;
     }
-    ++(first.gpu == GpuState::Unknown   ? coverage.unmarked
-       : !one_stream                    ? coverage.on_several_streams
-       : snapshot_.marks == Marks::Auto ? coverage.over_budget
-                                        : coverage.half_marked);
+    ++(first.gpu == GpuState::Unknown  ? coverage.unmarked
+       : !one_stream                   ? coverage.on_several_streams
+       : snapshot_.marks != Marks::All ? coverage.over_budget
+                                       : coverage.half_marked);
     return std::nullopt;
   }
 
