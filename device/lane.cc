@@ -88,8 +88,7 @@ Event Lane::take_event(const Gpu::Current& current) noexcept {
   const uint64_t held = next_.load(std::memory_order_relaxed) - oldest;
   const Pending& front = (*events_)[oldest % kEvents];
   const auto is_free = [&] { return front.value.load(std::memory_order_relaxed) <= view_.progress(index_); };
-  // It does not wait for the querying thread: few events stay in the cache, and a plugin has no kernel to
-  // take the place of one.
+  // The querying thread comes too seldom for a burst, and a plugin has no kernel to take an event's place.
   const size_t batch = gpu_.has_kernels() ? kEventsPerQuery : 1;
   if (held > batch && (oldest + held) % batch == 0 && !is_free()) {
     const Pending& asked = (*events_)[(oldest + batch - 1) % kEvents];

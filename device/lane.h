@@ -39,7 +39,7 @@ class Lane {
  private:
   static constexpr size_t kEvents = 2048;  // twice the launches that a stream queues
 
-  static constexpr size_t kEventsPerQuery = 16;
+  static constexpr size_t kEventsPerQuery = 128;
 
   struct Pending {
     std::atomic<uint64_t> value{0};
