@@ -39,7 +39,7 @@ void Launches::narrow_stretches() {
       known->second = std::ranges::all_of(met.attendees, [&](const Attendee& attendee) {
         return attendee.arrival == Arrival::Finished ||
                (attendee.arrival == Arrival::Present && launches_[*attendee.launch].in_stretch &&
-                attendee.channel->replayed && attendee.channel->issued > met.position);
+                launches_[*attendee.launch].order == 0 && attendee.channel->issued > met.position);
       });
     }
     return known->second;

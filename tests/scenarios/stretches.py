@@ -78,6 +78,12 @@ FAULTS = {
         [],
         "the start of AllReduce #3",
     ),
+    "a stall with an eager peer that has gone on to capture": (
+        [layers(10) + graph(layers(10)), graph(stalled(5, 15))],
+        "unknown",
+        [],
+        "AllReduce #3",
+    ),
     "a stall before an eager operation": (
         [layers(8) + "sync", stalled(5, 3) + "sync"],
         "unknown",
