@@ -70,10 +70,10 @@ std::optional<Snapshot> read_kept(const Header& header, Want want) {
   return dump ? std::optional(std::move(dump->snapshots.front())) : std::nullopt;
 }
 
-Snapshot File::read(Depth depth) const {
+Snapshot File::read(Depth depth, Bookmark* bookmark) const {
   // Asked first, so that a process which exits cleanly in between is not taken for gone.
   const bool ended = !held();
-  Snapshot snapshot = live::read(view_, depth, ended);
+  Snapshot snapshot = live::read(view_, depth, {.bookmark = bookmark, .vanished = ended, .foreign = true});
   snapshot.gone = ended && !snapshot.exited;
   if (mailbox_ != nullptr) read_mailbox(*mailbox_, snapshot);
   if (mailbox_ != nullptr && depth != Depth::Summary) read_links(links_of(view_), snapshot);

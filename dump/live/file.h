@@ -35,7 +35,7 @@ class File {
     return held_ && (mailbox_ == nullptr || !mailbox_->has_ended());
   }
   [[nodiscard]] const View& view() const noexcept { return view_; }
-  [[nodiscard]] Snapshot read(Depth depth) const;
+  [[nodiscard]] Snapshot read(Depth depth, Bookmark* bookmark = nullptr) const;
 
  private:
   Mapping mapping_;

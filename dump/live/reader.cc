@@ -13,9 +13,6 @@
 namespace hangtrace::live {
 namespace {
 
-// Digests are worked out for this many positions behind a channel's head, for peers that lag a little.
-constexpr uint64_t kRecentCheckpoints = 4;
-
 template <size_t N>
 std::string text(const char (&bytes)[N]) {
   return {bytes, strnlen(bytes, N)};
@@ -75,8 +72,8 @@ Snapshot describe_process(const Scan& scan) {
 
 class Reader {
  public:
-  explicit Reader(const View& view)
-      : scan_(view), snapshot_(describe_process(scan_)), lane_finished_(scan_.lanes.size()) {}
+  Reader(const View& view, const Reading& reading)
+      : scan_(view, reading), snapshot_(describe_process(scan_)), lane_finished_(scan_.lanes.size()) {}
 
   Snapshot read(Depth depth, bool vanished) && {
     start_channels();
@@ -284,21 +281,34 @@ class Reader {
     snapshot_.pending.back().waited = waited(scanned);
   }
 
+  // Whether it is settled, though an earlier one of its channel is not. The sieve lets most of those go.
+  [[nodiscard]] bool has_overtaken(const ScannedOperation& scanned) const {
+    const uint64_t finished = snapshot_.channels[scanned.channel].finished;
+    return scanned.fields.position > finished &&
+           finished + kRecentCheckpoints < scan_.channels[scanned.channel].head.position &&
+           (is_done(scanned) || lane(scanned) == nullptr);
+  }
+
   // Digests are sums, so the ring's operations lead from a channel's head to the positions around it.
   void extend_digests() {
     std::vector<Checkpoint> cursors(scan_.channels.size());
     std::ranges::transform(scan_.channels, cursors.begin(), &ScannedChannel::head);
-    for (const ScannedOperation& scanned : std::views::reverse(scan_.operations)) {
+    const auto step = [&](const ScannedOperation& scanned) {
       Checkpoint& cursor = cursors[scanned.channel];
       Channel& channel = snapshot_.channels[scanned.channel];
       if (channel.flow > Flow::Recv || cursor.position <= 1 || scanned.fields.position != cursor.position)
-        continue;
+        return;
       const bool recent =
           cursor.position + kRecentCheckpoints > scan_.channels[scanned.channel].head.position;
-      if (!recent && cursor.position <= channel.finished) continue;
+      if (!recent && cursor.position <= channel.finished) return;
       cursor = step_back(cursor, scanned.fields.arguments);
       if (recent || cursor.position <= channel.finished + kRecentCheckpoints)
         channel.checkpoints.push_back(cursor);
+    };
+    if (std::ranges::any_of(scan_.operations, [&](const auto& scanned) { return has_overtaken(scanned); })) {
+      scan_.walk(Scan::Order::NewestFirst, [&](const auto& scanned) { return step(scanned), true; });
+    } else {
+      std::ranges::for_each(std::views::reverse(scan_.operations), step);
     }
     // NCCL may still reject a call that has not returned, so only one that has stayed inside counts.
     std::ranges::transform(scan_.channels, cursors.begin(), &ScannedChannel::head);
@@ -348,14 +358,20 @@ class Reader {
   void add_detail() {
     const Header& header = scan_.view.header();
     auto detail = std::make_shared<Detail>();
-    size_t newer = scan_.operations.size();
-    for (const ScannedOperation& scanned : scan_.operations) {
+    uint64_t oldest = 0;  // of the newest `entries`
+    scan_.walk(Scan::Order::NewestFirst, [&, left = header.entries](const ScannedOperation& scanned) mutable {
+      oldest = scanned.stamp.id + (left == 0 ? 1 : 0);
+      return left-- != 0;
+    });
+    scan_.walk(Scan::Order::OldestFirst, [&](const ScannedOperation& scanned) {
       const bool unfinished = !is_done(scanned) && gpu_state(scanned) != GpuState::Unknown;
-      if (newer-- > header.entries && !unfinished && host_state(scanned) == HostState::Returned) continue;
-      detail->history.push_back(convert(scanned));
-      detail->history.back().gpu_time = gpu_time(scanned.fields.launch);
-    }
-    detail->history.insert(detail->history.end(), replays_.begin(), replays_.end());
+      if (scanned.stamp.id >= oldest || unfinished || host_state(scanned) != HostState::Returned) {
+        detail->history.push_back(convert(scanned));
+        detail->history.back().gpu_time = gpu_time(scanned.fields.launch);
+      }
+      return true;
+    });
+    for (const Operation& operation : replays_) detail->history.push_back(operation);
     for (uint32_t slot = 0; slot < kShapes; ++slot) {
       if (const auto shape = scan_.shape_at(slot)) detail->shapes.push_back(*shape);
     }
@@ -380,7 +396,9 @@ class Reader {
 
 }  // namespace
 
-Snapshot read(const View& view, Depth depth, bool vanished) { return Reader(view).read(depth, vanished); }
+Snapshot read(const View& view, Depth depth, const Reading& reading) {
+  return Reader(view, reading).read(depth, reading.vanished);
+}
 
 std::vector<Membership> read_memberships(const View& view) {
   std::vector<Membership> memberships;

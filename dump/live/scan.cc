@@ -1,13 +1,17 @@
 #include "dump/live/scan.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
+#include "dump/live/sieve.h"
 #include "dump/live/sites.h"
 
 namespace hangtrace::live {
 namespace {
 
 constexpr uint32_t kAbsent = ~uint32_t{0};
+constexpr uint64_t kTurnsMapped = 1 << 15;
 
 uint32_t used(const Word& count, uint32_t capacity) {
   return static_cast<uint32_t>(std::min<uint64_t>(count.get(), capacity));
@@ -19,17 +23,37 @@ std::optional<Checkpoint> unseal(const TrackEntry& shared) {
   return Checkpoint{entry.position(), entry.digest};
 }
 
+// As `peek`, but in place: a copy of words that have only just been stored stalls for longer than they take.
+void peek_into(OperationRecord::Fields& copy, const OperationRecord::Fields& shared) {
+  using Alias = uint64_t __attribute__((may_alias));
+#pragma GCC unroll 16
+  for (size_t i = 0; i < sizeof copy / sizeof(Alias); ++i) {
+    reinterpret_cast<Alias*>(&copy)[i] =
+        __atomic_load_n(reinterpret_cast<const Alias*>(&shared) + i, __ATOMIC_ACQUIRE);
+  }
+}
+
+// Pages that have been read count towards the reader's size, and a spokesman reads all rings of its node.
+void unmap_rings(const View& view) {
+  constexpr size_t kFirstPage = (sizeof(Tables) + 0xffff) & ~size_t{0xffff};
+  char* const base = reinterpret_cast<char*>(&view.tables());
+  char* const end = reinterpret_cast<char*>(&view.pinned()) + view.pinned_size();
+  madvise(base + kFirstPage, static_cast<size_t>(end - base) - kFirstPage, MADV_DONTNEED);
+}
+
 }  // namespace
 
 // The order matters. Counters are read before the records that they count, and progress after those, so a
 // position is never seen without its operation and nothing looks more stuck than it is.
-Scan::Scan(const View& file)
+Scan::Scan(const View& file, const Reading& reading)
     : view(file),
       now(file.header().pulse.get()),
       timeout(static_cast<int64_t>(file.header().timeout)),
-      communicators(scan_communicators(file)) {
+      foreign_(reading.foreign && file.slots() > kTurnsMapped) {
+  const uint64_t older_than_channels = view.header().last_id.get();
+  communicators = scan_communicators(view);
   scan_channels();
-  scan_operations();
+  scan_operations(older_than_channels, reading.bookmark);
   scan_lanes();
 }
 
@@ -97,24 +121,74 @@ void Scan::scan_channels() {
   }
 }
 
-void Scan::scan_operations() {
-  const uint64_t last = view.header().last_id.get();
-  const uint64_t count = std::min<uint64_t>(last, view.slots());
-  operations.reserve(count);
-  for (uint64_t id = last - count + 1; id - 1 != last; ++id) {
-    const OperationRecord& record = view.operations()[id % view.slots()];
-    const auto stamp = __builtin_bit_cast(Stamp, record.stamp.get());
-    if (stamp.id == 0) continue;
-    ScannedOperation operation{stamp, peek(record.fields), record.returned.get(), 0};
-    const auto channel = channel_at(operation.fields.channel, operation.fields.channel_serial);
-    if (!channel || __builtin_bit_cast(Stamp, record.stamp.get()).id != stamp.id) continue;
-    if (static_cast<Phase>(stamp.phase) == Phase::Rejected) continue;
-    operation.channel = *channel;
-    now = std::max({now, operation.fields.entered, operation.returned});
-    operations.push_back(operation);
+inline Scan::Slot Scan::read_slot(uint64_t turn, ScannedOperation& operation) const {
+  if (foreign_ && turn % kTurnsMapped == 0) unmap_rings(view);
+  const OperationRecord& record = view.operations()[turn % view.slots()];
+  operation.stamp = __builtin_bit_cast(Stamp, record.stamp.get());
+  if (operation.stamp.id == 0) return Slot::Unwritten;
+  peek_into(operation.fields, record.fields);
+  operation.returned = record.returned.get();
+  if (__builtin_bit_cast(Stamp, record.stamp.get()).id != operation.stamp.id) return Slot::Unwritten;
+  if (static_cast<Phase>(operation.stamp.phase) == Phase::Rejected) return Slot::Rejected;
+  const auto channel = channel_at(operation.fields.channel, operation.fields.channel_serial);
+  operation.channel = channel.value_or(0);
+  return channel ? Slot::Taken : Slot::NoChannel;
+}
+
+[[gnu::flatten]] void Scan::scan_operations(uint64_t older_than_channels, Bookmark* bookmark) {
+  last_ = view.header().last_id.get();
+  turns_ = std::min<uint64_t>(last_, view.slots());
+  Sieve sieve(*this);
+  std::vector<uint64_t> open;
+  ScannedOperation operation{};
+  const auto look_at = [&](uint64_t turn) {
+    const Slot slot = read_slot(turn, operation);
+    const bool in_turn = slot != Slot::Unwritten && operation.stamp.id == turn;
+    const bool kept = slot == Slot::Taken && (bookmark == nullptr || !in_turn || sieve.keeps(operation));
+    if (kept) {
+      now = std::max(now, operation.latest());
+      operations.push_back(operation);
+    }
+    // A channel that is missing has been forgotten, unless it is too new to have been seen.
+    if (bookmark != nullptr && (kept || !in_turn || (slot == Slot::NoChannel && turn > older_than_channels)))
+      open.push_back(turn);
+  };
+  const uint64_t unseen = bookmark != nullptr ? std::min(last_ - bookmark->last, turns_) : turns_;
+  if (bookmark == nullptr) operations.reserve(turns_);
+  for (uint64_t back = 0; back < unseen; ++back) look_at(last_ - back);
+  if (bookmark != nullptr) {
+    for (const uint64_t turn : bookmark->open) {
+      if (last_ - turn >= unseen && last_ - turn < turns_) look_at(turn);
+    }
+    *bookmark = {last_, std::move(open)};
   }
-  const auto id_of = [](const ScannedOperation& operation) -> uint64_t { return operation.stamp.id; };
+  const auto id_of = [](const ScannedOperation& scanned) -> uint64_t { return scanned.stamp.id; };
+  std::ranges::reverse(operations);
   if (!std::ranges::is_sorted(operations, {}, id_of)) std::ranges::sort(operations, {}, id_of);
+}
+
+void Scan::walk(Order order, const std::function<bool(const ScannedOperation&)>& visit) const {
+  const bool forward = order == Order::OldestFirst;
+  size_t passed = 0;
+  const auto next_copy = [&]() -> const ScannedOperation& {
+    return operations[forward ? passed : operations.size() - 1 - passed];
+  };
+  ScannedOperation left{};
+  for (uint64_t step = 0; step < turns_; ++step) {
+    const uint64_t turn = last_ - (forward ? turns_ - 1 - step : step);
+    bool copied = false;
+    for (; passed < operations.size(); ++passed) {
+      const uint64_t id = next_copy().stamp.id;
+      if (forward ? id > turn : id < turn) break;
+      copied = id == turn;
+      if (!visit(next_copy())) return;
+    }
+    // One that was still being written at the scan is not part of it.
+    const bool was_left = !copied && read_slot(turn, left) == Slot::Taken && left.stamp.id == turn &&
+                          static_cast<Phase>(left.stamp.phase) == Phase::Returned;
+    if (was_left && !visit(left)) return;
+  }
+  while (passed < operations.size() && visit(next_copy())) ++passed;
 }
 
 void Scan::scan_lanes() {

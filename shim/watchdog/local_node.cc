@@ -32,7 +32,7 @@ Snapshot LocalNode::read_records(uint64_t instance, live::Depth depth) {
   if (instance == pulse_.header().instance) return pulse_.snapshot(depth);
   const live::File& file = neighbours_.file(instance);
   const bool held = file.held();
-  Snapshot snapshot = file.read(depth);
+  Snapshot snapshot = file.read(depth, &bookmarks_[instance]);
   // Until it has ended, its last dump may not be in the exchange.
   if (held && snapshot.exited) snapshot.exited = snapshot.terminated = false;
   if (held) snapshot.exit_status = 0;

@@ -1,6 +1,8 @@
 // The snapshots of this process and its neighbours, for the dumps that it writes.
 #pragma once
 
+#include <map>
+
 #include "dump/exchange/errands.h"
 #include "dump/exchange/folder.h"
 #include "shim/watchdog/health.h"
@@ -29,6 +31,7 @@ class LocalNode final : public Node {
   const Neighbours& neighbours_;
   Health& health_;
   std::optional<Snapshot> kept_;
+  std::map<uint64_t, live::Bookmark> bookmarks_;  // by neighbour
 };
 
 }  // namespace hangtrace

@@ -52,7 +52,14 @@ uint64_t Pulse::progress() const noexcept {
 
 Snapshot Pulse::snapshot(live::Depth depth) {
   beat();
-  Snapshot own = live::read(view_, depth);
+  // A long read must not hold up the pulse, and any earlier bookmark will do.
+  std::unique_lock lock(mutex_);
+  live::Bookmark bookmark = bookmark_;
+  lock.unlock();
+  Snapshot own = live::read(view_, depth, {.bookmark = &bookmark});
+  lock.lock();
+  bookmark_ = std::move(bookmark);
+  lock.unlock();
   live::read_mailbox(live::mailbox_of(view_), own);
   if (depth == live::Depth::Full) live::read_links(live::links_of(view_), own);
   return own;

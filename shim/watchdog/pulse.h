@@ -25,6 +25,7 @@ class Pulse {
  private:
   live::View view_;
   std::mutex mutex_;
+  live::Bookmark bookmark_;
 };
 
 }  // namespace hangtrace

@@ -8,7 +8,7 @@
 
 namespace hangtrace {
 
-// For the pulse's thread, except `count`. A snapshot is costly, so it takes few.
+// For the pulse's thread, except `count`. A snapshot reads every channel, so it takes few.
 class Standstill {
  public:
   Standstill(Pulse& pulse, Duration timeout) : pulse_(pulse), timeout_(timeout) {}

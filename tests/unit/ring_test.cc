@@ -6,9 +6,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include "dump/base/files.h"
+#include "dump/format/codec.h"
 #include "dump/live/reader.h"
 #include "shim/record/communicators.h"
 
@@ -82,9 +84,9 @@ class LiveRing : public testing::Test {
   }
 
   live::OperationRecord& record(uint64_t id) { return view.operations()[id % view.slots()]; }
-  Snapshot read() { return live::read(view, live::Depth::Full); }
+  Snapshot read() { return live::read(view, live::Depth::Full, {.bookmark = &bookmark}); }
 
-  static Positions positions(const std::vector<Operation>& operations) {
+  static Positions positions(const auto& operations) {
     Positions found;
     for (const Operation& operation : operations) found.push_back(operation.position);
     return found;
@@ -95,6 +97,7 @@ class LiveRing : public testing::Test {
   device::Devices devices{view, {.marks = Marks::Off}};
   Communicators communicators{view, devices};
   Ring ring{view};
+  live::Bookmark bookmark;
   uint64_t now = kSecond;
   Source first = add_source();
   Source second = add_source();
@@ -275,6 +278,122 @@ TEST_F(LiveRing, AReaderBesideTwoWritersSeesOnlyWholeRecords) {
     }
   }
 }
+
+TEST_F(LiveRing, ABookmarkHoldsFewOfAFullRingsRecords) {
+  const Source unmarked{second.communicator, second.channel, live::kNone};
+  for (uint32_t i = 0; i < view.slots(); ++i) {
+    ++now;
+    run(first, 1);
+    queue(unmarked);
+  }
+  queue(first);
+  EXPECT_EQ(read().pending.size(), 2U);
+  EXPECT_LE(bookmark.open.size(), 10U);
+}
+
+TEST_F(LiveRing, ARecordThatWasBeingWrittenAtOneReadIsSeenAtTheNext) {
+  run(first, 9);
+  live::OperationRecord& late = record(queue(second));
+  const uint64_t stamp = late.stamp.get();
+  late.stamp.set(1);
+  run(first, 9);
+  EXPECT_TRUE(read().pending.empty());
+  late.stamp.set(stamp);
+  EXPECT_EQ(positions(read().pending), Positions{1});
+}
+
+// Does at random all that a job and its GPU can do to a ring.
+// NOLINTNEXTLINE(misc-multiple-inheritance): so GoogleTest gives a fixture a parameter.
+class RandomJob : public LiveRing, public testing::WithParamInterface<uint32_t> {
+ protected:
+  RandomJob() {
+    Communicator& shared = *first.communicator;
+    const auto new_lane = [&] { return static_cast<uint16_t>(view.header().lanes.add(1) - 1); };
+    sources = {first,
+               second,
+               {&shared, first.channel, new_lane()},
+               {&shared, first.channel, live::kNone},
+               {&shared, communicators.channel(shared, Flow::Send, 1), first.lane},
+               {&shared, communicators.channel(shared, Flow::Creation, 0), live::kNone},
+               {&shared, communicators.channel(shared, Flow::Teardown, 0), live::kNone}};
+  }
+
+  uint64_t below(uint64_t limit) { return random() % limit; }
+  live::LaneRecord& lane(const Source& source) { return view.tables().lanes[source.lane]; }
+
+  uint64_t call(const Source& source, bool counted = true) {
+    const ChannelWriter& channel = *source.channel;
+    const uint64_t position = counted ? channel.record->issued.add(1) : 0;
+    if (counted) source.channel->commit(signature(arguments_at(position)));
+    return ring.append({.arguments = arguments_at(position),
+                        .position = position,
+                        .lane_launch = source.lane != live::kNone ? lane(source).issued.add(1) : 0,
+                        .entered = now += below(kSecond / 100),
+                        .channel_serial = channel.serial,
+                        .channel = channel.index,
+                        .lane = source.lane});
+  }
+
+  void finish(const Source& source, uint64_t but) {
+    if (source.lane == live::kNone) return;
+    const uint64_t all = live::finished_value(lane(source).issued.get());
+    mark(source, std::max(view.progress(source.lane), all - std::min(all, but)));
+    lane(source).seen.set(view.progress(source.lane));
+    lane(source).moved.set(now);
+    lane(source).finish_moved.set(now);
+  }
+
+  void act() {
+    const Source source = sources[below(sources.size())];
+    const uint64_t choice = below(100);
+    if (choice < 25) {
+      for (uint64_t left = below(choice < 6 ? 3000 : 12); left > 0; --left) {
+        ring.set_phase(call(source, below(20) != 0), Phase::Returned, {}, now);
+        if (choice % 8 != 7) finish(source, 0);
+      }
+    } else if (choice < 35) {
+      inside.push_back(call(source));
+    } else if (choice < 55 && !inside.empty()) {
+      const auto one = inside.begin() + static_cast<ptrdiff_t>(below(inside.size()));
+      const auto phase = static_cast<Phase>(2 + below(4));
+      ring.set_phase(*one, phase, {}, now);
+      if (phase != Phase::InProgress) inside.erase(one);
+    } else if (choice < 80) {
+      finish(source, below(4));
+    } else if (choice < 88) {
+      view.header().pulse.set(now += below(20 * kSecond));
+    } else if (choice < 92 && source.lane != live::kNone) {
+      lane(source).blind_from.set(below(2) * lane(source).issued.get());
+    } else if (choice < 94) {
+      source.communicator->record->aborted.set(now);
+      ring.abort(source.communicator->index);
+    } else if (choice < 96) {
+      ring.undo_abort(source.communicator->index);
+    } else if (choice < 98) {
+      sources.push_back(add_source());
+    } else if (source.communicator != first.communicator) {
+      source.channel->record->serial.set(0);
+    }
+  }
+
+  std::mt19937_64 random{GetParam()};
+  std::vector<Source> sources;
+  std::vector<uint64_t> inside;
+};
+
+TEST_P(RandomJob, AReadFromABookmarkGivesTheSameSnapshotAsOneOfEveryRecord) {
+  for (int step = 0; step < 300; ++step) {
+    for (uint64_t left = 1 + below(3); left > 0; --left) act();
+    const auto depth = static_cast<live::Depth>(below(3));
+    const bool vanished = below(2) == 0;
+    ASSERT_TRUE(encode(live::read(view, depth, {.bookmark = &bookmark, .vanished = vanished})) ==
+                encode(live::read(view, depth, {.vanished = vanished})))
+        << "step " << step;
+  }
+  EXPECT_GT(view.header().last_id.get(), 3 * view.slots());
+}
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomJob, testing::Range(0U, 12U));
 
 TEST_F(LiveRing, ACapturedShapeIsNeverDisplaced) {
   const uint16_t slot = ring.intern_shape(*first.channel, arguments_at(1), 0, 0, true);
