@@ -47,7 +47,8 @@ foreach name, sources : {
     'exchange/errands.cc', 'exchange/folder.cc', 'exchange/folder_exchange.cc', 'exchange/store_exchange.cc',
   ],
   'format': [
-    'format/borrow.cc', 'format/call.cc', 'format/codec.cc', 'format/frames.cc', 'format/names.cc', 'format/summary.cc',
+    'format/borrow.cc', 'format/call.cc', 'format/codec.cc', 'format/frames.cc', 'format/names.cc',
+    'format/operation_list.cc', 'format/section.cc', 'format/summary.cc',
   ],
   'live': [
     'live/file.cc', 'live/links.cc', 'live/mailbox.cc', 'live/reader.cc', 'live/scan.cc', 'live/sites.cc',

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
 #include "dump/analysis/history.h"
 #include "dump/analysis/omissions.h"
@@ -53,6 +54,18 @@ bool heads_agree(const Sequence& sequence) {
     return !strand.checkpoints().empty() && strand.checkpoints().back().position == first.back().position &&
            sequence.key(strand.checkpoints().back().digest) == sequence.key(first.back().digest);
   });
+}
+
+// The last checkpoint that all have in common, or 0. Digests are sums, so they also agree before it.
+uint64_t last_common_position(const Sequence& sequence) {
+  for (const Checkpoint& checkpoint : std::views::reverse(sequence.strands.front().checkpoints())) {
+    const auto has_it = [&](const Strand& strand) {
+      const Digest* digest = strand.digest_at(checkpoint.position);
+      return digest != nullptr && *digest == checkpoint.digest;
+    };
+    if (!sequence.unordered && std::ranges::all_of(sequence.strands, has_it)) return checkpoint.position;
+  }
+  return 0;
 }
 
 // The first position at which digests differ and every strand that has come so far has one; failing that,
@@ -174,10 +187,10 @@ std::optional<Dispute> compare(const Job& job, const CheckpointPool& pool, Seque
     });
   }
   if (sequence.strands.size() < 2 || heads_agree(sequence)) return std::nullopt;
-  for (Strand& strand : sequence.strands) {
-    strand.recorded = &pool.of(*strand.channel);
-    strand.derived = derive_checkpoints(job.snapshot_of(strand.rank), strand.index, *strand.recorded);
-  }
+  for (Strand& strand : sequence.strands) strand.recorded = &pool.of(*strand.channel);
+  const uint64_t floor = last_common_position(sequence);
+  for (Strand& strand : sequence.strands)
+    strand.derived = derive_checkpoints(job.snapshot_of(strand.rank), strand.index, *strand.recorded, floor);
   const uint64_t position = disputed_position(sequence);
   return position != 0 ? judge(job, sequence, position, overdue) : std::nullopt;
 }

@@ -68,10 +68,10 @@ Link make_link(const Job& job, const Meeting& meeting, RankOperation example) {
   std::ranges::sort(link.absent);
   // With no marks only the last call is pending, and the one that the peer lacks may be an earlier one.
   if (example.operation.gpu == GpuState::Unknown && needed < meeting.position) {
-    const History history = history_of(*example.rank.snapshot, example.operation.channel);
-    if (const auto earlier = history.find(needed); earlier != history.end()) {
-      link.example.operation = *earlier->second;
-      link.example.operation.waited = earlier->second->age;
+    const History history(*example.rank.snapshot, example.operation.channel);
+    if (const auto earlier = history.find(needed)) {
+      link.example.operation = *earlier;
+      link.example.operation.waited = earlier->age;
     }
   }
   return link;

@@ -17,26 +17,26 @@ constexpr size_t kAbsentRanksCompared = 16;
 // One rank's calls on a channel.
 class Calls {
  public:
-  Calls(const Snapshot& snapshot, uint32_t channel) : history_(history_of(snapshot, channel)) {
-    for (const auto& [position, operation] : history_) {
-      if (!keys_.contains(operation->site)) keys_[operation->site] = site_key(snapshot, operation->site);
-    }
-  }
+  Calls(const Snapshot& snapshot, uint32_t channel) : snapshot_(snapshot), history_(snapshot, channel) {}
 
   [[nodiscard]] bool has(uint64_t position) const { return history_.contains(position); }
-  [[nodiscard]] uint64_t last() const { return history_.empty() ? 0 : history_.rbegin()->first; }
-  [[nodiscard]] const Operation& at(uint64_t position) const { return *history_.at(position); }
+  [[nodiscard]] uint64_t last() const { return history_.last(); }
+  [[nodiscard]] Operation at(uint64_t position) const { return history_.find(position).value(); }
   // 0 if it is not known.
   [[nodiscard]] uint64_t site(uint64_t position) const {
-    return has(position) ? keys_.at(at(position).site) : 0;
+    if (!has(position)) return 0;
+    const auto [key, added] = keys_.try_emplace(at(position).site);
+    if (added) key->second = site_key(snapshot_, key->first);
+    return key->second;
   }
   [[nodiscard]] uint64_t look(uint64_t position, bool with_site) const {
     return combine(signature(at(position).arguments), with_site ? site(position) : 0);
   }
 
  private:
+  const Snapshot& snapshot_;
   History history_;
-  std::unordered_map<uint32_t, uint64_t> keys_;  // by site
+  mutable std::unordered_map<uint32_t, uint64_t> keys_;  // by site
 };
 
 // How many calls are seen to be alike from these positions on; 0 if one is not.
@@ -117,7 +117,7 @@ bool blame_extra_calls(Report& report, const Link& link) {
     if (!own || (omission && omission->call.operation.position != own->call.operation.position)) return false;
     if (!omission)
       majority = {link.absent, *rank, *channel,
-                  *history_of(*rank->snapshot, *channel).at(own->call.operation.position)};
+                  History(*rank->snapshot, *channel).find(own->call.operation.position)};
     omission = own;
     if (++compared == kAbsentRanksCompared) break;
   }
@@ -218,13 +218,12 @@ std::optional<std::pair<RankOperation, Operation>> find_race(const Mismatch& mis
     const Snapshot& snapshot = *side.example.snapshot;
     if (!side.operation || side.operation->thread == 0 || !is_independent(snapshot, *side.operation))
       continue;
-    const History history = history_of(snapshot, side.channel);
+    const History history(snapshot, side.channel);
     for (uint64_t distance = 1; distance <= kCallsCompared; ++distance) {
       for (const uint64_t position : {mismatch.position + distance, mismatch.position - distance}) {
         const auto near = history.find(position);
-        if (near != history.end() && near->second->thread != side.operation->thread &&
-            is_independent(snapshot, *near->second))
-          return {{{side.example, *side.operation}, *near->second}};
+        if (near && near->thread != side.operation->thread && is_independent(snapshot, *near))
+          return {{{side.example, *side.operation}, *near}};
       }
     }
   }

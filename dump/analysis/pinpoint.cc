@@ -80,24 +80,21 @@ bool find_novelty(Mismatch& mismatch) {
 void pinpoint(Mismatch& mismatch) {
   std::vector<History> histories;
   histories.reserve(mismatch.sides.size());
-  for (const Side& side : mismatch.sides)
-    histories.push_back(history_of(*side.example.snapshot, side.channel));
+  for (const Side& side : mismatch.sides) histories.emplace_back(*side.example.snapshot, side.channel);
   if (mismatch.agreed + 1 == mismatch.differed) mismatch.position = mismatch.differed;
   const bool held = histories[0].contains(mismatch.position) && histories[1].contains(mismatch.position);
   if (!held && !solve(mismatch) && !find_novelty(mismatch) && mismatch.position == 0) {
     // The first disagreement is lost; show the first that the rings still hold.
-    for (const auto& [position, operation] : histories[0]) {
+    for (uint64_t position = histories[0].after(0); position != 0; position = histories[0].after(position)) {
       const auto other = histories[1].find(position);
-      if (other != histories[1].end() &&
-          signature(other->second->arguments) != signature(operation->arguments)) {
+      if (other && signature(other->arguments) != signature(histories[0].find(position)->arguments)) {
         mismatch.position = position;
         break;
       }
     }
   }
   for (size_t i = 0; i < histories.size(); ++i) {
-    const auto found = histories[i].find(mismatch.position);
-    if (found != histories[i].end()) mismatch.sides[i].operation = *found->second;
+    if (const auto found = histories[i].find(mismatch.position)) mismatch.sides[i].operation = found;
   }
 }
 

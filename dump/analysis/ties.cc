@@ -17,9 +17,9 @@ std::optional<bool> has_just_raised(const Job& job, const Party& party, uint64_t
   for (const auto& [rank, channel] : party.members) {
     const Snapshot& snapshot = job.snapshot_of(rank);
     if (!snapshot.detail) continue;
-    const History history = history_of(snapshot, channel);
+    const History history(snapshot, channel);
     const auto is_handling = [&](uint64_t at) {
-      return history.contains(at) && exception_at(snapshot, *history.at(at)) != nullptr;
+      return history.contains(at) && exception_at(snapshot, *history.find(at)) != nullptr;
     };
     if (history.contains(position)) answers.insert(is_handling(position) && !is_handling(position - 1));
   }
@@ -117,7 +117,7 @@ void ask_parallel_groups(const Job& job, const CheckpointPool& pool, Dispute& di
       const Snapshot& snapshot = job.snapshot_of(rank);
       dispute.mismatch.parallel.push_back(&snapshot);
       const std::vector<Checkpoint>& recorded = pool.of(snapshot.channels[channel]);
-      const std::vector<Checkpoint> derived = derive_checkpoints(snapshot, channel, recorded);
+      const std::vector<Checkpoint> derived = derive_checkpoints(snapshot, channel, recorded, dispute.agreed);
       const Digest* before = digest_at(derived.empty() ? recorded : derived, dispute.agreed);
       const Digest* after = digest_at(derived.empty() ? recorded : derived, dispute.differed);
       if (before == nullptr || after == nullptr) {

@@ -58,11 +58,26 @@ void Folder::remove(const std::string& name) const {
 }
 
 bool Folder::write(const std::string& name, std::string_view bytes) {
+  return replace(name, [&](const Descriptor& file) { return write_all(file.get(), bytes); });
+}
+
+bool Folder::write(const std::string& name, const Encoding& dump) {
+  return replace(name, [&](const Descriptor& file) {
+    int error = 0;
+    dump.write([&](std::string_view piece) {
+      if (error == 0 && !write_all(file.get(), piece)) error = errno != 0 ? errno : EIO;
+    });
+    errno = error;
+    return error == 0;
+  });
+}
+
+bool Folder::replace(const std::string& name, const std::function<bool(const Descriptor&)>& fill) {
   const auto rename = [&](int folder, const std::string& prefix) {
     return renameat(folder, (prefix + draft_).c_str(), folder, (prefix + name).c_str()) == 0;
   };
   Descriptor file = create(draft_);
-  if (file && write_all(file.get(), bytes) && file.close() && inside(false, rename)) return true;
+  if (file && fill(file) && file.close() && inside(false, rename)) return true;
   const int error = errno;
   remove(draft_);
   if (!std::exchange(warned_, true))

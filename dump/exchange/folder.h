@@ -22,9 +22,11 @@ class Folder {
   [[nodiscard]] Descriptor create(const std::string& name) const;
   // Readers see the old bytes or the new, never a mixture.
   bool write(const std::string& name, std::string_view bytes);
+  bool write(const std::string& name, const Encoding& dump);
   void remove(const std::string& name) const;
 
  private:
+  bool replace(const std::string& name, const std::function<bool(const Descriptor&)>& fill);
   // Calls `act` with the folder and the prefix that a name takes in openat. A shared file system charges for
   // each call with a path, so only the default folder is opened first, to see that it is private.
   template <class Act>

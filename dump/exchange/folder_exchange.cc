@@ -23,13 +23,11 @@ std::vector<std::string> dumps_among(std::vector<std::string> names, std::span<c
   return names;
 }
 
-bool FolderExchange::write(const std::string& name, std::string_view bytes) {
-  if (folder_.write(name, bytes)) return true;
+bool FolderExchange::put(const Dump& dump) {
+  if (folder_.write(file_name(dump.author()), Encoding(dump))) return true;
   count_failure();
   return false;
 }
-
-bool FolderExchange::put(const Dump& dump) { return write(file_name(dump.author()), encode(dump)); }
 
 void FolderExchange::remove(const std::string& name) { folder_.remove(name); }
 
@@ -61,7 +59,9 @@ void FolderExchange::get(std::span<const std::string> names, Want want, const Ta
 }
 
 void FolderExchange::put_notes(std::span<const Note> notes) {
-  for (const Note& note : notes) write(note.name, note.bytes);
+  for (const Note& note : notes) {
+    if (!folder_.write(note.name, note.bytes)) count_failure();
+  }
 }
 
 std::optional<std::string> FolderExchange::get_note(const std::string& name) {

@@ -31,7 +31,6 @@ class FolderExchange final : public Exchange {
   bool claim(const std::string& name) override;
 
  private:
-  bool write(const std::string& name, std::string_view bytes);
   Descriptor open(const std::string& name);
 
   Folder folder_;

@@ -55,10 +55,10 @@ void borrow_detail(Snapshot& newer, const Snapshot& older) {
   if (newer.detail) {
     borrow_threads(*detail, *older.detail);
   } else if (older.channels.size() <= newer.channels.size() && !newer.partial) {
-    for (Operation& operation : detail->history) operation.age += since;
+    detail->history.rewrite([&](Operation& operation) { return operation.age += since, true; });
   } else {
     // These refer to channels by their index.
-    detail->history.clear();
+    detail->history = {};
     detail->shapes.clear();
   }
   detail->threads_age = older.detail->threads_age + since;

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "dump/format/schema.h"
+#include "dump/format/section.h"
 
 namespace hangtrace {
 namespace {
@@ -13,6 +14,8 @@ namespace {
 constexpr std::string_view kMagic = "HTDUMP\r\n";
 constexpr uint32_t kVersion = 1;
 constexpr size_t kMaxSnapshots = 1 << 16;
+constexpr size_t kPieceWritten = size_t{1} << 20;
+constexpr size_t kPieceOfState = 4096;
 
 struct Preamble {
   char magic[8];
@@ -39,12 +42,6 @@ Preamble read_preamble(std::string_view bytes) {
     throw FormatError("larger than the limit of 256 MiB");
   }
   return preamble;
-}
-
-std::string_view section(std::string_view bytes, size_t begin, size_t size, uint64_t hash) {
-  if (bytes.size() < begin + size) throw FormatError("truncated");
-  if (hash_bytes(bytes.data() + begin, size) != hash) throw FormatError("corrupt: wrong checksum");
-  return bytes.substr(begin, size);
 }
 
 void require(bool condition, const char* what) {
@@ -88,18 +85,12 @@ void check_detail(const Snapshot& snapshot) {
 // the author alone.
 enum Field : uint32_t { kNeighbour = 100, kBeat = 101, kRoundHeard = 102, kDetailIndex = 103 };
 
-std::string seal(const std::string& state, const std::string& detail) {
-  Preamble preamble{.version = kVersion,
-                    .state_size = static_cast<uint32_t>(state.size()),
-                    .detail_size = static_cast<uint32_t>(detail.size()),
-                    .state_hash = hash_bytes(state.data(), state.size()),
-                    .detail_hash = hash_bytes(detail.data(), detail.size())};
-  kMagic.copy(preamble.magic, sizeof preamble.magic);
-  return std::string(reinterpret_cast<const char*>(&preamble), sizeof preamble) + state + detail;
-}
-
-std::string detail_bytes(const Snapshot& snapshot) {
-  return snapshot.detail ? wire::serialize(*snapshot.detail) : std::string();
+void put_states(auto& out, const Dump& dump) {
+  wire::put_members(out, dump.author());
+  wire::put(out, kBeat, dump.beat);
+  wire::put(out, kRoundHeard, dump.round_heard);
+  for (const Snapshot& neighbour : std::span(dump.snapshots).subspan(1))
+    wire::put(out, kNeighbour, neighbour);
 }
 
 void parse_states(std::string_view bytes, Dump& dump) {
@@ -126,75 +117,132 @@ void parse_states(std::string_view bytes, Dump& dump) {
   std::ranges::for_each(dump.snapshots, check_state);
 }
 
-void parse_details(std::string_view bytes, Dump& dump) {
-  size_t index = 0;
+void parse_details(SectionReader& section, Dump& dump) {
   const auto detail_of = [&](size_t owner) -> Detail& {
     require(owner < dump.snapshots.size(), "bad neighbour");
     std::shared_ptr<Detail>& detail = dump.snapshots[owner].detail;
     return *(detail ? detail : detail = std::make_shared<Detail>());
   };
-  wire::for_each_field(bytes, [&](protozero::pbf_reader& in) {
-    switch (in.tag()) {
-      case kDetailIndex:
-        wire::get(in, index);
-        break;
-      case kNeighbour:
-        wire::get(in, detail_of(index));
-        break;
-      default:
-        wire::get_member(in, detail_of(0));
-        break;
+  for (size_t index = 0; section.left() != 0;) {
+    const SectionReader::Field field = section.peek(section.left());
+    if (field.number == kDetailIndex) {
+      wire::for_each_field(section.take(field.size),
+                           [&](protozero::pbf_reader& in) { wire::get(in, index); });
+    } else if (field.number == kNeighbour) {
+      Detail& detail = detail_of(index);
+      require(field.has_length, "bad field");
+      const size_t after = section.left() - field.size;
+      section.take(field.header);
+      while (section.left() != after)
+        wire::parse(section.take(section.peek(section.left() - after).size), detail);
+    } else {
+      wire::parse(section.take(field.size), detail_of(0));
     }
-  });
+  }
   for (const Snapshot& snapshot : dump.snapshots) {
     if (snapshot.detail) check_detail(snapshot);
   }
 }
 
-}  // namespace
-
-std::string encode(const Snapshot& snapshot) {
-  return seal(wire::serialize(snapshot), detail_bytes(snapshot));
-}
-
-std::string encode(const Dump& dump) {
-  std::string state = wire::serialize(dump.author());
-  std::string detail = detail_bytes(dump.author());
-  protozero::pbf_writer states(state);
-  protozero::pbf_writer details(detail);
-  wire::put(states, kBeat, dump.beat);
-  wire::put(states, kRoundHeard, dump.round_heard);
-  for (size_t index = 1; index < dump.snapshots.size(); ++index) {
-    const Snapshot& neighbour = dump.snapshots[index];
-    wire::put(states, kNeighbour, neighbour);
-    if (!neighbour.detail) continue;
-    wire::put(details, kDetailIndex, index);
-    wire::put(details, kNeighbour, *neighbour.detail);
-  }
-  return seal(state, detail);
-}
-
-Dump decode(std::string_view bytes, Want want) {
-  const Preamble preamble = read_preamble(bytes);
+Dump read_sections(const SectionReader::Fill& fill, Want want) {
+  std::string start;
+  fill(sizeof(Preamble), start);
+  const Preamble preamble = read_preamble(start);
   Dump dump;
-  parse_states(section(bytes, sizeof preamble, preamble.state_size, preamble.state_hash), dump);
-  if (want == Want::Detail) {
-    const size_t start = sizeof preamble + preamble.state_size;
-    if (preamble.detail_size != 0)
-      parse_details(section(bytes, start, preamble.detail_size, preamble.detail_hash), dump);
+  std::string state;
+  fill(preamble.state_size, state);
+  if (state.size() < preamble.state_size) throw FormatError("truncated");
+  require(hash_bytes(state.data(), state.size()) == preamble.state_hash, "wrong checksum");
+  parse_states(state, dump);
+  if (want == Want::State || preamble.detail_size == 0) return dump;
+  SectionReader details(fill, preamble.detail_size);
+  try {
+    parse_details(details, dump);
+  } catch (const FormatError&) {
+    // Damage says more than whatever the parser made of it.
+    details.verify(preamble.detail_hash);
+    throw;
   }
+  details.verify(preamble.detail_hash);
   return dump;
 }
 
-Dump read_dump(const Descriptor& file, Want want, std::string start) {
-  std::string bytes = std::move(start);
-  const auto read_to = [&](size_t end) {
-    if (!read_up_to(file, end, bytes)) throw FormatError(std::strerror(errno));
+void fill_from(std::string_view& rest, size_t size, std::string& bytes) {
+  const std::string_view piece = rest.substr(0, size - bytes.size());
+  bytes += piece;
+  rest.remove_prefix(piece.size());
+}
+
+}  // namespace
+
+void Encoding::put_details(auto& out) const {
+  for (size_t index = 0; index < sizes_.size(); ++index) {
+    if (!dump_.snapshots[index].detail) continue;
+    if (index != 0) {
+      wire::put(out, kDetailIndex, index);
+      wire::put_header(out, kNeighbour, sizes_[index]);
+    }
+    if constexpr (std::is_same_v<decltype(out), wire::Counter&>) {
+      out.size += sizes_[index];
+    } else {
+      wire::put_members(out, *dump_.snapshots[index].detail);
+    }
+  }
+}
+
+Encoding::Encoding(const Dump& dump) : dump_(dump) {
+  wire::Writer states(kPieceOfState, [&](std::string_view piece) { state_ += piece; });
+  put_states(states, dump);
+  states.flush();
+  for (const Snapshot& snapshot : dump.snapshots)
+    sizes_.push_back(snapshot.detail ? wire::size_of(*snapshot.detail) : 0);
+  wire::Counter details;
+  put_details(details);
+  detail_size_ = details.size;
+}
+
+size_t Encoding::size() const noexcept { return sizeof(Preamble) + state_.size() + detail_size_; }
+
+// The checksum comes first and not every file system can go back, so the detail is encoded twice.
+void Encoding::write(const Sink& sink) const {
+  Checksum checksum(detail_size_);
+  wire::Writer summed(std::min(detail_size_, kPieceWritten),
+                      [&](std::string_view piece) { checksum.add(piece); });
+  put_details(summed);
+  summed.flush();
+  Preamble preamble{.version = kVersion,
+                    .state_size = static_cast<uint32_t>(state_.size()),
+                    .detail_size = static_cast<uint32_t>(detail_size_),
+                    .state_hash = hash_bytes(state_.data(), state_.size()),
+                    .detail_hash = checksum.value()};
+  kMagic.copy(preamble.magic, sizeof preamble.magic);
+  wire::Writer out(std::min(size(), kPieceWritten), sink);
+  out.add_bytes({reinterpret_cast<const char*>(&preamble), sizeof preamble});
+  out.add_bytes(state_);
+  put_details(out);
+  out.flush();
+}
+
+std::string encode(const Dump& dump) {
+  const Encoding encoding(dump);
+  std::string bytes;
+  bytes.reserve(encoding.size());
+  encoding.write([&](std::string_view piece) { bytes += piece; });
+  return bytes;
+}
+
+std::string encode(const Snapshot& snapshot) { return encode(Dump::of(snapshot)); }
+
+Dump decode(std::string_view bytes, Want want) {
+  return read_sections([&](size_t size, std::string& into) { fill_from(bytes, size, into); }, want);
+}
+
+Dump read_dump(const Descriptor& file, Want want, std::string_view start) {
+  const auto fill = [&](size_t size, std::string& into) {
+    fill_from(start, size, into);
+    if (!read_up_to(file, size, into)) throw FormatError(std::strerror(errno));
   };
-  read_to(sizeof(Preamble));
-  const Preamble preamble = read_preamble(bytes);
-  read_to(sizeof preamble + preamble.state_size + (want == Want::Detail ? preamble.detail_size : 0));
-  return decode(bytes, want);
+  return read_sections(fill, want);
 }
 
 std::optional<Dump> try_to_decode(std::string_view bytes, Want want) try {

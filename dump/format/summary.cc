@@ -85,17 +85,17 @@ void forget_positions(Snapshot& snapshot, const Operation* wait) {
     moved_to[i] = static_cast<uint32_t>(channels.size());
     if (snapshot.channels[i].membership == kept) channels.push_back(snapshot.channels[i]);
   }
-  const auto keep = [&](std::vector<Operation>& operations) {
-    std::erase_if(operations,
-                  [&](const Operation& one) { return snapshot.channels[one.channel].membership != kept; });
-    for (Operation& operation : operations) operation.channel = moved_to[operation.channel];
-  };
-  keep(snapshot.pending);
-  std::erase_if(snapshot.pending, [&](const Operation& operation) { return operation.launch != launch; });
+  const auto stays = [&](const Operation& one) { return snapshot.channels[one.channel].membership == kept; };
+  std::erase_if(snapshot.pending, [&](const Operation& one) { return !stays(one) || one.launch != launch; });
+  for (Operation& operation : snapshot.pending) operation.channel = moved_to[operation.channel];
   if (snapshot.detail) {
     snapshot.detail = std::make_shared<Detail>(*snapshot.detail);
     snapshot.detail->shapes.clear();
-    keep(snapshot.detail->history);
+    snapshot.detail->history.rewrite([&](Operation& operation) {
+      if (!stays(operation)) return false;
+      operation.channel = moved_to[operation.channel];
+      return true;
+    });
   }
   snapshot.channels = std::move(channels);
   for (uint32_t i = 0; i < snapshot.memberships.size(); ++i)

@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <chrono>
+#include <functional>
 #include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
+#include <protozero/varint.hpp>
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "dump/format/codec.h"
@@ -23,6 +26,8 @@ template <class T>
 constexpr bool kIsVector = false;
 template <class T>
 constexpr bool kIsVector<std::vector<T>> = true;
+template <>
+inline constexpr bool kIsVector<OperationList> = true;
 
 // Whether equal lists of it come again and again, so that a reader does well to remember the last few.
 template <class T>
@@ -31,27 +36,102 @@ constexpr bool kRecurs = false;
 // Bounds the memory that a small file of empty elements can claim.
 constexpr size_t kMaxElements = size_t{1} << 21;
 
+// Counts the bytes that a Writer would be given.
+struct Counter {
+  size_t size = 0;
+
+  void add_number(uint64_t number) noexcept {
+    size += static_cast<size_t>(std::bit_width(number | 1) * 9 + 64) / 64;
+  }
+  void add_bytes(std::string_view bytes) noexcept { size += bytes.size(); }
+};
+
+// Passes bytes on in pieces of about the size that it is given.
+class Writer {
+ public:
+  Writer(size_t piece, Sink sink)
+      : buffer_(piece + protozero::max_varint_length, '\0'), sink_(std::move(sink)) {}
+
+  void add_number(uint64_t number) {
+    if (buffer_.size() - held_ < protozero::max_varint_length) flush();
+    held_ += static_cast<size_t>(protozero::add_varint_to_buffer(buffer_.data() + held_, number));
+  }
+  void add_bytes(std::string_view bytes) {
+    while (!bytes.empty()) {
+      if (held_ == buffer_.size()) flush();
+      const size_t copied = bytes.copy(buffer_.data() + held_, buffer_.size() - held_);
+      held_ += copied;
+      bytes.remove_prefix(copied);
+    }
+  }
+  // The last call must be this.
+  [[gnu::noinline]] void flush() { sink_({buffer_.data(), std::exchange(held_, 0)}); }
+
+ private:
+  std::string buffer_;
+  size_t held_ = 0;
+  Sink sink_;
+};
+
 template <class T>
-std::string serialize(const T& value);
+void put_members(auto& out, const T& value);
 template <class T>
 void parse(std::string_view bytes, T& value);
 
-// Zero is left out, except where a member's default may be something else or it is one of many.
 template <class T>
-void put(protozero::pbf_writer& out, uint32_t number, const T& value, bool always = false) {
-  if constexpr (kIsVector<T>) {
+size_t size_of(const T& value) {
+  Counter counter;
+  put_members(counter, value);
+  return counter.size;
+}
+
+// What comes before a text or a structure of that size.
+void put_header(auto& out, uint32_t number, size_t size) {
+  out.add_number(number << 3 | static_cast<uint32_t>(protozero::pbf_wire_type::length_delimited));
+  out.add_number(size);
+}
+
+template <class Out>
+void put_history(Out& out, uint32_t number, const OperationList& operations);
+
+// Zero is left out, except where a member's default may be something else or it is one of many.
+template <class Out, class T>
+void put(Out& out, uint32_t number, const T& value, bool always = false) {
+  if constexpr (std::is_same_v<T, OperationList>) {
+    put_history(out, number, value);
+  } else if constexpr (kIsVector<T>) {
     for (const auto& element : value) put(out, number, element, true);
   } else if constexpr (std::is_same_v<T, std::string>) {
-    if (always || !value.empty()) out.add_bytes(number, value);
+    if (always || !value.empty()) put_header(out, number, value.size());
+    out.add_bytes(value);
   } else if constexpr (std::is_same_v<T, Duration>) {
     put(out, number, static_cast<uint64_t>(value.count()));
   } else if constexpr (std::is_class_v<T>) {
-    out.add_bytes(number, serialize(value));
+    const size_t size = size_of(value);
+    put_header(out, number, size);
+    if constexpr (std::is_same_v<Out, Counter>) {
+      out.size += size;
+    } else {
+      put_members(out, value);
+    }
   } else if constexpr (std::is_signed_v<T>) {
-    out.add_sint64(number, value);
+    out.add_number(number << 3);
+    out.add_number(protozero::encode_zigzag64(value));
   } else if (always || static_cast<uint64_t>(value) != 0) {
-    out.add_uint64(number, static_cast<uint64_t>(value));
+    out.add_number(number << 3);
+    out.add_number(static_cast<uint64_t>(value));
   }
+}
+
+// Most of a dump's bytes. They take a third less time once the schema is unrolled.
+template <class Out>
+[[gnu::flatten]] void put_history(Out& out, uint32_t number, const OperationList& operations) {
+  for (const Operation& operation : operations) put(out, number, operation);
+}
+
+template <class T>
+void put_members(auto& out, const T& value) {
+  Schema<T>::fields(value, [&](uint32_t number, const auto& member) { put(out, number, member); });
 }
 
 // For a schema: one bit of an enumeration as a field of its own.
@@ -109,7 +189,9 @@ void get(protozero::pbf_reader& in, T& value) {
         return;
       }
     }
-    if (value.empty()) value.reserve(run_length(in));
+    if constexpr (requires { value.reserve(0); }) {
+      if (value.empty()) value.reserve(run_length(in));
+    }
     get(in, value.emplace_back());
   } else if constexpr (std::is_class_v<T> && !std::is_same_v<T, Duration>) {
     if (in.wire_type() != protozero::pbf_wire_type::length_delimited) throw FormatError("corrupt: bad field");
@@ -135,8 +217,9 @@ void get(protozero::pbf_reader& in, T& value) {
 template <class T>
 std::string serialize(const T& value) {
   std::string bytes;
-  protozero::pbf_writer out(bytes);
-  Schema<T>::fields(value, [&](uint32_t number, const auto& member) { put(out, number, member); });
+  Writer out(size_of(value), [&](std::string_view piece) { bytes += piece; });
+  put_members(out, value);
+  out.flush();
   return bytes;
 }
 

@@ -1,6 +1,7 @@
 #include "dump/log/code.h"
 
 #include <algorithm>
+#include <protozero/buffer_string.hpp>
 #include <protozero/varint.hpp>
 #include <utility>
 
@@ -165,10 +166,10 @@ void unpack(std::string_view& bytes, T& value, bool present = true) {
   uint64_t number = !present ? 0 : std::is_same_v<T, bool> ? 1 : take_number(bytes);
   if constexpr (wire::kIsVector<T> || std::is_same_v<T, std::string>) {
     if (number > bytes.size()) throw FormatError("corrupt: a list is too long");
-    value.resize(number);
     if constexpr (wire::kIsVector<T>) {
-      for (auto& element : value) unpack(bytes, element);
+      for (value = {}; number > 0; --number) unpack(bytes, value.emplace_back());
     } else {
+      value.resize(number);
       bytes.remove_prefix(bytes.copy(value.data(), number));
     }
   } else if constexpr (std::is_same_v<T, Duration>) {

@@ -119,11 +119,11 @@ uint32_t small_number(std::map<uint64_t, uint32_t>& numbers, uint64_t value) {
 }
 
 // The newest finished collective that every member had to reach. It shows which other lines are outdated.
-std::map<uint32_t, const Operation*> last_joint_operations(const Snapshot& snapshot) {
-  std::map<uint32_t, const Operation*> last;
+std::map<uint32_t, Operation> last_joint_operations(const Snapshot& snapshot) {
+  std::map<uint32_t, Operation> last;
   if (!snapshot.detail) return last;
   for (const Operation& operation : snapshot.detail->history) {
-    if (is_finished_by_all(operation)) last[operation.channel] = &operation;
+    if (is_finished_by_all(operation)) last[operation.channel] = operation;
   }
   return last;
 }
@@ -145,7 +145,7 @@ class Excerpt {
     }
   }
 
-  Snapshot make(const std::map<uint32_t, const Operation*>& joint) && {
+  Snapshot make(const std::map<uint32_t, Operation>& joint) && {
     copy_memberships();
     copy_channels();
     copy_pending();
@@ -159,9 +159,9 @@ class Excerpt {
     for (const auto& [channel, operation] : joint) {
       if (!finished_.contains(channel) || !channels_.contains(channel)) continue;
       part_.detail->history.push_back({.channel = channels_[channel],
-                                       .position = operation->position,
-                                       .arguments = operation->arguments,
-                                       .gpu = operation->gpu});
+                                       .position = operation.position,
+                                       .arguments = operation.arguments,
+                                       .gpu = operation.gpu});
     }
     if (whole_.detail) {
       part_.detail->sites = whole_.detail->sites;

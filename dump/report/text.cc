@@ -45,11 +45,9 @@ std::string progress_text(const RankInfo& rank, const RankOperation& at) {
     });
     if (flow == Flow::Collective && channel != snapshot.channels.end() && channel->finished != 0) {
       text += fmt::format(", last {} #{}", channel->blind ? "called" : "finished", channel->finished);
-      const History history =
-          history_of(snapshot, static_cast<uint32_t>(channel - snapshot.channels.begin()));
-      const auto last = history.find(channel->finished);
-      if (last != history.end() && last->second->gpu_time != Duration{})
-        text += " in " + duration_text(last->second->gpu_time);
+      const auto index = static_cast<uint32_t>(channel - snapshot.channels.begin());
+      const auto last = History(snapshot, index, channel->finished - 1).find(channel->finished);
+      if (last && last->gpu_time != Duration{}) text += " in " + duration_text(last->gpu_time);
     }
     if (member.grouped != 0) text += fmt::format(", {} of its calls wait for ncclGroupEnd", member.grouped);
   }

@@ -38,22 +38,23 @@ void check(bool succeeded) {
     throw Error(std::strerror(errno));
 }
 
+// hiredis would make a copy of its own, and one word may be a node's histories.
 std::string format(std::span<const Command> commands) {
-  std::string bytes;
-  for (const Command& command : commands) {
-    std::vector<const char*> words;
-    std::vector<size_t> sizes;
-    for (const std::string& word : command) {
-      words.push_back(word.data());
-      sizes.push_back(word.size());
+  const auto each_piece = [&](auto&& take) {
+    for (const Command& command : commands) {
+      take("*" + std::to_string(command.size()) + "\r\n");
+      for (const std::string& word : command) {
+        take("$" + std::to_string(word.size()) + "\r\n");
+        take(word);
+        take("\r\n");
+      }
     }
-    char* formatted = nullptr;
-    const auto size =
-        redisFormatCommandArgv(&formatted, static_cast<int>(words.size()), words.data(), sizes.data());
-    if (size < 0) throw std::bad_alloc();
-    const std::unique_ptr<char, FreeWith<redisFreeCommand>> owner(formatted);
-    bytes.append(formatted, static_cast<size_t>(size));
-  }
+  };
+  size_t size = 0;
+  each_piece([&](std::string_view piece) { size += piece.size(); });
+  std::string bytes;
+  bytes.reserve(size);
+  each_piece([&](std::string_view piece) { bytes += piece; });
   return bytes;
 }
 

@@ -68,10 +68,13 @@ std::vector<Command> put_dump(const Dump& dump) {
   std::string whole = encode(part);
   for (Snapshot& snapshot : part.snapshots) snapshot.detail.reset();
   // Whoever sees the state may ask for the detail at once.
-  return {{"HSET", details, name, std::move(whole)},
-          expire(details, lifetime),
-          {"HSET", states, name, encode(part)},
-          expire(states, lifetime)};
+  std::vector<Command> commands{{"HSET", details, name},
+                                expire(details, lifetime),
+                                {"HSET", states, name, encode(part)},
+                                expire(states, lifetime)};
+  // An initializer list would copy it.
+  commands.front().push_back(std::move(whole));
+  return commands;
 }
 
 std::vector<Command> link(uint64_t home, std::span<const uint64_t> communicators, Duration lifetime) {

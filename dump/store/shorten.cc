@@ -25,12 +25,14 @@ void cut_history(const Snapshot& snapshot, size_t kept, Detail& detail) {
   const auto is_pending = [&](const Operation& operation) {
     return operation.id != 0 && pending_ids.contains(operation.id);
   };
-  const std::vector<Operation> whole = std::exchange(detail.history, {});
-  const auto oldest = static_cast<size_t>(std::ranges::find_if(whole, is_pending) - whole.begin());
-  const size_t end = std::clamp(oldest + kept / 2, kept, whole.size());
-  for (size_t i = 0; i < whole.size(); ++i) {
-    if ((i + kept >= end && i < end) || is_pending(whole[i])) detail.history.push_back(whole[i]);
-  }
+  OperationList& history = detail.history;
+  const auto oldest =
+      static_cast<size_t>(std::ranges::distance(history.begin(), std::ranges::find_if(history, is_pending)));
+  const size_t end = std::clamp(oldest + kept / 2, kept, history.size());
+  history.rewrite([&, next = size_t{0}](const Operation& operation) mutable {
+    const size_t index = next++;
+    return (index + kept >= end && index < end) || is_pending(operation);
+  });
   if (detail.shapes.size() > kept)
     detail.shapes.erase(detail.shapes.begin(), detail.shapes.end() - static_cast<ptrdiff_t>(kept));
 

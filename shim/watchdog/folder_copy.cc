@@ -10,10 +10,10 @@ bool FolderCopy::start() {
   return worker_.start("hangtrace-dumps", step, [this] { write_waiting(); });
 }
 
-void FolderCopy::put(std::string name, std::string bytes) {
+void FolderCopy::put(const Dump& dump) {
   {
     const std::lock_guard lock(mutex_);
-    waiting_[std::move(name)] = std::move(bytes);
+    waiting_[file_name(dump.author())] = dump;
     complete_ = false;
   }
   worker_.wake();
@@ -21,11 +21,11 @@ void FolderCopy::put(std::string name, std::string bytes) {
 
 void FolderCopy::write_waiting() {
   std::unique_lock lock(mutex_);
-  const std::map<std::string, std::string> taken = std::exchange(waiting_, {});
+  const std::map<std::string, Dump> taken = std::exchange(waiting_, {});
   if (taken.empty()) return;
   lock.unlock();
   bool all = true;
-  for (const auto& [name, bytes] : taken) all = folder_.write(name, bytes) && all;
+  for (const auto& [name, dump] : taken) all = folder_.write(name, Encoding(dump)) && all;
   lock.lock();
   complete_ = all && waiting_.empty();
 }

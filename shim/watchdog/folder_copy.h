@@ -16,8 +16,9 @@ class FolderCopy {
 
   // Returns false if no thread can be had.
   bool start();
-  // Never blocks. It replaces bytes of the same name that still wait their turn.
-  void put(std::string name, std::string bytes);
+  // Never blocks. It replaces a dump of the same name that still waits its turn. The detail is
+  // shared, so it must not change.
+  void put(const Dump& dump);
   // Returns whether the last of everything was written by `deadline`.
   bool stop(Clock::time_point deadline) noexcept;
 
@@ -27,7 +28,7 @@ class FolderCopy {
   Folder folder_;
   Worker worker_;
   std::mutex mutex_;
-  std::map<std::string, std::string> waiting_;  // by name
+  std::map<std::string, Dump> waiting_;  // by name
   bool complete_ = false;
 };
 

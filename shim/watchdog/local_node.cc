@@ -71,9 +71,12 @@ bool LocalNode::save(const Save& order) {
 
   // A node's dumps go into one file, which has a limit.
   Folder folder(live_folder(), [](std::string_view /*text*/) {}, "");
-  const std::string bytes = live::File::find(header.pid, header.instance) ? encode(*kept_) : "";
-  const bool shared = !bytes.empty() && bytes.size() <= kMaxDumpSize / (neighbours_.size() + 2) &&
-                      has_room_for(bytes.size()) && folder.write(kept_name(header), bytes);
+  const Dump dump = Dump::of(*kept_);
+  const auto share = [&](const Encoding& bytes) {
+    return bytes.size() <= kMaxDumpSize / (neighbours_.size() + 2) && has_room_for(bytes.size()) &&
+           folder.write(kept_name(header), bytes);
+  };
+  const bool shared = live::File::find(header.pid, header.instance) && share(Encoding(dump));
   if (!shared) folder.remove(kept_name(header));
   live::Mailbox& mailbox = live::mailbox_of(pulse_.view());
   if (order.asked != 0) mailbox.answered.set(order.asked);

@@ -49,7 +49,7 @@ Watchdog::Watchdog(const Storage& storage, const Settings& settings)
 std::unique_ptr<Exchange> Watchdog::make_exchange() {
   if (!settings_.store) return std::make_unique<FolderExchange>(settings_.folder, warn);
   const auto keep_copy = [&copy = folder_copy_.emplace(settings_.folder)](const Dump& dump) {
-    copy.put(file_name(dump.author()), encode(dump));
+    copy.put(dump);
   };
   return std::make_unique<StoreExchange>(*settings_.store, settings_.timeout, warn, keep_copy);
 }

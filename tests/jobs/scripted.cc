@@ -56,6 +56,13 @@ void scripted(const Rank& alone) {
       {"end_group", [](Text) { check(ncclGroupEnd()); }},
       {"new_stream", [&](Text) { self.stream = new_stream(); }},
       {"sum", [&](Text type) { self.all_reduce(kCount, type == "int" ? ncclInt32 : ncclFloat32); }},
+      {"small_sums",
+       [&](Text count) {
+         for (int made = 1, all = std::stoi(count); made <= all; ++made) {
+           self.all_reduce(1);
+           if (made % 1000 == 0) self.synchronize();
+         }
+       }},
       {"sum_elsewhere",
        [&](Text) {
          check(ncclAllReduce(self.input, self.output, kCount, ncclFloat32, ncclSum, self.comm, self.stream));

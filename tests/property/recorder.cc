@@ -34,10 +34,10 @@ class Recorder {
     }
     select_pending();
     for (size_t i = 0; i < queues_.size(); ++i) add_checkpoints(i);
-    std::vector<Operation>& history = snapshot_.detail->history;
+    OperationList& history = snapshot_.detail->history;
     const uint64_t last = history.size();
-    std::erase_if(history, [&](const Operation& operation) {
-      return operation.id + world_.entries <= last && is_done(operation);
+    history.rewrite([&](const Operation& operation) {
+      return operation.id + world_.entries > last || !is_done(operation);
     });
     if (!snapshot_.memberships.empty()) {
       add_outside_wait();
@@ -100,7 +100,7 @@ class Recorder {
     channel.issued = channel.finished = slot.position;
     channel.quiet = now_ - (returned ? times.returned : times.entered);
 
-    std::vector<Operation>& history = snapshot_.detail->history;
+    OperationList& history = snapshot_.detail->history;
     const uint64_t id = history.size() + 1;
     const bool grouped = std::exchange(last_step_, slot.step) == slot.step;
     const GpuState gpu = times.finished <= now_  ? GpuState::Finished

@@ -65,6 +65,10 @@ template <class T, class Visit>
 void walk(T& value, Visit& visit) {
   if constexpr (requires { members(value); }) {
     std::apply([&](auto&... member) { (walk(member, visit), ...); }, members(value));
+  } else if constexpr (std::is_same_v<T, OperationList>) {
+    std::vector<Operation> operations = value.unpacked();
+    walk(operations, visit);
+    value = OperationList(operations);
   } else {
     visit(value);
     if constexpr (requires { value.emplace_back(); }) {
@@ -108,7 +112,7 @@ void connect(Snapshot& snapshot) {
   for (Channel& channel : snapshot.channels)
     std::tie(channel.membership, channel.flow) = std::pair(1U, Flow::Recv);
   for (Operation& operation : snapshot.pending) operation.channel = 1;
-  for (Operation& operation : snapshot.detail->history) operation.channel = 1;
+  snapshot.detail->history.rewrite([](Operation& operation) { return operation.channel = 1, true; });
   for (Shape& shape : snapshot.detail->shapes) shape.channel = 1;
   for (Site& site : snapshot.detail->sites) place(site.stack);
   for (Thread& thread : snapshot.detail->threads) place(thread.stack);
@@ -229,6 +233,58 @@ TEST(Codec, EachProcessOfANodeComesBackWithItsOwnDetail) {
 
 TEST(Codec, ADumpOfAWholeNodeOpensWhole) { expect_to_open_whole("/1/node", 904); }
 
+// Each member in turn is zero, all ones, or something else.
+std::vector<Operation> varied_operations(size_t count) {
+  std::vector<Operation> operations(count);
+  uint64_t serial = 0;
+  auto vary = [&]<class T>(T& value) {
+    const uint64_t random = scramble(++serial);
+    const uint64_t bits = random % 3 == 0 ? 0 : random % 3 == 1 ? ~uint64_t{0} : random >> random % 64;
+    value = static_cast<T>(std::is_same_v<T, Duration> ? bits >> 4 : bits);
+  };
+  for (Operation& operation : operations) {
+    walk(operation, vary);
+    operation.channel %= 2;
+  }
+  return operations;
+}
+
+TEST(OperationList, GivesBackEveryMemberInEitherOrderAtAnyLength) {
+  for (const size_t count : {0, 1, 127, 128, 129, 256, 257, 1000}) {
+    std::vector<Operation> operations = varied_operations(count);
+    const OperationList list(operations);
+    ASSERT_EQ(list.size(), count);
+    ASSERT_EQ(values_in({.pending = list.unpacked()}), values_in({.pending = operations})) << count;
+    std::vector<Operation> backwards;
+    std::ranges::reverse_copy(list, std::back_inserter(backwards));
+    std::ranges::reverse(operations);
+    ASSERT_EQ(values_in({.pending = backwards}), values_in({.pending = operations})) << count;
+  }
+}
+
+TEST(Codec, ADumpOfManyPiecesComesBackAndIsCheckedToItsEnd) {
+  Dump written = node_dump();
+  for (const size_t index : {0, 2})
+    written.snapshots[index].detail->history = OperationList(varied_operations(9001));
+  written.snapshots[2].detail->command.assign(1'500'001, 'c');
+  std::string bytes = encode(written);
+  EXPECT_EQ(Encoding(written).size(), bytes.size());
+  const std::string_view state = std::string_view(bytes).substr(0, end_of_state(bytes));
+  EXPECT_TRUE(bytes == dump_of(state.substr(kPreambleSize), std::string_view(bytes).substr(state.size())));
+  const Dump read = read_dump(file_holding(bytes.substr(100)), Want::Detail, bytes.substr(0, 100));
+  for (size_t i = 0; i < 3; ++i)
+    EXPECT_TRUE(values_in(read.snapshots.at(i)) == values_in(written.snapshots[i])) << i;
+  EXPECT_EQ(refusal(std::string_view(bytes).substr(0, bytes.size() - 1)), "truncated");
+  bytes[bytes.size() / 3] ^= 1;
+  EXPECT_EQ(refusal(bytes), "corrupt: wrong checksum");
+}
+
+TEST(Codec, RefusesAFieldThatOverrunsItsNeighboursDetail) {
+  const std::string command_of_five_in_three = "\xa2\x06\x03\x3a\x05trains";
+  EXPECT_EQ(refusal(dump_of(kTimeoutOfOneNanosecond, command_of_five_in_three)),
+            "corrupt: end of buffer exception");
+}
+
 TEST(Codec, RefusesTheDetailOfANeighbourThatIsNotThere) {
   const std::string index_five = "\xb8\x06\x05";
   EXPECT_EQ(refusal(dump_of(kTimeoutOfOneNanosecond, index_five + "\xa2\x06\x00"s)),
@@ -315,7 +371,7 @@ TEST(Codec, RefusesValuesThatTheAnalysisWouldIndexWith) {
       {"bad channel", [](Snapshot& bad) { bad.channels[0].membership = 2; }},
       {"bad checkpoints", [](Snapshot& bad) { bad.channels[0].checkpoints[1].position = 1; }},
       {"bad operation", [](Snapshot& bad) { bad.pending[0].channel = 2; }},
-      {"bad operation", [](Snapshot& bad) { bad.detail->history[0].channel = 2; }},
+      {"bad operation", [](Snapshot& bad) { bad.detail->history.back().channel = 2; }},
       {"bad shape", [](Snapshot& bad) { bad.detail->shapes[0].channel = 2; }},
       {"bad frame", [](Snapshot& bad) { bad.detail->sites[0].stack.native[0].module = 3; }},
       {"bad frame", [](Snapshot& bad) { bad.detail->threads[0].stack.python[0].module = 1; }},

@@ -70,9 +70,9 @@ TEST(Shortened, KeepsWhatSurroundsTheOldestPendingOperation) {
   const Snapshot shorter = shortened(whole);
   const Detail& detail = *shorter.detail;
   ASSERT_EQ(detail.history.size(), 65U);
-  EXPECT_EQ(detail.history[0].id, 68U);
-  EXPECT_EQ(detail.history[63].id, 131U);
-  EXPECT_EQ(detail.history[64].id, 5000U);
+  EXPECT_EQ(detail.history.at(0).id, 68U);
+  EXPECT_EQ(detail.history.at(63).id, 131U);
+  EXPECT_EQ(detail.history.at(64).id, 5000U);
   EXPECT_EQ(detail.sites.size(), 65U);
   EXPECT_EQ(detail.threads.size(), 2U);
   EXPECT_EQ(whole.detail->history.size(), 8192U);

@@ -374,10 +374,11 @@ TEST(Stragglers, CountsAGroupOnceAndOnlyIfItIsOnOneStream) {
       job.sum();
       job.sum();
       for (Snapshot& snapshot : job.snapshots) {
-        const auto group = std::span(snapshot.detail->history).last(2);
-        group[1].launch = group[0].launch;
-        group[1].gpu_time = group[0].gpu_time;
-        group[1].stream = second_stream;
+        OperationList& history = snapshot.detail->history;
+        const Operation first = history.at(history.size() - 2);
+        history.back().launch = first.launch;
+        history.back().gpu_time = first.gpu_time;
+        history.back().stream = second_stream;
       }
     });
     const Study found = job.study();

@@ -238,10 +238,11 @@ class Job::Writer {
       snapshot_.pending.push_back(operation);
     }
     if (!snapshot_.detail) return;
-    for (Operation& operation : snapshot_.detail->history) {
+    snapshot_.detail->history.rewrite([](Operation& operation) {
       operation.gpu = GpuState::Unknown;
       operation.gpu_time = {};
-    }
+      return true;
+    });
   }
 
   // Those that a live file's slots hold, and the last few.

@@ -86,7 +86,7 @@ Converted convert(Rank& rank, int32_t size, uint64_t job) {
 Snapshot Converted::snapshot(Want want) const {
   Snapshot result = state;
   if (want == Want::State) return result;
-  result.detail = std::make_shared<Detail>(Detail{.history = history});
+  result.detail = std::make_shared<Detail>(Detail{.history = OperationList(history)});
   for (uint32_t i = 0; i < sites.size(); ++i) result.detail->sites.push_back({i + 1, *sites[i].content});
   return result;
 }

@@ -40,7 +40,8 @@ struct Side {
 };
 
 // The operations of each channel that run without a gap up to its newest, ascending.
-std::vector<std::vector<const Operation*>> runs_of(const Snapshot& snapshot) {
+std::vector<std::vector<const Operation*>> runs_of(const Snapshot& snapshot,
+                                                   const std::vector<Operation>& history) {
   std::vector<std::vector<const Operation*>> runs(snapshot.channels.size());
   const auto add = [&](const std::vector<Operation>& operations) {
     for (const Operation& operation : operations) {
@@ -49,7 +50,7 @@ std::vector<std::vector<const Operation*>> runs_of(const Snapshot& snapshot) {
     }
   };
   add(snapshot.pending);
-  if (snapshot.detail) add(snapshot.detail->history);
+  add(history);
   for (std::vector<const Operation*>& run : runs) {
     std::ranges::stable_sort(run, {}, &Operation::position);
     run.erase(std::ranges::unique(run, {}, &Operation::position).begin(), run.end());
@@ -64,7 +65,11 @@ class Exporter {
  public:
   explicit Exporter(std::span<const Snapshot* const> snapshots)
       : job_(snapshots, 0), sides_(job_.ranks.size()) {
-    for (const Job::Process& process : job_.processes) runs_.push_back(runs_of(*process.snapshot));
+    for (const Job::Process& process : job_.processes) {
+      const Snapshot& snapshot = *process.snapshot;
+      histories_.push_back(snapshot.detail ? snapshot.detail->history.unpacked() : std::vector<Operation>());
+      runs_.push_back(runs_of(snapshot, histories_.back()));
+    }
     for (const Job::Communicator& communicator : job_.communicators) add_sequences(communicator);
   }
 
@@ -177,6 +182,7 @@ class Exporter {
   [[nodiscard]] std::string write(uint32_t rank) const;
 
   Job job_;
+  std::vector<std::vector<Operation>> histories_;                 // by process
   std::vector<std::vector<std::vector<const Operation*>>> runs_;  // by process and channel
   std::deque<Sequence> sequences_;
   std::vector<std::vector<Side>> sides_;  // by rank

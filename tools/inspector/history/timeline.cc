@@ -37,7 +37,7 @@ std::vector<Operation> operations_of(const Snapshot& snapshot) {
   std::map<decltype(Operation().identity()), const Operation*> pending;
   for (const Operation& operation : snapshot.pending) pending[operation.identity()] = &operation;
   std::vector<Operation> operations;
-  if (snapshot.detail) operations = snapshot.detail->history;
+  if (snapshot.detail) operations = snapshot.detail->history.unpacked();
   for (Operation& operation : operations) {
     const auto same = pending.extract(operation.identity());
     operation.waited = same ? same.mapped()->waited : Duration{};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "dump/report/sources.h"
@@ -59,6 +60,9 @@ class RowMaker {
   Row make(size_t limit) && {
     std::vector<Operations> launches = find_launches();
     trim(launches, limit);
+    auto kept = std::make_unique<std::deque<Operation>>();
+    for (const Operation*& operation : std::views::join(launches))
+      operation = &kept->emplace_back(*operation);
     for (const Operations& launch : launches) {
       if (launch.front()->id != 0) add_call(launch);
       std::map<uint64_t, Operations> by_stream;
@@ -68,7 +72,7 @@ class RowMaker {
       }
       for (auto& [stream, operations] : by_stream) add_work(stream, std::move(operations));
     }
-    Row row{.rank = rank_, .absence = absence()};
+    Row row{.rank = rank_, .absence = absence(), .operations = std::move(kept)};
     for (auto& [thread, slices] : threads_) {
       const std::string name = !snapshot_.knows().process ? "calls"
                                : thread == snapshot_.pid  ? "main thread"
@@ -132,7 +136,8 @@ class RowMaker {
       }
     };
     if (snapshot_.detail && snapshot_.knows().history && !snapshot_.detail->history.empty()) {
-      for (const Operation& operation : snapshot_.detail->history) {
+      history_ = snapshot_.detail->history.unpacked();
+      for (const Operation& operation : history_) {
         if (!is_pending(&operation)) add(operation);
       }
     } else {
@@ -264,6 +269,7 @@ class RowMaker {
   const Snapshot& snapshot_;
   Duration pulse_;
   Gaps& gaps_;
+  std::vector<Operation> history_;
   std::set<Identity> awaited_;
   std::map<Identity, const Operation*> pending_;
   std::map<uint32_t, std::vector<Slice>> threads_;

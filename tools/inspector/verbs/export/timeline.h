@@ -1,6 +1,8 @@
 // What some ranks' hosts and GPUs did over time. The page and the trace both draw this.
 #pragma once
 
+#include <deque>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -59,6 +61,7 @@ struct Row {
   RankInfo rank;
   std::vector<Track> tracks;  // threads, then streams
   std::optional<Absence> absence;
+  std::unique_ptr<std::deque<Operation>> operations;  // that its slices point to
 };
 
 // Times count back from the last snapshot, which is at 0. It points into the report's snapshots.

@@ -92,8 +92,9 @@ class Timings::Reader {
   }
 
   void read() && {
+    const std::vector<Operation> history = snapshot_.detail->history.unpacked();
     std::vector<const Operation*> operations;
-    for (const Operation& operation : snapshot_.detail->history) {
+    for (const Operation& operation : history) {
       if (operation.id != 0 && snapshot_.memberships[membership_of(operation)].size > 1)
         operations.push_back(&operation);
     }
