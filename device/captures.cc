@@ -7,6 +7,8 @@
 namespace hangtrace::device {
 namespace {
 
+// The job has given the stream a programmatic dependency. CUDA 12.0's header has no name for this.
+constexpr auto kLossyQuery = static_cast<CUresult>(402);
 // Nothing tells when a capture has ended.
 constexpr size_t kMarkedKept = 256;
 
@@ -38,9 +40,10 @@ Captures::Front Captures::front_of(CUstream stream) const {
           "cuStreamGetCaptureInfo");
   if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE)
     throw DriverFailure{CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "cuStreamGetCaptureInfo"};
-  // This fails where the job has given the stream a programmatic dependency.
-  if (driver_.capture_info(stream, &status, nullptr, nullptr, &nodes, &count) == CUDA_SUCCESS)
-    front.nodes.assign(nodes, nodes + count);
+  const CUresult result = driver_.capture_info(stream, &status, nullptr, nullptr, &nodes, &count);
+  if (result == kLossyQuery) return front;
+  require(result, "cuStreamGetCaptureInfo");
+  front.nodes.assign(nodes, nodes + count);
   return front;
 }
 

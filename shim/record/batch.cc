@@ -156,8 +156,12 @@ void Batch::record(Entry& entry, uint64_t now) {
 }
 
 void Batch::lose_count(size_t bracket) noexcept {
+  // The graph may now open what it never closes, which would look like a wait at every replay.
+  const bool is_unbalanced = brackets_[bracket].capturing && !brackets_[bracket].gpu->usable();
   for (const Entry& entry : entries_) {
-    if (entry.bracket == bracket && entry.channel->tracked()) entry.communicator->record->uncounted.set(1);
+    if (entry.bracket != bracket || !entry.channel->tracked()) continue;
+    entry.communicator->record->uncounted.set(1);
+    if (is_unbalanced) entry.channel->record->track.set(0);
   }
 }
 

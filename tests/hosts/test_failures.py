@@ -7,12 +7,16 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from scenarios.checks import expect_healthy_end
+from scenarios.checks import expect_healthy_end, let_timeouts_pass
+from scenarios.stretches import JOIN, LIGHT, graph, layers
 
 from hosts.steering import late, until_reported
 
 DRIVER_TABLE = (Path(__file__).parents[2] / "device/driver.h").read_text()
-DRIVER_CALLS = set(re.findall(r"X\(\w+, (cu[A-Za-z0-9]+)", DRIVER_TABLE))
+DRIVER_CALLS, GRAPH_CALLS = (
+    set(re.findall(r"X\(\w+, (cu[A-Za-z0-9]+)", table))
+    for table in DRIVER_TABLE.split("#define HANGTRACE_GRAPH_CALLS")
+)
 RETURNED_BY = {
     "cuMemAlloc": "cuMemFree",
     "cuModuleLoadData": "cuModuleUnload",
@@ -56,6 +60,18 @@ def test_a_driver_call_that_always_fails_gets_one_warning(launch, untraced_outpu
     assert all(made) or call.startswith("cuEvent")
     assert [len(rank.warnings()) for rank in job.ranks] == made
     assert [kept(rank.driver_calls(), failing) for rank in job.ranks] == [[], []]
+
+
+@pytest.mark.parametrize("call", sorted(GRAPH_CALLS))
+def test_a_failing_change_of_a_graph_gets_one_warning(story, call):
+    steps = graph(layers(4) + "use:other sum use:world sum", 2) + "result wait:end"
+    job = story(steps, steps, first=JOIN, env={**LIGHT, "SIM_FAIL": call})
+    job.wait_at("end")
+    let_timeouts_pass(2)
+    job.release("end")
+    expect_healthy_end(job)
+    assert all("result 3" in output for output in job.stdouts())
+    assert [[call in warning for warning in rank.warnings()] for rank in job.ranks] == [[True]] * 2
 
 
 @pytest.mark.parametrize("call", ["cuEventCreate", "cuEventRecord", "cuEventQuery"])
