@@ -24,6 +24,7 @@ HEALTHY = {
     "operations that follow directly": [graph("sum " * 20, 3) + "sum result "] * 2,
     "one rank replays what the other calls": [graph(layers(20), 2), layers(40) + "sync "],
     "a stretch that other work interrupts": [graph((layers(3) + "use:other sum use:world ") * 2, 2)] * 2,
+    "groups that fill one kernel and two": [graph("ring:64 ring:70", 2), "ring:64 ring:70 " * 2 + "sync "],
     "eager operations": [layers(40) + "result "] * 2,
 }
 

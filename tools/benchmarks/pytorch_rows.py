@@ -90,7 +90,7 @@ WORKLOADS = (
 
 
 class Comparison:
-    """The processes of one workload. Those with hangtrace have no Flight Recorder, and give the untraced side."""
+    """The processes of one workload. Those without Flight Recorder give the untraced side too."""
 
     def __init__(self, setup: Setup, workload: Workload) -> None:
         self._workload = workload

@@ -1,4 +1,4 @@
-"""The work that PyTorch is timed on. Each has one rank, which sends to itself: that launches a real NCCL kernel."""
+"""The work that PyTorch is timed on. One rank sends to itself, which launches a real NCCL kernel."""
 
 import functools
 import importlib
@@ -87,7 +87,7 @@ def fsdp_step() -> Work:
     return training_step(fsdp.fully_shard(model, mesh=mesh), 16)
 
 
-class DecoderLayer(nn.Module):
+class DecoderLayer(nn.Module):  # type: ignore[misc]  # the checker has no PyTorch
     """One rank's share under tensor parallelism, which sums after the attention and after the perceptron."""
 
     BATCH, WIDTH, HEADS, CONTEXT = 8, 1024, 16, 512

@@ -18,7 +18,7 @@ namespace {
 
 Handles<CUgraphNode, Position>& nodes() { return immortal<Handles<CUgraphNode, Position>>(); }
 
-CUgraph graph_of(const Capture& capture) { return std::bit_cast<CUgraph>(&capture); }
+CUgraph graph_of(const Capture& capture) { return std::bit_cast<CUgraph>(uintptr_t{capture.id}); }
 
 Position& find_node(CUgraphNode handle, CUgraph graph) {
   Position& position = *nodes().find(handle);
