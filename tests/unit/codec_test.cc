@@ -216,6 +216,10 @@ TEST(Codec, ADumpOfVersionOneOpensWhole) { expect_to_open_whole("/1/every-field"
 
 TEST(Codec, SoDoesOneWithTheFieldsForLimitsAbortsAndCaptures) { expect_to_open_whole("/1/more-fields", 335); }
 
+TEST(Codec, SoDoesOneWithTheFieldsForWaitsNamesLinksAndStretches) {
+  expect_to_open_whole("/1/whole-job", 476);
+}
+
 Dump node_dump() {
   Dump dump{{full_snapshot(), full_snapshot(), full_snapshot()}, 7, 3};
   dump.snapshots[1].detail.reset();
