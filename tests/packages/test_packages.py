@@ -29,7 +29,7 @@ def unpacked(tmp_path_factory):
 
 def test_no_file_asks_for_a_newer_glibc_or_a_folder_of_the_build(unpacked):
     files = [unpacked / "bin/hangtrace", *unpacked.glob("lib/**/*.so*")]
-    assert len(files) == 10
+    assert len(files) == 11
     for file in files:
         text = output_of("readelf", "--dynamic", "--version-info", file)
         assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", text))) <= 28
