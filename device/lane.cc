@@ -32,9 +32,7 @@ bool Lane::skips_opening(size_t operations) noexcept {
 
 bool Lane::others_are_idle() const noexcept {
   for (uint32_t index = 0; index < view_.header().lanes.get(); ++index) {
-    if (index != index_ &&
-        view_.progress(index) < live::finished_value(view_.tables().lanes[index].issued.get()))
-      return false;
+    if (index != index_ && !is_idle(index)) return false;
   }
   return true;
 }

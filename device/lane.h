@@ -16,9 +16,7 @@ class Lane {
   [[nodiscard]] Gpu& gpu() const noexcept { return gpu_; }
   [[nodiscard]] uint16_t index() const noexcept { return index_; }
   [[nodiscard]] live::LaneRecord& record() const noexcept { return view_.tables().lanes[index_]; }
-  [[nodiscard]] bool idle() const noexcept {
-    return view_.progress(index_) >= live::finished_value(record().issued.get());
-  }
+  [[nodiscard]] bool idle() const noexcept { return is_idle(index_); }
 
   // Numbers the next launch. `open` and `close` then bracket it; `sequence` is its id. They return
   // whether the mark was placed.
@@ -48,6 +46,9 @@ class Lane {
 
   bool place(const Gpu::Current& current, Stream stream, uint64_t sequence, uint64_t value, bool kernel,
              std::span<const Counted> counted) noexcept;
+  [[nodiscard]] bool is_idle(uint32_t lane) const noexcept {
+    return view_.progress(lane) >= live::finished_value(view_.tables().lanes[lane].issued.get());
+  }
   [[nodiscard]] bool others_are_idle() const noexcept;
   Event take_event(const Gpu::Current& current) noexcept;
 

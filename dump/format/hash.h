@@ -23,9 +23,9 @@ HANGTRACE_HOST_DEVICE constexpr uint64_t combine(uint64_t seed, uint64_t value) 
   return scramble(seed * 0x9e3779b97f4a7c15 + value + 1);
 }
 
-inline uint64_t hash_bytes(const void* data, size_t size) noexcept {
+// Of bytes that come in pieces, all but the last must be whole words.
+inline uint64_t add_bytes(uint64_t hash, const void* data, size_t size) noexcept {
   const auto* bytes = static_cast<const unsigned char*>(data);
-  uint64_t hash = size;
   for (; size >= 8; size -= 8, bytes += 8) {
     uint64_t word = 0;
     __builtin_memcpy(&word, bytes, 8);
@@ -34,6 +34,8 @@ inline uint64_t hash_bytes(const void* data, size_t size) noexcept {
   for (; size > 0; --size, ++bytes) hash = combine(hash, *bytes);
   return hash;
 }
+
+inline uint64_t hash_bytes(const void* data, size_t size) noexcept { return add_bytes(size, data, size); }
 
 // The rolling hash of a channel's operations. Both halves are sums, so the difference between two ranks'
 // digests identifies a single disagreement long after the ring has forgotten it: `plain` gives the two

@@ -1,7 +1,5 @@
 #include "dump/format/section.h"
 
-#include <cstring>
-
 #include "dump/format/wire.h"
 
 namespace hangtrace {
@@ -13,25 +11,16 @@ constexpr size_t kPieceRead = size_t{256} << 10;
 
 void Checksum::add(std::string_view piece) {
   constexpr size_t kWord = sizeof(uint64_t);
-  const auto add_word = [&](const char* bytes) {
-    uint64_t word = 0;
-    std::memcpy(&word, bytes, kWord);
-    hash_ = combine(hash_, word);
-  };
   const size_t lacking = std::min(kWord - rest_.size(), piece.size());
   rest_ += piece.substr(0, lacking);
   if (rest_.size() < kWord) return;
-  add_word(rest_.data());
-  for (piece.remove_prefix(lacking); piece.size() >= kWord; piece.remove_prefix(kWord))
-    add_word(piece.data());
-  rest_ = piece;
+  piece.remove_prefix(lacking);
+  const size_t whole = piece.size() / kWord * kWord;
+  hash_ = add_bytes(add_bytes(hash_, rest_.data(), kWord), piece.data(), whole);
+  rest_ = piece.substr(whole);
 }
 
-uint64_t Checksum::value() const noexcept {
-  uint64_t hash = hash_;
-  for (const char byte : rest_) hash = combine(hash, static_cast<unsigned char>(byte));
-  return hash;
-}
+uint64_t Checksum::value() const noexcept { return add_bytes(hash_, rest_.data(), rest_.size()); }
 
 std::string_view SectionReader::hold(size_t size) {
   if (held_.size() - taken_ < size) {

@@ -55,14 +55,21 @@ class Word {
 
 // Copies a structure that another thread, process or the GPU may be writing. The copy may be torn.
 template <class T>
-T peek(const T& shared) noexcept {
+void peek_into(T& copy, const T& shared) noexcept {
   static_assert(std::is_trivially_copyable_v<T> && sizeof(T) % 8 == 0);
   using Alias = uint64_t __attribute__((may_alias));
-  uint64_t words[sizeof(T) / 8];
+#pragma GCC unroll 16
   for (size_t i = 0; i < sizeof(T) / 8; ++i) {
-    words[i] = __atomic_load_n(reinterpret_cast<const Alias*>(&shared) + i, __ATOMIC_ACQUIRE);
+    reinterpret_cast<Alias*>(&copy)[i] =
+        __atomic_load_n(reinterpret_cast<const Alias*>(&shared) + i, __ATOMIC_ACQUIRE);
   }
-  return __builtin_bit_cast(T, words);
+}
+
+template <class T>
+T peek(const T& shared) noexcept {
+  T copy;
+  peek_into(copy, shared);
+  return copy;
 }
 
 template <class T>

@@ -23,16 +23,6 @@ std::optional<Checkpoint> unseal(const TrackEntry& shared) {
   return Checkpoint{entry.position(), entry.digest};
 }
 
-// As `peek`, but in place: a copy of words that have only just been stored stalls for longer than they take.
-void peek_into(OperationRecord::Fields& copy, const OperationRecord::Fields& shared) {
-  using Alias = uint64_t __attribute__((may_alias));
-#pragma GCC unroll 16
-  for (size_t i = 0; i < sizeof copy / sizeof(Alias); ++i) {
-    reinterpret_cast<Alias*>(&copy)[i] =
-        __atomic_load_n(reinterpret_cast<const Alias*>(&shared) + i, __ATOMIC_ACQUIRE);
-  }
-}
-
 // Pages that have been read count towards the reader's size, and a spokesman reads all rings of its node.
 void unmap_rings(const View& view) {
   constexpr size_t kFirstPage = (sizeof(Tables) + 0xffff) & ~size_t{0xffff};
@@ -126,6 +116,7 @@ inline Scan::Slot Scan::read_slot(uint64_t turn, ScannedOperation& operation) co
   const OperationRecord& record = view.operations()[turn % view.slots()];
   operation.stamp = __builtin_bit_cast(Stamp, record.stamp.get());
   if (operation.stamp.id == 0) return Slot::Unwritten;
+  // In place: a copy of words that have only just been stored stalls for longer than they take.
   peek_into(operation.fields, record.fields);
   operation.returned = record.returned.get();
   if (__builtin_bit_cast(Stamp, record.stamp.get()).id != operation.stamp.id) return Slot::Unwritten;
