@@ -19,10 +19,10 @@ foreach name, sources : {
   ],
   'watchdog': [
     'watchdog/actions.cc', 'watchdog/drivers.cc', 'watchdog/folder_copy.cc', 'watchdog/health.cc', 'watchdog/hook.cc',
-    'watchdog/life.cc', 'watchdog/proxies.cc',
-    'watchdog/line_printer.cc', 'watchdog/line_rules.cc', 'watchdog/local_node.cc', 'watchdog/neighbours.cc',
-    'watchdog/oom_kills.cc', 'watchdog/participant.cc', 'watchdog/prune.cc', 'watchdog/pulse.cc',
-    'watchdog/standstill.cc', 'watchdog/supervisor.cc', 'watchdog/watchdog.cc', 'watchdog/worker.cc',
+    'watchdog/life.cc', 'watchdog/line_printer.cc', 'watchdog/line_rules.cc', 'watchdog/local_node.cc',
+    'watchdog/neighbours.cc', 'watchdog/oom_kills.cc', 'watchdog/participant.cc', 'watchdog/proxies.cc',
+    'watchdog/prune.cc', 'watchdog/pulse.cc', 'watchdog/saver.cc', 'watchdog/standstill.cc', 'watchdog/supervisor.cc',
+    'watchdog/watchdog.cc', 'watchdog/worker.cc',
   ],
 }
   shim_libraries += static_library(name, sources, dependencies: [device, threads], gnu_symbol_visibility: 'inlineshidden')

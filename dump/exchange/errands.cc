@@ -66,10 +66,6 @@ Results run_errands(const Errands& errands, const Input& in, Node& node, Exchang
                  [&](size_t index, Dump dump) { results.dumps[index] = std::move(dump); });
   results.failed = results.failed || exchange.failures() != failures;
 
-  if (errands.save) {
-    exchange.pause();
-    results.kept = node.save(*errands.save);
-  }
   if (errands.gather) {
     results.gathered = {node.read(in.self.instance(), false, false)};
     for (const Neighbour& neighbour : in.neighbours)

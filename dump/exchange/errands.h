@@ -16,8 +16,6 @@ class Node {
   // What the process saved for the round, or its records if it could not. Nothing if it hands its dump in
   // itself.
   virtual std::optional<Snapshot> saved(uint64_t instance, uint32_t round) = 0;
-  // Takes this process's stacks. Returns whether its neighbours can read the dump.
-  virtual bool save(const Save& order) = 0;
 };
 
 // `in` is that of the step. It blocks as the exchange does.

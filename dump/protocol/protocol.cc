@@ -71,7 +71,8 @@ void Protocol::raise_alarm(const Input& in, Output& out) {
 
 // A kill leaves no time to take stacks, so a process does that whenever one may be near.
 void Protocol::keep_dump(const Input& in, const Relay& relay, Output& out) {
-  if (in.results.kept == false && !speaks_) {
+  if (in.saving == Saving::UnderWay) return;
+  if (in.saving == Saving::Unshared && !speaks_) {
     std::optional<Publish>& own = saving_ != 0 ? out.errands.saved : out.errands.kept;
     own = spokesman_.describe_node(in, {});
     own->neighbours.clear();
@@ -82,17 +83,17 @@ void Protocol::keep_dump(const Input& in, const Relay& relay, Output& out) {
   const bool bereaved = death - std::exchange(last_death_, death) > periods_.eager_for;
   const bool stands = std::exchange(standstills_, in.standstills) != in.standstills;
   if (relay.round != 0 && relay.round != in.self.saved_round) {
-    out.errands.save = {.round = relay.round, .hasty = bereaved};
+    out.save = {.round = relay.round, .hasty = bereaved};
   } else if (relay.asked != in.self.answered && relay.asked != 0) {
-    out.errands.save = {.asked = relay.asked};
+    out.save = {.asked = relay.asked};
   } else if ((stands || bereaved) && flushed_call_ != in.last_call) {
-    out.errands.save = {.hasty = bereaved};
+    out.save = {.hasty = bereaved};
   }
-  if (out.errands.save) {
-    saving_ = out.errands.save->round;
+  if (out.save) {
+    saving_ = out.save->round;
     saved_call_ = in.last_call;
   }
-  out.ring = out.ring || in.results.kept;
+  out.ring = out.ring || in.saving != Saving::No;
 }
 
 // Decides whether this process surveys the job. It reports only if that shows it to be the one.
@@ -191,7 +192,7 @@ void Protocol::leave(Input& in, Output& out) {
         out.relay = spokesman_.relay(in);
         out.ring = true;
       }
-      if (in.countdown.order() && saved_call_ != in.last_call) out.errands.save = Save{.hasty = true};
+      if (in.countdown.order() && saved_call_ != in.last_call) out.save = Save{.hasty = true};
       out.wake = exit_at_;
       return;
     case Exit::Waiting:
@@ -250,8 +251,8 @@ Output Protocol::step(Input& in) {
   withdraw_from_old_home(in, out);
 
   const Errands& errands = out.errands;
-  expected_ = errands.save ? kNever : errands.empty() ? out.wake : in.now;
-  calls_ = errands.empty() || errands.save ? 0 : std::max<size_t>(errands.dumps.size(), 1);
+  expected_ = errands.empty() ? out.wake : in.now;
+  calls_ = errands.empty() ? 0 : std::max<size_t>(errands.dumps.size(), 1);
   return out;
 }
 

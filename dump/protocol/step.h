@@ -63,6 +63,14 @@ struct Save {
   bool hasty = false;  // it may be killed at any moment
 };
 
+// Steps go on meanwhile, or a death would be told too late. One step follows the end, and hears of it.
+enum class Saving : uint8_t {
+  No,
+  UnderWay,
+  Shared,    // the dump is where the spokesman finds it
+  Unshared,  // only the process itself has it
+};
+
 struct Note {
   std::string name;
   std::string bytes;
@@ -90,13 +98,12 @@ struct Errands {
   std::optional<Search> search;
   std::vector<std::string> dumps;
   Want want = Want::State;
-  std::optional<Save> save;
   bool gather = false;  // read the snapshots of the node, as a heartbeat does too
 
   [[nodiscard]] bool empty() const noexcept {
     return !heartbeat && notes.empty() && salvage.empty() && !saved && !kept && withdraw.empty() &&
            ask.empty() && links.empty() && notice.empty() && alarm.empty() && claim.empty() && !search &&
-           dumps.empty() && !save && !gather;
+           dumps.empty() && !gather;
   }
 };
 
@@ -113,7 +120,6 @@ struct Results {
   std::optional<bool> claimed;
   std::optional<std::vector<std::string>> names;
   std::vector<std::optional<Dump>> dumps;
-  std::optional<bool> kept;        // where the spokesman finds it
   std::vector<Snapshot> gathered;  // this process's first
 };
 
@@ -124,7 +130,8 @@ struct Input {
   uint64_t home = 0;
   std::string dump_name;  // this process's
   uint64_t last_call = 0;
-  uint64_t standstills = 0;  // how often it has waited, or done nothing, for long enough to take its stacks
+  uint64_t standstills = 0;    // how often it has waited, or done nothing, for long enough to take its stacks
+  Saving saving = Saving::No;  // never UnderWay once it is exiting
   std::vector<Neighbour> neighbours;
   Relay relay;
   Countdown countdown{Duration{}};
@@ -138,7 +145,8 @@ struct Input {
 struct Output {
   Errands errands;  // if there are any, the next step follows them at once
   Time wake = kNever;
-  bool done = false;  // with exiting
+  bool done = false;         // with exiting
+  std::optional<Save> save;  // it begins after the errands
 
   // For the node.
   std::optional<Relay> relay;

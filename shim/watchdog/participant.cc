@@ -8,16 +8,17 @@
 
 namespace hangtrace {
 
-Participant::Participant(Pulse& pulse, const Standstill& standstill, Health& health, Exchange& exchange,
+Participant::Participant(Pulse& pulse, const Standstill& standstill, Saver& saver, Exchange& exchange,
                          Actions& actions, Duration timeout)
     : pulse_(pulse),
       standstill_(standstill),
+      saver_(saver),
       mailbox_(live::mailbox_of(pulse.view())),
       exchange_(exchange),
       actions_(actions),
       timeout_(timeout),
       neighbours_(pulse.view()),
-      node_(pulse, neighbours_, health),
+      node_(pulse, neighbours_, saver),
       protocol_(timeout, exchange.may_lag()) {
   const std::string where = exchange.where();
   mailbox_.exchange.set(hash_bytes(where.data(), where.size()) | 1);
@@ -55,6 +56,9 @@ void Participant::look() {
     note_oom_kills(mailbox_);
     counted_oom_kills_ = time_now();
   }
+  if (input_.exiting) saver_.wait();
+  // Before the mailbox, which then shows what an order that has ended was for.
+  input_.saving = saver_.take_state();
   neighbours_.describe(input_);
   input_.last_call = header.last_id.get();
   input_.standstills = standstill_.count();
@@ -87,6 +91,7 @@ Output Participant::take_step() {
   input_.results = run_errands(out.errands, input_, node_, exchange_);
   if (out.speaks && input_.results.heartbeat_arrived == true)
     mailbox_.arrived.set(static_cast<uint64_t>(input_.now.count()));
+  if (out.save) saver_.begin(*out.save, pulse_.snapshot(live::Depth::Full), neighbours_.size() + 1);
   rested_ = out.errands.empty();
   if (input_.flush) {
     const std::lock_guard lock(flush_mutex_);

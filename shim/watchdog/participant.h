@@ -15,8 +15,8 @@ namespace hangtrace {
 // `step` and `finish` are for one thread, which may block in the exchange. The rest are for any.
 class Participant {
  public:
-  Participant(Pulse& pulse, const Standstill& standstill, Health& health, Exchange& exchange,
-              Actions& actions, Duration timeout);
+  Participant(Pulse& pulse, const Standstill& standstill, Saver& saver, Exchange& exchange, Actions& actions,
+              Duration timeout);
 
   // Returns how long to rest.
   Duration step();
@@ -37,6 +37,7 @@ class Participant {
 
   Pulse& pulse_;
   const Standstill& standstill_;
+  Saver& saver_;
   live::Mailbox& mailbox_;
   Exchange& exchange_;
   Actions& actions_;

@@ -43,7 +43,7 @@ Watchdog::Watchdog(const Storage& storage, const Settings& settings)
       proxies_(storage.view(), settings.timeout),
       actions_(settings),
       exchange_(make_exchange()),
-      participant_(pulse_, standstill_, health_, *exchange_, actions_, settings.timeout),
+      participant_(pulse_, standstill_, saver_, *exchange_, actions_, settings.timeout),
       line_printer_(pulse_, settings.timeout) {}
 
 std::unique_ptr<Exchange> Watchdog::make_exchange() {
@@ -88,6 +88,7 @@ void Watchdog::start() {
             warn_of_limits();
             line_printer_.finish();
           }) &&
+      saver_.start([this] { exchange_worker_.wake(); }) &&
       exchange_worker_.start("hangtrace-peers", take_part, last_dump) &&
       witness_worker_.start("hangtrace-watch", witness) &&
       driver_worker_.start("hangtrace-waits", look_at_threads, [this] { drivers_.check(); }) &&
@@ -218,6 +219,7 @@ void Watchdog::save_last_dump(uint64_t how) noexcept {
   exchange_->hasten(participant_.periods().exit_spread);
   participant_.neighbours().stop_watching();
   exchange_worker_.stop(deadline);
+  saver_.stop(deadline);
   const LastDump last_dump = last_dump_;
   const bool copied = folder_copy_ && folder_copy_->stop(deadline);
   if (last_dump == LastDump::Published || (last_dump == LastDump::Made && copied)) storage_.remove_file();

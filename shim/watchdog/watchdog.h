@@ -11,9 +11,9 @@
 
 namespace hangtrace {
 
-// Whatever can block for good has a thread of its own: the exchange, a neighbour's end, /proc, CUDA's events,
-// the hardware, and where they are used, the folder beside a store, pruning and the hook. One more keeps the
-// pulse, and reads only memory.
+// Whatever can block for good has a thread of its own: the exchange, a neighbour's end, /proc, stacks, CUDA's
+// events, the hardware, and where they are used, the folder beside a store, pruning and the hook. One more
+// keeps the pulse, and reads only memory.
 class Watchdog {
  public:
   Watchdog(const Storage& storage, const Settings& settings);
@@ -50,6 +50,7 @@ class Watchdog {
   Drivers drivers_;
   Proxies proxies_;
   Health health_;
+  Saver saver_{pulse_.view(), health_};
   Actions actions_;
   std::optional<FolderCopy> folder_copy_;
   std::unique_ptr<Exchange> exchange_;

@@ -22,6 +22,8 @@ using namespace std::chrono_literals;
 
 constexpr Duration kBell = 50ms;    // until the pulse hears it
 constexpr Duration kWitness = 1ms;  // until a neighbour knows of a death
+constexpr Duration kStacks = 250ms;
+constexpr Duration kHastyStacks = 50ms;
 constexpr Time kEarlierRun = 400s;  // at most
 
 class Cluster;
@@ -37,7 +39,6 @@ struct Process final : Node {
 
   Snapshot read(uint64_t instance, bool history, bool stacks) override;
   std::optional<Snapshot> saved(uint64_t instance, uint32_t round) override;
-  bool save(const Save& order) override;
 
   Cluster& cluster;
   int rank;
@@ -53,6 +54,12 @@ struct Process final : Node {
 
   Neighbour post;
   Relay relay;
+  struct Stacks {
+    Save order;
+    Snapshot snapshot;
+    Time ready;
+  };
+  std::optional<Stacks> taking;
   std::optional<Snapshot> kept;
   int witness = -1;
   Time moved = kNever;
@@ -224,6 +231,24 @@ class Cluster {
     events_.emplace(now_ + 400ms, [this, &process] { kill(process.rank, 0); });
   }
 
+  void begin_saving(Process& process) {
+    if (!process.output.save) return;
+    const Save order = *std::exchange(process.output.save, std::nullopt);
+    note(process.rank, fmt::format("saves round {}", order.round));
+    process.taking = {order, job.snapshot(process.rank, now_, true),
+                      now_ + (order.hasty ? kHastyStacks : kStacks)};
+  }
+
+  Saving go_on_saving(Process& process) const {
+    if (!process.taking) return Saving::No;
+    if (now_ < process.taking->ready) return Saving::UnderWay;
+    const uint32_t round = process.taking->order.round;
+    process.kept = std::exchange(process.taking, std::nullopt)->snapshot;
+    if (round != 0) process.post.saved_round = round;
+    process.post.kept += round == 0 ? 1 : 0;
+    return Saving::Shared;
+  }
+
   void look(Process& process) {
     const auto describe = [&](int rank) {
       Neighbour neighbour = processes[rank].post;
@@ -238,6 +263,7 @@ class Cluster {
     };
     Input& in = process.input;
     in.now = now_ + job.offset(process.rank);
+    in.saving = go_on_saving(process);
     in.self = describe(process.rank);
     in.anchor = job.membership(process.rank);
     in.home = in.anchor->id;
@@ -263,6 +289,7 @@ class Cluster {
     if (scenario_.aborts) process.countdown.obey(out.abort, process.input.now);
     if (process.countdown.order() && (!counted || out.abort->certain))
       events_.emplace(now_, [this, &process] { count_down(process); });
+    if (!out.errands.claim.empty() && !out.errands.replaced.empty()) outcome_.notice_came_first = true;
     if (out.speaks) process.post.tried = process.input.now;
     for (const int other : node_of(process.rank)) {
       if (job.ranks[other].started > now_) continue;
@@ -304,7 +331,6 @@ class Cluster {
     if (errands.search) text += "lists; ";
     for (const std::string& name : errands.dumps)
       text += name.substr(0, 9) + name.substr(name.size() - 5) + " ";
-    if (errands.save) text += fmt::format("saves round {}", errands.save->round);
     return text;
   }
 
@@ -319,6 +345,11 @@ class Cluster {
       process.due = std::max(process.answered, now_);
       return;
     }
+    begin_saving(process);
+    if (process.input.exiting && process.taking && now_ < process.taking->ready) {
+      process.due = process.taking->ready;
+      return;
+    }
     look(process);
     process.output = process.protocol.step(process.input);
     process.input.results = {};
@@ -328,12 +359,13 @@ class Cluster {
     if (process.output.done) {
       process.stage = Stage::Done;
     } else if (process.output.errands.empty()) {
-      process.due = std::max(process.output.wake - job.offset(process.rank), now_ + 100us);
+      begin_saving(process);
+      const Time saved = process.taking ? process.taking->ready : kNever;
+      process.due = std::max(std::min(process.output.wake - job.offset(process.rank), saved), now_ + 100us);
     } else {
       const Duration takes = server_.time_for(process.output.errands);
       process.stage = Stage::Asking;
-      const std::optional<Save>& save = process.output.errands.save;
-      process.answered = now_ + takes + (!save ? 0ms : save->hasty ? 50ms : 250ms);
+      process.answered = now_ + takes;
       const bool reads = !process.output.errands.dumps.empty();
       process.due = now_ + (reads && !process.output.errands.heartbeat ? takes : dice_.up_to(takes));
     }
@@ -375,6 +407,7 @@ class Cluster {
   static Finding finding_of(const Report& report, Time time) {
     Finding finding{time, report.verdict, {}, report.is_undecided()};
     for (const GlobalRank rank : report.culprit_ranks()) finding.culprits.push_back(static_cast<int>(rank));
+    for (const RankInfo& rank : report.ranks) finding.heard.push_back(static_cast<int>(rank.label));
     return finding;
   }
 
@@ -390,13 +423,6 @@ Snapshot Process::read(uint64_t instance, bool /*history*/, bool /*stacks*/) {
 std::optional<Snapshot> Process::saved(uint64_t instance, uint32_t round) {
   const Process& whose = cluster.processes[cluster.rank_of(instance)];
   return whose.post.saved_round == round ? whose.kept : read(instance, true, false);
-}
-
-bool Process::save(const Save& order) {
-  kept = read(post.instance(), true, true);
-  if (order.round != 0) post.saved_round = order.round;
-  post.kept += order.round == 0 ? 1 : 0;
-  return true;
 }
 
 Finding analyze_exchange(Server& server, const Scenario& scenario, Time now) {

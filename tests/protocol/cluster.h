@@ -12,6 +12,7 @@ struct Finding {
   Verdict verdict = Verdict::Healthy;  // of a recovery too
   std::vector<int> culprits;
   bool undecided = false;
+  std::vector<int> heard;
 };
 
 struct Outcome {
@@ -23,7 +24,8 @@ struct Outcome {
     Duration still_for{};  // the job had been
   };
   std::optional<Abort> first_abort;
-  int aborted = 0;  // ranks
+  bool notice_came_first = false;  // before the report that it tells of
+  int aborted = 0;                 // ranks
   int survivors = 0;
   std::vector<Time> ended;  // by rank
   std::string trace;

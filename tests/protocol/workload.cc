@@ -51,7 +51,7 @@ Duration Workload::offset(int rank) const { return 1h + (scenario_.node_of(rank)
 Time Workload::pulse(int rank, Time now) const {
   const Rank& one = ranks[rank];
   const Time until = std::min(now, one.stopped);
-  return until - (until - one.started) % pulse_period(scenario_.timeout);
+  return std::max(one.looked, until - (until - one.started) % pulse_period(scenario_.timeout));
 }
 
 Membership Workload::membership(int rank) const {
@@ -65,9 +65,10 @@ Membership Workload::membership(int rank) const {
           .reused_id = scenario_.reused_ids};
 }
 
-Snapshot Workload::snapshot(int rank, Time now, bool own) const {
-  const Rank& one = ranks[rank];
-  const Time at = own ? now : pulse(rank, now);
+Snapshot Workload::snapshot(int rank, Time now, bool own) {
+  Rank& one = ranks[rank];
+  if (own) one.looked = now;
+  const Time at = pulse(rank, now);
   const auto since = [&](Time time) { return std::max(at - time, Duration{}); };
   Snapshot snapshot{.instance = one.instance,
                     .host = "node" + std::to_string(scenario_.node_of(rank)),

@@ -17,7 +17,8 @@ class Workload {
     uint64_t finished = 0;  // as far as it has seen
     Time finished_at{};
     bool error = false;
-    Time stopped = kNever;  // since when it has not run
+    Time stopped = kNever;   // since when it has not run
+    Time looked = kLongAgo;  // at itself, which is a pulse too
     Time resumed = kLongAgo;
     bool dead = false;
     bool terminated = false;
@@ -36,7 +37,7 @@ class Workload {
   [[nodiscard]] Duration offset(int rank) const;
   [[nodiscard]] Time pulse(int rank, Time now) const;
   // As a neighbour reads it from the live file, or the process itself if that is `own`.
-  [[nodiscard]] Snapshot snapshot(int rank, Time now, bool own) const;
+  Snapshot snapshot(int rank, Time now, bool own);
   [[nodiscard]] Membership membership(int rank) const;
   [[nodiscard]] Time last_finish() const { return last_finish_; }
 

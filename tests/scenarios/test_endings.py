@@ -1,7 +1,7 @@
 """Jobs on two nodes that end before the timeout: they give up, are killed, or lose a rank."""
 
 import time
-from signal import SIGABRT, SIGKILL, SIGSTOP, SIGTERM
+from signal import SIGABRT, SIGKILL, SIGSEGV, SIGSTOP, SIGTERM
 
 import pytest
 
@@ -101,6 +101,17 @@ def test_the_first_death_is_named_although_the_launcher_ends_the_rest_at_once(no
     job.wait_for_exits()
     gathered = nodes.cluster.gather_live_files(job.folder / "live")
     assert blame(job.analyze(gathered)) == ("dead", [3])
+
+
+def test_a_death_is_told_while_its_witness_is_saving_its_stacks(nodes):
+    job = nodes.tell(WAITER, WAITER, WAITER, LATE, timeout=2 * TIMEOUT)
+    nodes.cluster.nodes[1].run("touch /dev/shm/hangtrace-$(id -u).stalled")
+    time.sleep(3 * EIGHTH)
+    strike(job, SIGSEGV, 3)
+    time.sleep(0.3)
+    strike(job, SIGTERM, 2)
+    assert job.wait_for_verdicts() == ["dead"]
+    assert blame(nodes.from_a_login_node(job)) == ("dead", [3])
 
 
 def test_a_job_is_asked_from_a_login_node(nodes):

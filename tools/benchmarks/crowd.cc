@@ -85,9 +85,13 @@ class CrowdNode final : public Node {
       if (out.relay) in_.relay = *out.relay;
       if (out.report != nullptr) announce(*out.report);
       in_.results = run_errands(out.errands, in_, *this, *exchange_);
-      if (!out.errands.save && (!out.errands.empty() || out.wake <= in_.now)) continue;
+      if (out.save) {
+        order_ = out.save;
+        saved_at_ = time_now();
+      }
+      if (!out.errands.empty() || out.wake <= in_.now) continue;
       exchange_->pause();
-      const Time wake = out.errands.save ? time_now() + kBellAndStacks : out.wake - offset_;
+      const Time wake = std::min(out.wake - offset_, order_ ? saved_at_ + kBellAndStacks : kNever);
       return has_the_death() && time_now() < story_.hangs_at ? std::min(wake, story_.hangs_at) : wake;
     }
     return kNever;
@@ -103,18 +107,21 @@ class CrowdNode final : public Node {
     return story_.hung.saved(rank_of(instance), saved_at_ - story_.hangs_at - synthetic::kStuckFor, false);
   }
 
-  bool save(const Save& order) override {
-    saved_at_ = time_now();
-    if (order.round == 0) {
+ private:
+  Saving go_on_saving() {
+    if (!order_) return Saving::No;
+    if (time_now() < saved_at_ + kBellAndStacks) return Saving::UnderWay;
+    const uint32_t round = order_->round;
+    order_.reset();
+    if (round == 0) {
       ++in_.self.kept;
-      return true;
+    } else {
+      in_.self.saved_round = round;
+      for (Neighbour& neighbour : in_.neighbours) neighbour.saved_round = round;
     }
-    in_.self.saved_round = order.round;
-    for (Neighbour& neighbour : in_.neighbours) neighbour.saved_round = order.round;
-    return true;
+    return Saving::Shared;
   }
 
- private:
   [[nodiscard]] bool has_the_death() const {
     return story_.dies && story_.culprit / kRanksPerNode == first_rank_ / kRanksPerNode;
   }
@@ -126,6 +133,7 @@ class CrowdNode final : public Node {
 
   void look() {
     in_.now = in_.self.pulse = time_now() + offset_;
+    in_.saving = go_on_saving();
     in_.standstills = time_now() >= story_.hangs_at + settled_after(kTimeout) ? 1 : 0;
     for (Neighbour& neighbour : in_.neighbours) {
       const bool dead =
@@ -142,6 +150,7 @@ class CrowdNode final : public Node {
   Protocol protocol_;
   Input in_{.countdown = Countdown(kTimeout)};
   Duration offset_{};  // of the node's clock
+  std::optional<Save> order_;
   Time saved_at_{};
 };
 
