@@ -252,7 +252,8 @@ bool find_mismatch(const Job& job, const CheckpointPool& pool, bool overdue, Rep
   const bool decided = std::ranges::any_of(earliest->parties, &Party::blamed);
   report.verdict = decided ? Verdict::Mismatch : Verdict::Unknown;
   report.cause = decided ? Cause::Disagrees : Cause::NoMajority;
-  report.provisional = !decided;
+  report.provisional =
+      !decided || (earliest->may_yet_be_broken && std::ranges::all_of(earliest->parties, &Party::blamed));
   // A mismatch that finished does not explain what is stuck now.
   report.others = earliest->mismatch.finished ? report.culprits : std::vector<Culprit>();
   report.culprits.clear();

@@ -2,20 +2,26 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "dump/analysis/episodes.h"
 #include "dump/analysis/grouping.h"
 #include "dump/analysis/moment.h"
 #include "dump/analysis/omissions.h"
+#include "dump/format/periods.h"
 
 namespace hangtrace {
 namespace {
 
-// A process that has worked on since its last heartbeat is not what that heartbeat shows.
+// A process that has worked on since its last heartbeat is not what that heartbeat shows. One whose
+// heartbeats stop at a neighbour's death has been ended with it.
 void drop_overtaken(std::vector<ProcessSnapshots>& processes) {
   std::set<std::pair<uint64_t, Duration>> overtaken;
+  std::unordered_map<uint64_t, Duration> last_death;  // by clock
   for (const ProcessSnapshots& process : processes) {
+    if (process.latest->died != Duration{})
+      last_death[process.latest->clock] = std::max(last_death[process.latest->clock], process.latest->died);
     for (const Snapshot* witness : {process.latest, process.saved}) {
       if (witness == nullptr) continue;
       for (const Sighting& sighting : witness->sightings) {
@@ -24,7 +30,9 @@ void drop_overtaken(std::vector<ProcessSnapshots>& processes) {
     }
   }
   const auto is_overtaken = [&](const ProcessSnapshots& process) {
-    return overtaken.contains({process.latest->instance, process.latest->pulse});
+    const Snapshot& last = *process.latest;
+    return overtaken.contains({last.instance, last.pulse}) &&
+           std::chrono::abs(last.pulse - last_death[last.clock]) > kTogether;
   };
   if (!std::ranges::all_of(processes, is_overtaken)) std::erase_if(processes, is_overtaken);
 }

@@ -135,9 +135,8 @@ std::optional<Report> follow_early(const Job& job, const std::unordered_set<cons
   std::optional<Report> report = follower.follow(roots);
   if (!report) return doubt_fresh_arrivals(job, follower.launches(), roots, occasion);
   follower.widen(*report, follower.find_roots([](const Launch& launch) { return launch.settled; }));
-  spare_the_outrun(*report, occasion);
-  if (report->verdict == Verdict::Transport || report->cause == Cause::Stretch)
-    doubt_transport(*report, operations, occasion);
+  spare_the_outrun(job, *report, occasion);
+  if (may_be_the_network(report->cause)) doubt_transport(*report, operations, occasion);
   return report;
 }
 
@@ -157,8 +156,12 @@ std::optional<Report> judge_early(Job& job, const Occasion& occasion, std::optio
            (job.process_of(*rank).presence != Presence::Running &&
             !waits.waiters.contains(culprit.rank.snapshot));
   };
+  const auto may_be_a_cause = [&](const Culprit& other) {
+    return other.cause == Cause::Victim && is_a_cause(other);
+  };
   const bool failure_decides =
-      failure && (failure->culprits.empty() ? report && report->verdict == Verdict::Unknown
+      failure && (failure->culprits.empty() ? (report && report->verdict == Verdict::Unknown) ||
+                                                  std::ranges::any_of(failure->others, may_be_a_cause)
                                             : std::ranges::any_of(failure->culprits, is_a_cause));
   if (!report || failure_decides) {
     job.processes = as_they_are;

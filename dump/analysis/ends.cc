@@ -235,8 +235,15 @@ class Classifier {
     }
     const std::vector<Culprit> first = first_to_go(job_, std::move(candidates));
     const bool silent_too = first.back().cause == Cause::Silent;
+    // A launcher ends the rest of the node, whose silence would outrank a death that is in doubt.
+    const Snapshot& dead = *first.front().rank.snapshot;
+    const auto followed_it = [&](const Snapshot& silent) {
+      return first.front().cause == Cause::Victim && silent.clock == dead.clock &&
+             silent.pulse + kTogether >= dead.pulse;
+    };
     std::erase_if(endings, [&](const Ending& ending) {
-      return ending.is_crash() || (silent_too && ending.cause == Cause::Silent);
+      return ending.is_crash() || (ending.cause == Cause::Silent &&
+                                   (silent_too || followed_it(*ending.culprits.front().rank.snapshot)));
     });
     const Verdict of_silence =
         first.front().cause == Cause::Silent ? Verdict::Unresponsive : verdict_of(first.front().cause);

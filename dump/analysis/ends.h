@@ -21,6 +21,9 @@ struct Ending {
 };
 
 Verdict verdict_of(Cause cause);
+inline bool may_be_the_network(Cause cause) {
+  return verdict_of(cause) == Verdict::Transport || cause == Cause::Stretch;
+}
 
 // Gravest first. Empty if what looked stuck has only just been joined by its last member.
 std::vector<Ending> classify_ends(const Job& job, const Launches& launches, const WaitGraph& graph,

@@ -51,7 +51,8 @@ class Judge {
   Report judge(const CheckpointPool& pool) {
     std::optional<Report> stuck = follow_overdue();
     if (stuck && occasion_.own_timeout > job_.processes.front().snapshot->timeout)
-      spare_the_outrun(*stuck, occasion_);
+      spare_the_outrun(job_, *stuck, occasion_);
+    if (stuck && round_ != 0) spare_early_answers(*stuck);
     // A reader cannot wait and see.
     if (stuck && occasion_.wall_clock) spare_busy_gpus(job_, *stuck);
     if (!stuck) stuck = judge_early(job_, occasion_, follow_failures());
@@ -59,8 +60,7 @@ class Judge {
     Report report = std::move(stuck).value_or(Report());
     if (!is_stuck) add_waits_for_unheard(report);
     if (find_mismatch(job_, pool, is_stuck, report)) sort_by_label(report.culprits);
-    if (report.verdict == Verdict::Transport || report.cause == Cause::Stretch)
-      examine_network(job_, pool, report);
+    if (may_be_the_network(report.cause)) examine_network(job_, pool, report);
     if (report.verdict == Verdict::Healthy && occasion_.wall_clock) report.lull = find_lull(job_, occasion_);
 
     report.ranks.reserve(job_.ranks.size());
@@ -180,8 +180,8 @@ class Judge {
              (job_.ended || ago > stale_after(job_.snapshot_of(launch.rank).timeout));
     };
     return follower_.follow(follower_.find_roots(failed_for_good), [](const Ending& ending) {
-      return ending.verdict == Verdict::Transport || ending.cause == Cause::Stretch ||
-             ending.cause == Cause::Silent || ending.cause == Cause::Exited;
+      return may_be_the_network(ending.cause) || ending.cause == Cause::Silent ||
+             ending.cause == Cause::Exited;
     });
   }
 

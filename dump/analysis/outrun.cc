@@ -11,20 +11,49 @@ void set_unknown(Report& report, Cause cause) {
   report.provisional = true;
 }
 
-// A process that has stood still for an eighth of the timeout says so, and says at once when it moves again.
-bool is_current(const Snapshot& snapshot, const RankOperation& wait, const Occasion& occasion) {
+// How much older it is than the end of the wait.
+Duration lag_of(const Snapshot& snapshot, const RankOperation& wait) {
   const Snapshot& waiter = *wait.rank.snapshot;
-  const Duration heartbeat = heartbeat_period(occasion.pace_of(snapshot));
   const Duration ended_ago =
       wait.operation.stopped() ? wait.operation.age - wait.operation.waited : Duration{};
-  if (is_final(snapshot, occasion) ||
-      snapshot.still_for() >= std::max(heartbeat, wait.operation.waited - heartbeat - kTogether))
-    return true;
+  return snapshot.clock == waiter.clock ? waiter.pulse - ended_ago - snapshot.pulse
+                                        : waiter.pulse_wall() - ended_ago - snapshot.pulse_wall();
+}
+
+Duration usual_wait_in(const Job& job, const Operation& operation) {
+  Duration usual{};
+  for (const Job::Process& process : job.processes) {
+    for (const UsualWait& wait : process.snapshot->usual_waits) {
+      if (wait.origin == operation.origin) usual = std::max(usual, wait.longest);
+    }
+  }
+  return usual;
+}
+
+// A process that has stood still for an eighth of the timeout says so, and says at once when it moves again.
+bool spans(const Snapshot& snapshot, const RankOperation& wait, const Occasion& occasion) {
+  const Duration heartbeat = heartbeat_period(occasion.pace_of(snapshot));
+  if (snapshot.still_for() >= std::max(heartbeat, wait.operation.waited - heartbeat - kTogether)) return true;
   // Two reporters that do not hear each other may give one number to rounds that lie far apart.
   if (snapshot.round != 0 && snapshot.still_for() >= wait.operation.waited / 2) return true;
-  if (snapshot.clock == waiter.clock) return waiter.pulse - ended_ago - snapshot.pulse <= kTogether;
-  return wait.operation.waited >= 3 * heartbeat &&
-         waiter.pulse_wall() - snapshot.pulse_wall() <= 2 * heartbeat;
+  if (snapshot.clock == wait.rank.snapshot->clock) return lag_of(snapshot, wait) <= kTogether;
+  return wait.operation.waited >= 3 * heartbeat && lag_of(snapshot, wait) <= 2 * heartbeat;
+}
+
+bool is_current(const Snapshot& snapshot, const RankOperation& wait, const Occasion& occasion) {
+  return is_final(snapshot, occasion) || spans(snapshot, wait, occasion);
+}
+
+// It ends at several processes, or one that seems to wait too may have been lost since.
+bool has_several_explanations(const Job& job, const Report& report, const Occasion& occasion) {
+  const Snapshot* first = report.culprits.front().rank.snapshot;
+  const auto is_another = [&](const Culprit& culprit) { return culprit.rank.snapshot != first; };
+  const auto may_be_lost = [&](const Job::Process& process) {
+    return process.snapshot != first && process.snapshot->longest_wait() != nullptr &&
+           !spans(*process.snapshot, report.waits.front(), occasion);
+  };
+  return !report.others.empty() || std::ranges::any_of(report.culprits, is_another) ||
+         std::ranges::any_of(job.processes, may_be_lost);
 }
 
 }  // namespace
@@ -45,22 +74,44 @@ void spare(Report& report, Cause cause, const std::function<bool(const Culprit&)
   if (report.culprits.empty()) set_unknown(report, cause);
 }
 
-void spare_the_outrun(Report& report, const Occasion& occasion) {
-  if (report.waits.empty()) return;
+void spare_the_outrun(const Job& job, Report& report, const Occasion& occasion) {
+  if (report.waits.empty() || report.culprits.empty()) return;
+  const RankOperation& wait = report.waits.front();
+  // Word that a standstill has ended may be lost with the job. The wait speaks against that, unless it may
+  // have been for another. No link of a cycle can move.
+  const bool needs_proof =
+      report.verdict != Verdict::Deadlock && has_several_explanations(job, report, occasion);
+  const Duration usual =
+      std::max(settled_after(wait.rank.snapshot->timeout), usual_wait_in(job, wait.operation));
+  const bool led_to_a_round = wait.operation.stopped() || is_final(*wait.rank.snapshot, occasion);
+  const auto shows_it_late = [&](const Snapshot& snapshot) {
+    return is_final(snapshot, occasion) || (snapshot.round != 0 && led_to_a_round) ||
+           lag_of(snapshot, wait) <= std::max(kTogether, wait.operation.waited - usual);
+  };
   spare(report, Cause::Outrun, [&](const Culprit& culprit) {
-    return culprit.rank.snapshot != nullptr && culprit.rank.presence == Presence::Running &&
-           !is_current(*culprit.rank.snapshot, report.waits.front(), occasion);
+    const Snapshot* last = culprit.rank.snapshot;
+    return last != nullptr && culprit.rank.presence == Presence::Running &&
+           (!is_current(*last, wait, occasion) || (needs_proof && !shows_it_late(*last)));
+  });
+}
+
+void spare_early_answers(Report& report) {
+  if (report.chain.empty()) return;
+  const auto& [waiter, stuck] = report.chain.back().example;
+  if (waiter.snapshot->channels[stuck.channel].flow != Flow::Collective) return;
+  spare(report, Cause::Outrun, [&](const Culprit& culprit) {
+    const Snapshot* dump = culprit.rank.snapshot;
+    const auto has_just_called = [&](const Channel& channel) {
+      return channel.flow == Flow::Collective && channel.quiet < std::min(stuck.waited, dump->timeout) / 2 &&
+             dump->memberships[channel.membership].id == waiter.snapshot->membership_of(stuck).id;
+    };
+    return culprit.cause == Cause::NotCalled && std::ranges::any_of(dump->channels, has_just_called);
   });
 }
 
 void spare_busy_gpus(const Job& job, Report& report) {
   if (report.verdict != Verdict::DeviceStall || report.chain.empty()) return;
-  Duration usual{};
-  for (const Job::Process& process : job.processes) {
-    for (const UsualWait& wait : process.snapshot->usual_waits) {
-      if (wait.origin == report.chain.back().example.operation.origin) usual = std::max(usual, wait.longest);
-    }
-  }
+  const Duration usual = usual_wait_in(job, report.chain.back().example.operation);
   spare(report, Cause::StillMoving, [&](const Culprit& culprit) {
     if (culprit.cause != Cause::GpuBehind) return false;
     const Snapshot& snapshot = *culprit.rank.snapshot;

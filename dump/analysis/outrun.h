@@ -14,7 +14,11 @@ bool is_final(const Snapshot& snapshot, const Occasion& occasion);
 
 // Takes ranks out of the culprits. `cause` is why nobody is named, if none is left.
 void spare(Report& report, Cause cause, const std::function<bool(const Culprit&)>& is_doubtful);
-void spare_the_outrun(Report& report, const Occasion& occasion);
+void spare_the_outrun(const Job& job, Report& report, const Occasion& occasion);
+
+// Where the exchange lags, the dumps of one round may lie far apart. That of a rank which has just made the
+// call before is older than most of the wait.
+void spare_early_answers(Report& report);
 
 // A wait may have grown long for another reason, with a GPU only now taking its usual time.
 void spare_busy_gpus(const Job& job, Report& report);

@@ -116,6 +116,8 @@ void ask_parallel_groups(const Job& job, const CheckpointPool& pool, Dispute& di
     for (const auto& [rank, channel] : parallels_of(job, party.members.front())) {
       const Snapshot& snapshot = job.snapshot_of(rank);
       dispute.mismatch.parallel.push_back(&snapshot);
+      if (snapshot.channels[channel].issued < dispute.differed && !job.ended)
+        dispute.may_yet_be_broken = true;
       const std::vector<Checkpoint>& recorded = pool.of(snapshot.channels[channel]);
       const std::vector<Checkpoint> derived = derive_checkpoints(snapshot, channel, recorded, dispute.agreed);
       const Digest* before = digest_at(derived.empty() ? recorded : derived, dispute.agreed);

@@ -22,6 +22,7 @@ struct Dispute {
   uint64_t differed = 0;
   Digest common;  // at `agreed`
   bool is_tie = false;
+  bool may_yet_be_broken = false;  // a parallel group has not got that far
   Duration age = Duration::max();
 };
 

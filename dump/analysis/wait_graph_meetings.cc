@@ -63,9 +63,11 @@ void WaitGraph::expand_together(Node& node) {
   const Meeting& meeting = *node.meeting;
   const auto timeout = [&](const Attendee& attendee) { return launches_.patience(attendee.member->rank); };
   Duration all_present = Duration::max();  // for how long, by the ranks that are still there
+  Duration longest{};
   for (const Attendee& attendee : meeting.attendees) {
-    if (attendee.member != nullptr && attendee.launch && !casualty(*attendee.member))
-      all_present = std::min(all_present, launches_[*attendee.launch].waited);
+    if (attendee.member == nullptr || !attendee.launch || casualty(*attendee.member)) continue;
+    all_present = std::min(all_present, launches_[*attendee.launch].waited);
+    longest = std::max(longest, launches_[*attendee.launch].waited);
   }
   // One that has finished may have come last, as a root does.
   for (const Attendee& attendee : meeting.attendees) {
@@ -92,10 +94,14 @@ void WaitGraph::expand_together(Node& node) {
       gave_up = std::max(gave_up, since);
     } else if (cause && (launch != nullptr || !orderly)) {
       // One that went long after the operation had stuck did not cause that.
-      // An observer that began to look late takes a silence for shorter than it is.
+      // An observer that began to look late takes a silence for shorter than it is, so the rank must also
+      // have been there for as long as the others took to come.
       const Duration whole = job_.snapshot_of(rank).timeout;
+      const Duration there_for = launch != nullptr             ? launch->waited
+                                 : attendee.channel != nullptr ? attendee.channel->quiet
+                                                               : Duration::max();
       const bool afterwards = all_present != Duration::max() && all_present - since >= whole &&
-                              (launch == nullptr || launch->waited >= whole / 2);
+                              there_for >= std::max(whole / 2, longest - all_present);
       if (!afterwards || cause == Cause::GpuFault) ends.push_back(end_node(*cause, rank));
     } else if (launch != nullptr) {
       node.edges.push_back(launch_node(*attendee.launch));

@@ -50,9 +50,12 @@ struct Rank : Snapshot {
   }
 };
 
-Report judge(std::initializer_list<const Snapshot*> snapshots) {
-  return analyze({snapshots.begin(), snapshots.size()}).at(0);
+Report judge(std::initializer_list<const Snapshot*> snapshots, const Occasion& occasion = {}) {
+  return analyze({snapshots.begin(), snapshots.size()}, {}, in_turn, occasion).at(0);
 }
+
+// All heartbeats have stopped by then.
+const Occasion kAfterAKill{.wall_clock = 2h};
 
 void expect(const Report& report, Verdict verdict, const std::vector<int>& culprits) {
   std::vector<int> blamed;
@@ -96,6 +99,111 @@ TEST(Casualty, IsNotBlamedForAnOldWaitInWhatItsPeersHaveFinished) {
   expect(judge({&idle, &cut_off}), Verdict::Healthy, {});
   idle.call(0, 2, GpuState::Reached, 70s);
   expect(judge({&idle, &cut_off}), Verdict::Unresponsive, {1});
+}
+
+TEST(Casualty, IsNeededUnlessItOutlivedTheLastArrival) {
+  Rank first(0, 3), last(1, 3), silent(2, 3);
+  first.call(0, 1, GpuState::Reached, 220s);
+  last.call(0, 1, GpuState::Reached, 130s);
+  silent.call(0, 1, GpuState::Reached, 70s);
+  first.sightings = {{silent.instance, false, 45s}};
+  expect(judge({&first, &last, &silent}), Verdict::Unresponsive, {2});
+  silent.pending.front().waited = 170s;
+  expect(judge({&first, &last, &silent}), Verdict::Transport, {});
+}
+
+TEST(Casualty, ThatHasOnlyJustFinishedCameLast) {
+  Rank waiter(0, 2), thawed(1, 2);
+  waiter.call(0, 1, GpuState::Reached, 80s);
+  thawed.call(0, 1, GpuState::Finished, 0s);
+  waiter.sightings = {{thawed.instance, false, 8s}};
+  expect(judge({&waiter, &thawed}), Verdict::Unresponsive, {1});
+}
+
+TEST(Casualty, KeepsItsWitnessWhoseHeartbeatsHaveOnlyJustStopped) {
+  Rank waiter(0, 3), dead(1, 3), witness(2, 3);
+  waiter.call(0, 1, GpuState::Reached, 40s);
+  dead.call(0, 1, GpuState::Reached, 2s);
+  dead.gone = true;
+  dead.died = dead.pulse;
+  witness.clock = dead.clock;
+  waiter.sightings = {{dead.instance, true, 38s}, {witness.instance, false, 38s, witness.pulse, true}};
+  expect(judge({&waiter, &dead, &witness}), Verdict::Dead, {1});
+}
+
+TEST(Casualty, IsNotOutrankedByTheSilenceOfItsNode) {
+  Rank waiter(0, 4), dead(1, 4), neighbour(2, 4);
+  waiter.call(0, 1, GpuState::Reached, 90s);
+  dead.call(0, 1, GpuState::Reached, 2s);
+  dead.gone = true;
+  neighbour.clock = dead.clock;
+  waiter.sightings = {{dead.instance, true, 88s}, {neighbour.instance, false, 88s}};
+  expect(judge({&waiter, &dead, &neighbour}), Verdict::Unknown, {});
+}
+
+TEST(Casualty, DoesNotMakeAnotherLateByDyingEarlyInAWait) {
+  Rank late(0, 4), dead(1, 4), victim(2, 4), unheard(3, 4);
+  late.call(0, 1, GpuState::Reached, 1s);
+  dead.call(0, 1, GpuState::Reached, 4500ms);
+  victim.call(0, 1, GpuState::Reached, 5500ms);
+  unheard.call(0, 1, GpuState::Reached, 100ms);
+  dead.gone = victim.gone = true;
+  late.clock = victim.clock;
+  victim.memberships.front().error = 6;
+  late.sightings = {{dead.instance, true, 3s}, {victim.instance, true, 500ms}};
+  expect(judge({&late, &dead, &victim, &unheard}), Verdict::Unknown, {});
+}
+
+// A wait of ten seconds, and a rank that had stood still for as long when that was two seconds old.
+struct Standstill : testing::Test {
+  Standstill() {
+    waiter.call(0, 1, GpuState::Reached, 10s);
+    still.channels.front().quiet = 10s;
+    still.pulse -= 8s;
+    third.pulse -= 8s;
+  }
+  [[nodiscard]] Report report() const { return judge({&waiter, &still, &third}, kAfterAKill); }
+
+  Rank waiter{0, 3}, still{1, 3}, third{2, 3};
+};
+
+TEST_F(Standstill, IsBlamedIfTheWaitCanBeForNobodyElse) {
+  third.call(0, 1, GpuState::Reached, 9s);
+  third.pulse = waiter.pulse;
+  expect(report(), Verdict::Missing, {1});
+}
+
+TEST_F(Standstill, MayHaveEndedIfAnotherRankIsAbsentToo) {
+  third.channels.front().quiet = 1s;
+  expect(report(), Verdict::Unknown, {});
+}
+
+TEST_F(Standstill, MayHaveEndedIfARankThatHadComeIsNoLongerHeard) {
+  third.call(0, 1, GpuState::Reached, 1s);
+  expect(report(), Verdict::Unknown, {});
+  third.gone = true;
+  expect(report(), Verdict::Unknown, {});
+}
+
+TEST_F(Standstill, IsBlamedBesideOthersOnceItIsSeenToOutlastAUsualWait) {
+  third.channels.front().quiet = 10s;
+  expect(report(), Verdict::Unknown, {});
+  still.pulse += 6s;
+  expect(report(), Verdict::Missing, {1});
+  third.pulse += 6s;
+  expect(report(), Verdict::Missing, {1, 2});
+  waiter.usual_waits = {{0, 9s}};
+  expect(report(), Verdict::Unknown, {});
+}
+
+TEST(Round, BlamesNoRankWhoseDumpIsOlderThanMostOfTheWait) {
+  Rank waiter(0, 2), peer(1, 2);
+  waiter.call(0, 1, GpuState::Reached, 90s);
+  waiter.round = peer.round = 1;
+  peer.channels.front().quiet = 85s;
+  expect(judge({&waiter, &peer}), Verdict::Missing, {1});
+  peer.channels.front().quiet = 10s;
+  expect(judge({&waiter, &peer}), Verdict::Unknown, {});
 }
 
 TEST(Progress, IsNotShownByAPeerThatFinishedAndExited) {
@@ -197,6 +305,7 @@ TEST(Tie, IsBrokenOnlyByAParallelGroupThatAgreesWithItself) {
   right.call(1, 2, GpuState::Reached, 90s);
   wrong.call(1, 2, GpuState::Reached, 90s, 16);
   expect(judge({&behind, &right, &parallel, &wrong}), Verdict::Mismatch, {1, 3});
+  EXPECT_TRUE(judge({&behind, &right, &parallel, &wrong}).provisional);
   behind.call(1, 2, GpuState::Finished, 1s, 16);
   expect(judge({&behind, &right, &parallel, &wrong}), Verdict::Mismatch, {1});
 }
