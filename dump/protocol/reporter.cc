@@ -203,7 +203,8 @@ const Notice* Reporter::step(Input& in, bool arrives, Output& out) {
   } else if (!leads_) {
     return nullptr;
   }
-  return write_notice(in, out) ? &notice_ : nullptr;
+  // If this process died before it had spoken, the next would take the notice's word that it had.
+  return !is_claiming() && write_notice(in, out) ? &notice_ : nullptr;
 }
 
 void Reporter::begin_last_look(const Input& in) {

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "dump/analysis/deaths.h"
+#include "dump/analysis/outrun.h"
 #include "dump/format/names.h"
 #include "dump/protocol/findings.h"
 #include "dump/protocol/reporter.h"
@@ -44,6 +45,8 @@ bool Reporter::deserves_a_report(const Report& now, Time time) {
     const bool has_hung = !now.others.empty() || (is_hung(now) && is_intact(now));
     return (episode.verdict != Verdict::Mismatch || has_hung) && lasted >= periods_.doubt;
   }
+  // The job may be ended before anything else would be said.
+  if (episode.verdict == Verdict::Unknown && now.verdict == Verdict::Dead && time >= rest_until_) return true;
   if (roster_.judge(Basis::Saved).supersedes) return now.verdict == Verdict::Dead || lasted >= periods_.doubt;
   return lasted >= periods_.stale && (episode.verdict == Verdict::Unknown || is_intact(now));
 }
@@ -161,6 +164,15 @@ void Reporter::announce(Time time, Output& out) {
     report.cause = Cause::Unheard;
     report.culprits.clear();
     report.network = {};
+  }
+  // A slow pass may meet a dump that is much newer than the last heartbeat that it read of that node.
+  if (report.verdict == Verdict::Unresponsive) {
+    std::unordered_set<uint64_t> running;
+    for (const RankInfo& rank : roster_.judge(Basis::Heartbeats).ranks) {
+      if (rank.presence == Presence::Running) running.insert(rank.snapshot->instance);
+    }
+    spare(report, Cause::Outrun,
+          [&](const Culprit& culprit) { return running.contains(culprit.rank.snapshot->instance); });
   }
   const uint64_t blame = blame_of(report);
   // The wait that a mismatch was sure to cause needs fresh stacks, but no more words.

@@ -26,7 +26,9 @@ class Sight {
       note_lag(std::min({unseen_for, missed, periods.longest_lag}), now, periods);
   }
   void note_lag(Duration lag, Time now, const Periods& periods) {
-    proven_ = true;
+    // A cache may have been filled long before the first look, so its first turn can be a short one.
+    first_lag_ = std::min(first_lag_, now);
+    proven_ = proven_ || now - first_lag_ >= lag;
     lag_.note(std::max(lag, Duration{}), now, periods);
   }
   // What is slow for this process is likely to be slow for the others.
@@ -65,6 +67,7 @@ class Sight {
   };
 
   bool proven_;
+  Time first_lag_ = kNever;
   Peak lag_;
   Peak delay_;
   Time blinded_ = kLongAgo;

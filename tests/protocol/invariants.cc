@@ -44,15 +44,21 @@ bool is_witnessed(const Scenario& plan) {
   return plan.fault == Fault::Death && plan.ranks_each > 1 && !storm && !lost && !slow;
 }
 
+// Where the exchange has kept all word of the first loss from the observer, it can only say who else has
+// vanished. A cache or an outage may do that for as long as the node lives.
+bool is_hidden(const Scenario& plan, const Finding& finding) {
+  const bool unheard = std::ranges::count(finding.heard, plan.culprit) == 0;
+  return plan.weather == Weather::Split || (plan.weather != Weather::Fair && !is_witnessed(plan)) ||
+         (plan.weather == Weather::Cached && (!plan.signals_known || unheard)) ||
+         (plan.weather == Weather::Outage && unheard);
+}
+
 std::string blames_the_innocent(const Scenario& plan, const Outcome& outcome, const Finding& finding) {
   const auto is_guilty = [&](int rank) { return is_struck(plan, rank); };
-  // Where the exchange has kept all word of the first loss from the observer, it can only say who else has
-  // vanished. A rank that had an error from NCCL is known not to be the first even then.
-  const bool hidden = plan.weather == Weather::Split ||
-                      (plan.weather != Weather::Fair && !is_witnessed(plan)) ||
-                      (plan.weather == Weather::Cached && !plan.signals_known);
+  const bool hidden = is_hidden(plan, finding);
   const auto may_be_named = [&](int rank) {
     const bool vanished = outcome.ended[rank] <= finding.at;
+    // A rank that had an error from NCCL is known not to be the first.
     if (finding.verdict == Verdict::Dead)
       return is_guilty(rank) || (hidden && vanished && !(rank == plan.victim && plan.victim_sees_an_error));
     // It was seen standing still, and was ended with the culprit before it could say more.
@@ -140,6 +146,7 @@ Time deadline(const Scenario& plan, const Outcome& outcome) {
 }
 
 std::string check_promptness(const Scenario& plan, const Outcome& outcome) {
+  if (outcome.notice_came_first) return "a reporter's death could have lost its report";
   const Time by = deadline(plan, outcome);
   const auto names_it = [&](const Finding& report) {
     return report.at <= by && std::ranges::any_of(report.culprits, [&](int rank) {
@@ -150,11 +157,13 @@ std::string check_promptness(const Scenario& plan, const Outcome& outcome) {
   const bool unheard = plan.weather == Weather::Outage || plan.weather == Weather::CutOff ||
                        plan.weather == Weather::Cached ||
                        (plan.weather == Weather::SlowReads && plan.fault != Fault::LateRank);
-  const auto says_unknown = [&](const Finding& report) {
-    return unheard && report.verdict == Verdict::Unknown;
+  const auto says_what_it_can = [&](const Finding& report) {
+    const bool cut_short = plan.fault == Fault::Death && is_hidden(plan, report) && outcome.first_abort;
+    return ((unheard || cut_short) && report.verdict == Verdict::Unknown) ||
+           (is_hidden(plan, report) && std::ranges::count(report.culprits, plan.victim) != 0);
   };
   if (by == kNever || std::ranges::any_of(outcome.reports, names_it) ||
-      std::ranges::any_of(outcome.reports, says_unknown))
+      std::ranges::any_of(outcome.reports, says_what_it_can))
     return {};
   return fmt::format("no report by {:.1f}", std::chrono::duration<double>(by).count());
 }

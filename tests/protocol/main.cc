@@ -1,4 +1,4 @@
-// usage: simulate FIRST_SEED COUNT
+// usage: simulate FIRST_SEED COUNT [STEPS_IN_A_TIMEOUT]
 //
 // Prints a line for each seed that breaks an invariant, and then what the runs held. With a COUNT of 1 it
 // prints the scenario and all that each process did.
@@ -11,12 +11,14 @@
 int main(int argc, char** argv) try {
   using namespace hangtrace;
   using namespace hangtrace::simulation;
-  if (argc != 3) throw std::runtime_error("usage: simulate FIRST_SEED COUNT");
+  if (argc != 3 && argc != 4)
+    throw std::runtime_error("usage: simulate FIRST_SEED COUNT [STEPS_IN_A_TIMEOUT]");
   const uint64_t first = std::stoull(argv[1]);
   const uint64_t count = std::stoull(argv[2]);
   std::map<std::string_view, uint64_t> seen{{"violations", 0}};
   for (uint64_t seed = first; seed < first + count; ++seed) {
-    const Scenario scenario(seed);
+    Scenario scenario(seed);
+    if (argc == 4) scenario.step = scenario.timeout / std::max(std::stoi(argv[3]), 1);
     const Outcome outcome = run(scenario, count == 1);
     if (count == 1) fmt::print("{}\n{}", scenario.text(), outcome.trace);
     if (const std::string violation = first_violation(scenario, outcome); !violation.empty()) {

@@ -56,6 +56,8 @@ Scenario::Scenario(uint64_t from_seed) : seed(from_seed) {
   stormy.until = stormy.from + dice.up_to(timeout * 3 / 2);
   cut_node = dice.below(nodes);
   loses_data = dice.percent(50);
+  // Many steps are then standstills, though no wait is long enough to be given up.
+  if (dice.percent(25)) step = timeout / 6;
 
   const bool lags = weather == Cached || weather == SlowReads || weather == SlowCalls;
   end = std::max(faulty.from, weather == Outage || weather == CutOff ? stormy.until : Time{}) + 3 * timeout +

@@ -10,8 +10,8 @@ from protocol.take_out_fixes import FIXES, ROOT
 SEEDS_EACH = 100 if SANITIZER else 1000
 
 
-def simulate(build, first: int, count: int) -> subprocess.CompletedProcess:
-    command = [build.folder / "tests/protocol/simulate", str(first), str(count)]
+def simulate(build, *numbers: int) -> subprocess.CompletedProcess:
+    command = [build.folder / "tests/protocol/simulate", *map(str, numbers)]
     return subprocess.run(command, capture_output=True, text=True)
 
 
@@ -22,6 +22,20 @@ def test_no_seed_breaks_an_invariant(build, part):
     seen = {what: int(count) for what, count in map(str.split, done.stdout.splitlines())}
     for what in ("aborted", "dead", "missing", "recovered", "unresponsive"):
         assert seen[what] > SEEDS_EACH / 50
+
+
+@pytest.mark.parametrize(
+    ("seed", "steps"),
+    [
+        pytest.param(38461, 4, id="a cache whose first turn is short"),
+        pytest.param(69633, 4, id="a cache that lets one file through early"),
+        pytest.param(54827, 4, id="a death after an unknown verdict"),
+        pytest.param(99589, 6, id="a dump that is newer than its node's heartbeat"),
+    ],
+)
+def test_a_rare_run_breaks_no_invariant(build, seed, steps):
+    done = simulate(build, seed, 1, steps)
+    assert done.returncode == 0, done.stdout
 
 
 def test_a_seed_gives_the_same_run_again(build):
