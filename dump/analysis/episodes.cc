@@ -63,8 +63,10 @@ bool waits_last(const Report& then, const Report& now, const Latest& latest) {
 }
 
 // A death may come to light after a later one has been reported, or after its node has been called silent. A
-// rank that was frozen, and killed in the end, is neither.
+// rank that was frozen, and killed in the end, is neither. A heartbeat that seemed old may have been the
+// last.
 bool corrects_the_loss(const Report& then, const Report& now) {
+  if (then.cause == Cause::Outrun && now.verdict == Verdict::Unresponsive) return true;
   if (now.verdict != Verdict::Dead) return false;
   if (then.verdict == Verdict::Dead) return !std::ranges::includes(now.culprit_ranks(), then.culprit_ranks());
   std::unordered_map<uint64_t, Duration> silent;  // the last pulse, by instance

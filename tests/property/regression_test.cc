@@ -204,6 +204,12 @@ TEST(Round, BlamesNoRankWhoseDumpIsOlderThanMostOfTheWait) {
   expect(judge({&waiter, &peer}), Verdict::Missing, {1});
   peer.channels.front().quiet = 10s;
   expect(judge({&waiter, &peer}), Verdict::Unknown, {});
+
+  Rank later = waiter;
+  later.pulse += 10s;
+  later.sightings = {{peer.instance, false, 90s}};
+  later.round = peer.round = 0;
+  expect(judge({&waiter, &later, &peer}), Verdict::Unresponsive, {1});
 }
 
 TEST(Progress, IsNotShownByAPeerThatFinishedAndExited) {
